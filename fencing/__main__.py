@@ -1,0 +1,7 @@
+"""`python -m fencing`, the same as `fencing`."""
+
+import sys
+
+from fencing.cli.main import main
+
+sys.exit(main())
