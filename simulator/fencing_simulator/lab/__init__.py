@@ -1,0 +1,7 @@
+"""A real Kubernetes control plane on loopback, with simulated machines for nodes."""
+
+from fencing_simulator.lab.control_plane import ControlPlane
+from fencing_simulator.lab.programs import program
+from fencing_simulator.lab.proxy import Proxy
+
+__all__ = ["ControlPlane", "Proxy", "program"]
