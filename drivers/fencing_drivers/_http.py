@@ -1,0 +1,121 @@
+"""The HTTP session under every driver that speaks HTTP, whichever library builds the requests.
+
+It writes only through the attempt's gate, never retries or follows a redirect, and limits the size of a reply.
+"""
+
+import email.utils
+import socket
+import ssl
+import struct
+import time
+from contextlib import ExitStack, suppress
+from contextvars import ContextVar
+from typing import Any
+
+import requests
+import urllib3
+from requests.adapters import HTTPAdapter
+from urllib3.connection import HTTPConnection, HTTPSConnection
+
+from fencing_drivers.contract import Attempt, ConfigError, DriverError, Unreachable
+
+MAX_REPLY = 1 << 20
+_request: ContextVar[tuple[Attempt, ExitStack]] = ContextVar("request")
+
+
+class _Gated(HTTPConnection):
+    def send(self, data: Any) -> None:
+        # Connecting can be slow, so it comes before the gate.
+        if self.sock is None:
+            self.connect()
+        attempt, scope = _request.get()
+        sock = self.sock
+        scope.enter_context(attempt.interrupting(lambda: abort(sock)))
+        with attempt.sending():
+            super().send(data)
+
+
+class _GatedTls(_Gated, HTTPSConnection):
+    pass
+
+
+def abort(sock: Any) -> None:
+    """Wake the thread that waits on `sock`. When it closes it, the kernel drops what is unsent, and never resends."""
+    with suppress(OSError, TypeError):
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        socket.socket.shutdown(sock, socket.SHUT_RDWR)
+
+
+class Adapter(HTTPAdapter):
+    """Set `attempt` before each use. `tls` holds urllib3's settings; without it, those of requests apply."""
+
+    attempt: Attempt
+
+    def __init__(self, tls: dict[str, Any] | None = None) -> None:
+        super().__init__(pool_connections=2, pool_maxsize=1, max_retries=0)
+        self._tls = tls
+
+    def build_connection_pool_key_attributes(self, request: Any, verify: Any, cert: Any = None) -> Any:
+        host, settings = super().build_connection_pool_key_attributes(request, verify, cert)
+        return host, settings if self._tls is None else self._tls
+
+    def cert_verify(self, conn: Any, url: Any, verify: Any, cert: Any) -> None:
+        conn.ConnectionCls = _GatedTls if conn.scheme == "https" else _Gated
+        if self._tls is None:
+            super().cert_verify(conn, url, verify, cert)  # type: ignore[no-untyped-call]
+
+    def send(self, request: requests.PreparedRequest, *args: Any, **kwargs: Any) -> requests.Response:
+        kwargs["timeout"] = self.attempt.remaining()
+        host = urllib3.util.parse_url(request.url or "").netloc
+        with ExitStack() as scope:
+            scope.callback(_request.reset, _request.set((self.attempt, scope)))
+            try:
+                response = super().send(request, *args, **kwargs)
+                with response:
+                    response._content = _limited(response)
+                return response
+            except (OSError, urllib3.exceptions.HTTPError) as error:
+                raise _explain(error, host) from None
+
+
+class Session(requests.Session):
+    def __init__(self, adapter: Adapter) -> None:
+        super().__init__()
+        self.mount("http://", adapter)
+        self.mount("https://", adapter)
+
+    def get_redirect_target(self, resp: requests.Response) -> None:
+        return None
+
+
+def retry_after(header: str | None) -> float:
+    """The seconds that a `Retry-After` header asks for, whether it gives a count or a date."""
+    text = (header or "").strip()
+    if text.isascii() and text.isdigit():
+        return float(text[:9])
+    try:
+        return max(0.0, email.utils.parsedate_to_datetime(text).timestamp() - time.time())
+    except (ValueError, OverflowError):
+        return 0.0
+
+
+def _limited(response: requests.Response) -> bytes:
+    body = bytearray()
+    for chunk in response.iter_content(1 << 16):
+        body += chunk
+        if len(body) > MAX_REPLY:
+            raise DriverError(f"the reply is larger than {MAX_REPLY >> 20} MiB")
+    return bytes(body)
+
+
+def _explain(error: BaseException, host: str | None) -> DriverError:
+    """The innermost error is the one that a person can act on."""
+    for _ in range(10):
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return ConfigError(f"the TLS certificate of {host} is not trusted: {error.verify_message}")
+        if "Fingerprints did not match" in str(error):
+            return ConfigError(f"the TLS certificate of {host} does not match the option fingerprint")
+        if not (inner := error.__cause__ or error.__context__):
+            break
+        error = inner
+    return Unreachable(f"cannot reach {host}: {getattr(error, 'strerror', None) or error}")

@@ -1,0 +1,111 @@
+"""What a driver is. It asks once and answers once: waiting, confirming and retrying belong to `Switch`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from enum import Enum
+from typing import ClassVar, Protocol
+
+
+class Power(Enum):
+    """Off means that nothing runs on the machine. A change that is under way, or any doubt, is Unknown."""
+
+    ON = "On"
+    OFF = "Off"
+    UNKNOWN = "Unknown"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a call to a device ended. `error` and `cause` are empty on success, and only then."""
+
+    power: Power = Power.UNKNOWN
+    uuid: str | None = None
+    error: str = ""
+    cause: str = ""
+    sent: bool = False
+
+
+class DriverError(Exception):
+    """The device answered with an error. It is asked again, no sooner than `retry_after` seconds from now."""
+
+    cause: ClassVar[str] = "DeviceError"
+
+    def __init__(self, message: str, *, retry_after: float = 0.0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class Unreachable(DriverError):
+    """No answer came, or the session is gone. The device is asked again."""
+
+    cause = "Unreachable"
+
+
+class CommandFailed(DriverError):
+    """A reading found that the command which the device had accepted has failed. The command is sent again."""
+
+
+class LoginRefused(DriverError):
+    """The login is wrong, or lacks a right. It is not tried again, since devices lock accounts."""
+
+    cause = "LoginRefused"
+
+
+class ConfigError(DriverError):
+    """The address, an option or the secret must change before this device can work."""
+
+    cause = "BadConfig"
+
+
+class Attempt(Protocol):
+    """The time that one call to a device has. A driver lets the exceptions of these methods pass."""
+
+    def remaining(self) -> float:
+        """Seconds left, for a library's time-out. Raises if there are none."""
+
+    def sending(self) -> AbstractContextManager[None]:
+        """Wraps the write of a command, and nothing slow. Raises if the call is over or no longer permitted."""
+
+    def interrupting(self, interrupt: Callable[[], object]) -> AbstractContextManager[None]:
+        """Calls `interrupt`, from another thread, if the time runs out inside this block. It must not block."""
+
+    def saw(self, state: str) -> None:
+        """Notes the device's own word for its state, such as `PoweringOff`, for error messages."""
+
+
+class Driver(ABC):
+    """One device. An instance is used by one thread at a time.
+
+    The constructor checks its input, raises `ConfigError`, and touches no network. A session opens on first need and
+    is kept. When it breaks, drop it and raise `Unreachable`: the next call opens another.
+    """
+
+    OPTIONS: ClassVar[Collection[str] | None] = ()
+    """The names of the options. Any other is refused before the constructor runs; None leaves that to it."""
+
+    POLL: ClassVar[float] = 0.02
+    """Seconds between the first readings after a command. The gap grows to ten times as much."""
+
+    @abstractmethod
+    def __init__(self, address: str, options: Mapping[str, str], secret: Mapping[str, str]) -> None: ...
+
+    @abstractmethod
+    def power(self, attempt: Attempt) -> Power:
+        """Ask the device. Never answer from memory of a command."""
+
+    @abstractmethod
+    def cut(self, attempt: Attempt) -> None:
+        """Send the hardest Off that the device has: never a reset, a cycle or a graceful shutdown."""
+
+    @abstractmethod
+    def restore(self, attempt: Attempt) -> None:
+        """Send On."""
+
+    def uuid(self, attempt: Attempt) -> str | None:
+        """The machine's system UUID. None says that the device has none; a reading that fails must raise."""
+        return None
+
+    def close(self, attempt: Attempt) -> None:  # noqa: B027
+        """End the session, if there is one. The instance is not used again."""
