@@ -1,0 +1,12 @@
+"""The list of our resources."""
+
+from fencing.api.device import FenceDevice
+from fencing.api.fence import NodeFence
+from fencing.api.policy import FencingPolicy
+from fencing.api.schema import Json, Resource, crd
+
+RESOURCES: tuple[type[Resource], ...] = (FenceDevice, FencingPolicy, NodeFence)
+
+
+def crds() -> list[Json]:
+    return [crd(resource) for resource in RESOURCES]

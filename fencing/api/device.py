@@ -1,0 +1,121 @@
+"""FenceDevice: how to cut a node's power."""
+
+import hashlib
+from functools import lru_cache
+from typing import Annotated, ClassVar
+
+from fencing.api import keys
+from fencing.api.objects import Model, Node
+from fencing.api.schema import Conditions, Json, Resource, column, doc, duration, object_name, our_kind, rule
+from fencing.api.selectors import Selector
+
+PROBLEMS_KEPT = 100
+_CLOUDS = ("aws://", "gce://", "azure://")
+_RESTRICTED = rule(
+    f"self.matchLabels.all(k, k.startsWith('{keys.NODE_RESTRICTION}')) && "
+    f"self.matchExpressions.all(e, e.key.startsWith('{keys.NODE_RESTRICTION}'))",
+    f"may select only on {keys.NODE_RESTRICTION} labels, which a node cannot set on itself",
+)
+
+
+class DeviceSpec(Model, frozen=True):
+    RULES: ClassVar[tuple[Json, ...]] = (
+        rule("has(self.nodeName) != has(self.nodeSelector)", "set exactly one of nodeName and nodeSelector"),
+    )
+    address: Annotated[
+        str,
+        doc(
+            "Where the device is, such as ipmi://bmc-1.example.com. The scheme picks the driver. {node} is filled in. "
+            "{providerID} may stand for the whole address of a cloud machine.",
+            maxLength=1024,
+            rules=[
+                rule(
+                    "self == '{providerID}' || self.matches('^[a-z][a-z0-9+.-]*://[^ ]+$')",
+                    "must be SCHEME://..., such as ipmi://bmc-1.example.com, or {providerID}",
+                ),
+                rule("!self.matches('^[^/]*//[^/]*@')", "must hold no login: put that in a Secret"),
+            ],
+        ),
+    ]
+    node_name: Annotated[str | None, object_name("The node that it serves.")] = None
+    node_selector: Annotated[Selector | None, doc("The nodes that it serves. {} is all.", rules=[_RESTRICTED])] = None
+    secret_name: Annotated[
+        str, doc("A Secret in the controller's namespace, with the keys username and password.", maxLength=253)
+    ] = ""
+    level: Annotated[
+        int, doc("Levels are tried in order. All devices of a level must be off together.", minimum=1, maximum=100)
+    ] = 1
+    timeout: Annotated[str, duration("For one attempt, confirmation included.", "1h")] = "30s"
+    check_identity: Annotated[bool, doc("False for a board whose system UUID is known to be wrong.")] = True
+    options: Annotated[
+        dict[str, Annotated[str, doc("An option's value.", maxLength=4096)]],
+        doc("Settings that the driver checks. {node} is filled in.", maxProperties=64),
+    ] = {}
+
+
+class Problem(Model, frozen=True):
+    node: Annotated[str, doc("The node.")]
+    reason: Annotated[str, doc("The cause, in one word.")]
+    message: Annotated[str, doc("The cause, and what to do.")]
+
+
+class DeviceStatus(Model, frozen=True):
+    observed_generation: Annotated[int, doc("The generation that this status describes.")] = 0
+    power: Annotated[str, doc("For a device of one node: On, Off or Unknown.")] = ""
+    identity: Annotated[str, doc("For a device of one node: Match, Mismatch or Unknown.")] = ""
+    nodes: Annotated[int, doc("How many nodes it serves.")] = 0
+    failing: Annotated[int, doc("For how many of them the last check failed.")] = 0
+    problems: Annotated[tuple[Problem, ...], doc(f"The first {PROBLEMS_KEPT} failures.")] = ()
+    seen_on: Annotated[
+        tuple[str, ...], doc("A short hash for each node whose machine read On while the node was healthy.")
+    ] = ()
+    conditions: Conditions = ()
+
+
+class FenceDevice(Resource, frozen=True):
+    """How to cut a node's power: a BMC, a PDU outlet, a hypervisor or a cloud API."""
+
+    KIND = our_kind("FenceDevice", "fencedevices")
+    COLUMNS = (
+        column("Node", ".spec.nodeName"),
+        column("Level", ".spec.level", "integer"),
+        column("Address", ".spec.address"),
+        column("Ready", '.status.conditions[?(@.type=="Ready")].status'),
+        column("Power", ".status.power"),
+        column("Message", '.status.conditions[?(@.type=="Ready")].message', wide=True),
+    )
+    spec: Annotated[DeviceSpec, doc("The device.")]
+    status: Annotated[DeviceStatus, doc("The result of its last check.")] = DeviceStatus()
+
+    @property
+    def edition(self) -> str:
+        """Changes whenever the device is edited or made again."""
+        return f"{self.uid}/{self.metadata.generation}"
+
+    def serves(self, node: Node) -> bool:
+        selector = self.spec.node_selector
+        return self.spec.node_name == node.name if selector is None else selector.matches(node.metadata.labels)
+
+    def hash_for(self, node: Node) -> str:
+        """The node's entry in `status.seenOn`."""
+        return _short_hash(f"{node.uid} {self.edition}")
+
+    def resolve(self, node_name: str, provider_id: str) -> tuple[str, dict[str, str]]:
+        """The address and the options for one node.
+
+        A node writes its own providerID, so that may name only a cloud's machine, never a host to send a login to.
+        """
+        options = {name: value.replace("{node}", node_name) for name, value in self.spec.options.items()}
+        address = self.spec.address.replace("{node}", node_name)
+        if "{providerID}" not in address:
+            return address, options
+        if address != "{providerID}":
+            raise ValueError("{providerID} must be the whole address, since a node can write it")
+        if not provider_id.startswith(_CLOUDS):
+            raise ValueError(f"the Node's providerID {provider_id[:80]!r} starts with none of {', '.join(_CLOUDS)}")
+        return provider_id, options
+
+
+@lru_cache(maxsize=8192)
+def _short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:10]

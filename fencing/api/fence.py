@@ -1,0 +1,140 @@
+"""NodeFence: one fence's request, journal and audit record."""
+
+from collections.abc import Iterable
+from typing import Annotated, Literal
+
+from msgspec import field
+
+from fencing.api import keys
+from fencing.api.objects import Model
+from fencing.api.policy import Action, Rejoin, Release
+from fencing.api.schema import IMMUTABLE, Conditions, Resource, column, doc, object_name, our_kind, rule
+
+Phase = Literal["Pending", "Fencing", "Fenced", "Released", "Recovered", "Cancelled"]
+Source = Literal["Admin", "Condition", "Taint", "Policy", "NodeHealthCheck", "MachineHealthCheck", "Retirement"]
+ProofKind = Literal["PowerOff", "WatchdogDeadline", "NewBoot", "Confirmation"]
+_SET_ONCE = rule("oldSelf == '' || self == oldSelf", "cannot be changed once it is set")
+
+
+class FenceSpec(Model, frozen=True):
+    node_name: Annotated[str, object_name("The node to fence.", rules=[IMMUTABLE])]
+    node_uid: Annotated[str, doc("The Node's UID. Filled in if empty.", maxLength=128, rules=[_SET_ONCE])] = field(
+        default="", name="nodeUID"
+    )
+    boot_id: Annotated[str, doc("The boot to fence. Filled in if empty.", maxLength=256, rules=[_SET_ONCE])] = field(
+        default="", name="bootID"
+    )
+    action: Annotated[Action | None, doc("Unset means the policy's.")] = None
+    reason: Annotated[str, doc("Why, for the record.", maxLength=1024)] = ""
+    force: Annotated[bool, doc("Skip the limits, the maintenance lease and quorum. Proof is still needed.")] = False
+    confirmed_off: Annotated[bool, doc("An admin's word that the machine is off. It counts as proof.")] = False
+    cancel: Annotated[bool, doc("Withdraws the fence, unless it has acted.")] = False
+    rejoin: Annotated[bool, doc("Lets the node come back, and switches on a machine that was left off.")] = False
+    source: Annotated[Source, doc("Who asked.", rules=[IMMUTABLE])] = "Admin"
+
+
+class Proof(Model, frozen=True):
+    kind: Annotated[ProofKind, doc("What showed that the node is safe.")]
+    time: Annotated[str, doc("When.", format="date-time")]
+    message: Annotated[str, doc("The same in a sentence.")]
+    boot_id: Annotated[str, doc("The boot that has stopped.")] = field(default="", name="bootID")
+    devices: Annotated[tuple[str, ...], doc("The FenceDevices that read back Off.")] = ()
+
+
+class Command(Model, frozen=True):
+    device: Annotated[str, doc("The FenceDevice.")]
+    state: Annotated[
+        Literal["OffSent", "OnSent", "On"], doc("The last command, stored before it is sent. On is read back.")
+    ]
+
+
+class WatchdogRecord(Model, frozen=True):
+    lease_uid: Annotated[str, doc("The agent's Lease that the fence relies on.")] = field(name="leaseUID")
+    void: Annotated[bool, doc("The boot outlived the deadline, so no deadline is proof again.")] = False
+
+
+class Entry(Model, frozen=True):
+    name: Annotated[str, doc("The step, in one word.")]
+    time: Annotated[str, doc("When it was stored.", format="date-time")]
+    message: Annotated[str, doc("The step in a sentence.")] = ""
+
+
+class FenceStatus(Model, frozen=True):
+    phase: Annotated[Phase, doc("Failure is no phase: the fence keeps trying, and says why.", default="Pending")] = (
+        "Pending"
+    )
+    reason: Annotated[str, doc("What it is doing or waiting for, in one word.")] = ""
+    message: Annotated[str, doc("The same in a sentence.")] = ""
+    leader: Annotated[str, doc("The controller and term that last wrote this status.")] = ""
+    policy: Annotated[str, doc("The FencingPolicy that applies, if any.")] = ""
+    action: Annotated[Action, doc("The action that holds for this fence. Unset means Reboot.")] = "Reboot"
+    release: Annotated[Release, doc("The release that holds for it. Unset means OutOfService.")] = "OutOfService"
+    rejoin: Annotated[Rejoin, doc("The rejoin that holds for it. Unset means Automatic.")] = "Automatic"
+    repeat_limit: Annotated[bool, doc("The node has reached maxFencesPerNode, so it is left off.")] = False
+    system_uuid: Annotated[str, doc("The machine's UUID, kept in case the Node goes.")] = field(
+        default="", name="systemUUID"
+    )
+    provider_id: Annotated[str, doc("The Node's providerID, kept likewise.")] = field(default="", name="providerID")
+    commands: Annotated[tuple[Command, ...], doc("The devices that we have switched.")] = ()
+    all_levels_failed: Annotated[bool, doc("Every device level has failed once.")] = False
+    watchdog: Annotated[WatchdogRecord | None, doc("Set once the fence relies on the watchdog.")] = None
+    proof: Annotated[Proof | None, doc("Why the node is known to be safe.")] = None
+    distrusted: Annotated[
+        tuple[str, ...], doc("The UID and generation of each FenceDevice whose proof turned out void.")
+    ] = ()
+    ending: Annotated[
+        Literal["Recovered", "Cancelled"] | None, doc("The last phase, stored before our marks come off.")
+    ] = None
+    steps: Annotated[tuple[Entry, ...], doc("Each step with its time.")] = ()
+    conditions: Conditions = ()
+
+
+class NodeFence(Resource, frozen=True):
+    """One fence of one boot of one node: its request, journal and audit record. It outlives the Node."""
+
+    KIND = our_kind("NodeFence", "nodefences")
+    COLUMNS = (
+        column("Node", ".spec.nodeName"),
+        column("Phase", ".status.phase"),
+        column("Reason", ".status.reason"),
+        column("Proof", ".status.proof.kind"),
+        column("Source", ".spec.source", wide=True),
+        column("Message", ".status.message", wide=True),
+    )
+    spec: Annotated[FenceSpec, doc("The request.")]
+    status: Annotated[FenceStatus, doc("The journal.", default={})] = FenceStatus()
+
+    @property
+    def finished(self) -> bool:
+        return self.status.phase in ("Recovered", "Cancelled")
+
+    @property
+    def acted(self) -> bool:
+        """It may have touched the machine or its pods, so it can no longer be withdrawn."""
+        status = self.status
+        return bool(status.commands or status.watchdog or status.proof)
+
+    @property
+    def automatic(self) -> bool:
+        """The policy asked for it, and no admin has since put their word behind it."""
+        return self.spec.source == "Policy" and not (self.spec.force or self.spec.confirmed_off)
+
+    def holds(self, condition: str) -> bool:
+        return any(each.type == condition and each.status == "True" for each in self.status.conditions)
+
+    def step(self, name: str) -> Entry | None:
+        """The latest step of that name."""
+        return next((entry for entry in reversed(self.status.steps) if entry.name == name), None)
+
+
+def active_fence(fences: Iterable[NodeFence]) -> NodeFence | None:
+    """Of one node's fences, the one that counts: the furthest along, then a request, then the oldest."""
+
+    def rank(fence: NodeFence) -> tuple[bool, bool, bool, bool, str, str]:
+        meta = fence.metadata
+        unbound = keys.FENCE_FINALIZER not in meta.finalizers
+        waiting = fence.status.phase == "Pending" and not fence.status.ending
+        return not fence.acted, waiting, fence.automatic, unbound, meta.creation_timestamp or "", meta.name
+
+    unfinished = [fence for fence in fences if not fence.finished]
+    return unfinished[0] if len(unfinished) == 1 else min(unfinished, key=rank, default=None)

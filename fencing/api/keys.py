@@ -1,0 +1,129 @@
+"""The catalog: every label, annotation, taint, condition, finalizer and Lease that we read or write.
+
+Code names a key only through a constant from here, and `fencing catalog` and the manual's page come from the same list.
+"""
+
+from typing import Literal, NamedTuple
+
+GROUP = "nodefencing.io"
+Sort = Literal["label", "annotation", "taint", "condition", "finalizer", "lease"]
+
+
+class Entry(NamedTuple):
+    sort: Sort
+    name: str
+    on: str
+    meaning: str
+    set_by: str
+    cleared_by: str
+
+
+CATALOG: list[Entry] = []
+US, ADMIN, KUBERNETES = "the controller", "an admin", "Kubernetes"
+
+
+def _key(sort: Sort, name: str, on: str, meaning: str, set_by: str = US, cleared_by: str = "") -> str:
+    CATALOG.append(Entry(sort, name, on, meaning, set_by, cleared_by or set_by))
+    return name
+
+
+# Fencing
+TRIAGED = _key("condition", "FencingTriaged", "Node", "The node is in a bad state. The message says what we wait for.")
+REQUIRED = _key("condition", "FencingRequired", "Node", "The node must be made safe.", f"{US} or {ADMIN}", US)
+COMPLETE = _key("condition", "FencingComplete", "Node", "There is proof that the node is safe.")
+TRIAGED_TAINT = _key("taint", "node.kubernetes.io/fencingtriaged", "Node", "Goes with FencingTriaged.")
+REQUIRED_TAINT = _key(
+    "taint",
+    "node.kubernetes.io/fencingrequired",
+    "Node",
+    "Goes with FencingRequired, and asks for a fence. Also NoExecute in a fence by watchdog.",
+    f"{US} or {ADMIN}",
+    US,
+)
+COMPLETE_TAINT = _key("taint", "node.kubernetes.io/fencingcomplete", "Node", "Goes with FencingComplete.")
+OUT_OF_SERVICE = _key(
+    "taint",
+    "node.kubernetes.io/out-of-service",
+    "Node",
+    "Lets Kubernetes detach the node's volumes at once.",
+    f"{US} or {ADMIN}",
+    "whoever set it",
+)
+OWNS_OUT_OF_SERVICE = _key(
+    "annotation", f"{GROUP}/out-of-service", "Node", "The out-of-service taint on this node is ours."
+)
+EXCLUDE = _key("label", f"{GROUP}/exclude", "Node", "If `true`, the node is never fenced automatically.", ADMIN)
+MEDIK8S_EXCLUDE = _key(
+    "label", "remediation.medik8s.io/exclude-from-remediation", "Node", "Means the same as our exclude label.", ADMIN
+)
+FENCE_FINALIZER = _key("finalizer", f"{GROUP}/fence", "NodeFence", "Keeps the record until the fence has ended.")
+POD_FINALIZER = _key(
+    "finalizer",
+    f"{GROUP}/await-proof",
+    "Pod",
+    "Keeps a pod with no grace period in the API until a fence by watchdog has proof.",
+)
+FENCED = _key("condition", "Fenced", "NodeFence", "The fence has proof.")
+RELEASED = _key("condition", "Released", "NodeFence", "The node's pods may run elsewhere.")
+FINISHED = _key("condition", "Finished", "NodeFence", "The fence has ended. While False, it says what we wait for.")
+PROOF_VOID = _key("condition", "ProofVoid", "NodeFence", "The fenced boot was seen alive after a proof.", US, "nobody")
+LEFT_OFF = _key("condition", "LeftOff", "NodeFence", "The machine stays out until an admin brings it back.")
+DEVICE_READY = _key("condition", "Ready", "FenceDevice", "The device passed its last check for every node it serves.")
+POLICY_VALID = _key("condition", "Valid", "FencingPolicy", "The policy can be applied as it is written.")
+HOLDING_BACK = _key("condition", "HoldingBack", "FencingPolicy", "A storm keeps the policy from fencing.")
+
+# What Kubernetes and others say about a node
+READY = _key(
+    "condition",
+    "Ready",
+    "Node, Pod",
+    "We never write it on a Node. A release turns it False on pods that stay.",
+    KUBERNETES,
+)
+MIRROR_POD = _key(
+    "annotation", "kubernetes.io/config.mirror", "Pod", "A static pod's mirror. Never deleted.", KUBERNETES
+)
+NODE_RESTRICTION = _key(
+    "label", "node-restriction.kubernetes.io/", "Node", "The prefix of the labels that a FenceDevice may select.", ADMIN
+)
+ZONE = _key("label", "topology.kubernetes.io/zone", "Node", "Witness groups are spread over zones.", KUBERNETES)
+CONTROL_PLANE_LABELS = tuple(
+    _key("label", name, "Node", "A control-plane node, as a label or a taint. Quorum applies.", "the installer")
+    for name in (
+        "node-role.kubernetes.io/control-plane",
+        "node-role.kubernetes.io/controlplane",
+        "node-role.kubernetes.io/master",
+        "node-role.kubernetes.io/etcd",
+        "node.kubernetes.io/microk8s-controlplane",
+    )
+)
+_PLANNED = "A sign of planned work: `plannedGrace` applies."
+KURED_REBOOT = _key("annotation", "weave.works/kured-reboot-in-progress", "Node", _PLANNED, "kured")
+PLANNED_TAINTS = (
+    _key("taint", "ToBeDeletedByClusterAutoscaler", "Node", _PLANNED, "Cluster Autoscaler"),
+    _key("taint", "karpenter.sh/disrupted", "Node", _PLANNED, "Karpenter"),
+)
+SHUTTING_DOWN = _key("condition", "GracefulNodeShutdownInProgress", "Node", _PLANNED, KUBERNETES)
+
+# Leases
+KUBELET_LEASES, MAINTENANCE_LEASES, MEDIK8S_LEASES = "kube-node-lease", "kube-node-maintenance", "medik8s-leases"
+_key("lease", "NODE", f"namespace {KUBELET_LEASES}", "The kubelet's heartbeat.", "the kubelet", KUBERNETES)
+_key(
+    "lease", "NODE", f"namespace {MAINTENANCE_LEASES}", "Its holder alone may disrupt the node.", "anyone", "its holder"
+)
+_key("lease", "node-NODE", f"namespace {MEDIK8S_LEASES}", "medik8s's lock on the node, which we honour.", "medik8s")
+LEADER_LEASE = _key("lease", "node-fencing-controller", "the controller's namespace", "Its holder is the leader.")
+HANDOVER = _key(
+    "annotation", f"{GROUP}/handover-from", "the leader's Lease", "The leader runs on this node, which must be fenced."
+)
+SUCCESSOR = _key(
+    "annotation",
+    f"{GROUP}/successor",
+    "the leader's Lease",
+    "A standby on another node offers to lead.",
+    "a standby",
+    US,
+)
+FORMAT = _key(
+    "annotation", f"{GROUP}/format", "Leases that we make", "The version of the Lease's format.", US, "nobody"
+)
