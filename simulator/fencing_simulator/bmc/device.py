@@ -1,0 +1,169 @@
+"""One BMC, apart from any protocol: its login, sessions and record, and what each fault does to a command."""
+
+import asyncio
+import hmac
+import random
+import time
+from collections import deque
+from collections.abc import Callable, Coroutine
+from typing import Literal
+from uuid import UUID, uuid5
+
+import msgspec
+
+from fencing_simulator.bmc.chassis import MAX_RECORD, Chassis
+from fencing_simulator.bmc.faults import Faults
+from fencing_simulator.bmc.sessions import Sessions
+
+Protocol = Literal["ipmi", "redfish", "ssh"]
+PowerAction = Literal["off", "on", "cycle", "reset", "shutdown", "restart", "interrupt"]
+Action = Literal["login", "logout", "status", "identity"] | PowerAction
+Outcome = Literal["ok", "ignored", "delayed", "refused", "error"]
+Reading = Literal["On", "Off", "PoweringOff"]
+
+MAX_SESSIONS = 256
+# A reply waits this long for the machine's followers, so that a quick one has finished before the next read.
+_REPLY_WITHIN = 0.25
+
+
+class Command(msgspec.Struct, frozen=True):
+    """One command that reached a BMC. `time` is a reading of `time.monotonic()`."""
+
+    time: float
+    protocol: Protocol
+    action: Action
+    outcome: Outcome
+
+
+class Device:
+    def __init__(self, name: str, chassis: Chassis, supply: int, username: str, password: str) -> None:
+        self.name = name
+        self.chassis = chassis
+        self.supply = supply
+        self.username = username
+        self.password = password
+        self.faults = Faults()
+        self.commands: deque[Command] = deque(maxlen=MAX_RECORD)
+        self.on_restart: list[Callable[[], None]] = []
+        self._tables: list[Sessions[object]] = []
+        self._down_until = 0.0
+        self._dice: random.Random | None = None
+        self._unstuck = asyncio.Event()
+        self._powering_off = 0
+        self._work: set[asyncio.Task[None]] = set()
+
+    def set_faults(self, faults: Faults) -> None:
+        self.faults = faults
+        if faults.refuse_login:
+            self._end_sessions()
+        if faults.stuck_powering_off:
+            self._unstuck.clear()
+        else:
+            self._unstuck.set()
+
+    def restart(self, seconds: float) -> None:
+        self._down_until = time.monotonic() + seconds
+        self._end_sessions()
+        for drop_connections in self.on_restart:
+            drop_connections()
+
+    @property
+    def silent(self) -> bool:
+        return self.faults.silent or time.monotonic() < self._down_until
+
+    async def outwait_silence(self) -> None:
+        while self.silent:
+            await asyncio.sleep(0.2)
+
+    def loses_packet(self) -> bool:
+        if not self.faults.packet_loss:
+            return False
+        self._dice = self._dice or random.Random(self.name)
+        return self._dice.random() < self.faults.packet_loss
+
+    def record(self, protocol: Protocol, action: Action, outcome: Outcome = "ok") -> None:
+        self.commands.append(Command(time.monotonic(), protocol, action, outcome))
+
+    def accepts(self, username: bytes, password: bytes) -> bool:
+        right_name = hmac.compare_digest(username, self.username.encode())
+        return hmac.compare_digest(password, self.password.encode()) and right_name and not self.faults.refuse_login
+
+    def count_sessions_of(self, table: Sessions[object]) -> None:
+        self._tables.append(table)
+
+    @property
+    def sessions(self) -> int:
+        return sum(len(table) for table in self._tables)
+
+    @property
+    def full(self) -> bool:
+        limit = self.faults.session_limit
+        return self.sessions >= (MAX_SESSIONS if limit is None else min(limit, MAX_SESSIONS))
+
+    @property
+    def uuid(self) -> UUID:
+        true = UUID(self.chassis.uuid)
+        return uuid5(true, "another machine") if self.faults.wrong_identity else true
+
+    def identify(self, protocol: Protocol) -> UUID:
+        self.record(protocol, "identity")
+        return self.uuid
+
+    def read(self, protocol: Protocol) -> Reading | None:
+        """The power as this BMC reports it, or None for an error."""
+        self.record(protocol, "status", "error" if self.faults.errors else "ok")
+        if self.faults.errors:
+            return None
+        if self.faults.reads_off or not self.chassis.supplies[self.supply]:
+            return "Off"
+        return "PoweringOff" if self._powering_off else "On"
+
+    async def power(self, protocol: Protocol, action: PowerAction) -> asyncio.Task[None] | None:
+        """Take a power command. Returns its work, which may outlast the reply, or None for an error."""
+        outcome = self._outcome(action)
+        self.record(protocol, action, outcome)
+        if outcome == "error":
+            return None
+        work = self._start(asyncio.sleep(0) if outcome == "ignored" else self._obey(action, self.faults))
+        if outcome != "delayed":
+            await asyncio.wait([work], timeout=_REPLY_WITHIN)
+        return work
+
+    def _outcome(self, action: PowerAction) -> Outcome:
+        faults = self.faults
+        if faults.errors:
+            return "error"
+        if faults.hung and action in ("shutdown", "restart"):
+            return "ignored"
+        if action in ("off", "shutdown", "cycle"):
+            if faults.ignore_off:
+                return "ignored"
+            if faults.late or faults.stuck_powering_off:
+                return "delayed"
+        return "ok"
+
+    async def _obey(self, action: PowerAction, faults: Faults) -> None:
+        if action in ("off", "shutdown", "cycle"):
+            if faults.late:
+                await asyncio.sleep(faults.late)
+            self._powering_off += 1
+            try:
+                if self.faults.stuck_powering_off:
+                    await self._unstuck.wait()
+                await self.chassis.switch(False, self.supply)
+            finally:
+                self._powering_off -= 1
+        if action in ("on", "cycle"):
+            await self.chassis.switch(True, self.supply)
+        if action in ("reset", "restart"):
+            await self.chassis.reset()
+
+    def _start(self, work: Coroutine[object, object, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._work.add(task)
+        task.add_done_callback(self._work.discard)
+        return task
+
+    def _end_sessions(self) -> None:
+        for table in self._tables:
+            table.clear()

@@ -1,0 +1,65 @@
+"""IPMI over LAN on a UDP socket: takes each packet to the login or to a command, and loses or delays it on request."""
+
+import asyncio
+import contextlib
+import socket
+from typing import Any
+
+from fencing_simulator.bmc import ipmi_commands, rmcp
+from fencing_simulator.bmc.device import Device
+from fencing_simulator.bmc.ipmi_login import Logins
+
+_MAX_PACKET = 1024
+_MAX_WAITING_REPLIES = 256
+
+
+class IpmiServer:
+    def __init__(self, device: Device, listener: socket.socket) -> None:
+        self._device = device
+        self._socket = listener
+        self._logins = Logins(device)
+        self._replies: set[asyncio.Task[None]] = set()
+
+    async def start(self) -> None:
+        asyncio.get_running_loop().add_reader(self._socket, self._receive)
+
+    def close(self) -> None:
+        asyncio.get_running_loop().remove_reader(self._socket)
+        self._socket.close()
+
+    def _receive(self) -> None:
+        try:
+            raw, peer = self._socket.recvfrom(_MAX_PACKET)
+        except OSError:
+            return
+        if self._device.silent or self._device.loses_packet() or len(self._replies) >= _MAX_WAITING_REPLIES:
+            return
+        task = asyncio.create_task(self._reply(raw, peer))
+        self._replies.add(task)
+        task.add_done_callback(self._replies.discard)
+
+    async def _reply(self, raw: bytes, peer: Any) -> None:
+        with contextlib.suppress(rmcp.Malformed, OSError):
+            reply = rmcp.pong(raw) or await self._answer(rmcp.Packet.parse(raw))
+            if self._device.faults.slow:
+                await asyncio.sleep(self._device.faults.slow)
+            if not self._device.loses_packet():
+                self._socket.sendto(reply, peer)
+
+    async def _answer(self, packet: rmcp.Packet) -> bytes:
+        if packet.kind != rmcp.MESSAGE:
+            return packet.answer(self._logins.answer(packet.kind, packet.payload))
+        if not packet.session:
+            message = rmcp.Message.parse(packet.payload)
+            result = ipmi_commands.before_login(self._device, message)
+            if result is None:
+                raise rmcp.Malformed("needs a session")
+            return packet.answer(message.answer(result))
+        session = self._logins.sessions.get(packet.session)
+        if session is None:
+            raise rmcp.Malformed("no such session")
+        message = rmcp.Message.parse(session.keys.unseal(packet))
+        self._logins.sessions.touch(session.id)
+        result = await ipmi_commands.in_session(self._device, self._logins, session, message)
+        session.sent += 1
+        return session.keys.seal(session.client_id, session.sent, message.answer(result))

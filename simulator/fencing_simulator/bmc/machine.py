@@ -1,0 +1,132 @@
+"""A simulated machine, as a test or a lab holds it. Every method is safe from any thread."""
+
+from collections.abc import Callable
+from typing import NamedTuple, get_args
+
+from fencing_simulator.bmc import faults
+from fencing_simulator.bmc.device import Command, Device, PowerAction
+from fencing_simulator.bmc.errors import SimulatorError
+from fencing_simulator.bmc.faults import Faults
+from fencing_simulator.bmc.loop import LoopThread
+
+
+class Endpoint(NamedTuple):
+    """One protocol of a BMC, and what a FenceDevice needs to use it."""
+
+    scheme: str
+    port: int
+    options: dict[str, str]
+    trust: dict[str, str]
+    fingerprint: str | None = None
+
+
+class Machine:
+    """A machine and its BMC. `BmcSimulator.add` makes one."""
+
+    def __init__(self, loop: LoopThread, device: Device, host: str, endpoints: dict[str, Endpoint]) -> None:
+        self._loop = loop
+        self._device = device
+        self._chassis = device.chassis
+        self._endpoints = endpoints
+        self.name = device.name
+        self.uuid = device.chassis.uuid
+        self.username = device.username
+        self.password = device.password
+        self.host = host
+        self.protocols = tuple(endpoints)
+
+    def __repr__(self) -> str:
+        return f"<Machine {self.name}, {'on' if self.on else 'off'}>"
+
+    def port(self, protocol: str) -> int:
+        return self._endpoint(protocol).port
+
+    def address(self, protocol: str) -> str:
+        """The `address` of a FenceDevice."""
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{self._endpoint(protocol).scheme}://{host}:{self.port(protocol)}"
+
+    def options(self, protocol: str) -> dict[str, str]:
+        """The `options` of a FenceDevice."""
+        return dict(self._endpoint(protocol).options)
+
+    def secret(self, protocol: str) -> dict[str, str]:
+        """The `stringData` of a FenceDevice's Secret."""
+        return {"username": self.username, "password": self.password, **self._endpoint(protocol).trust}
+
+    @property
+    def fingerprint(self) -> str:
+        """The SHA-256 of the Redfish certificate, in hex."""
+        fingerprint = self._endpoint("redfish").fingerprint
+        if fingerprint is None:
+            raise SimulatorError(f"{self.name} has no certificate. Add it with tls=True")
+        return fingerprint
+
+    @property
+    def on(self) -> bool:
+        """The true power, whatever the BMC says."""
+        return self._chassis.on
+
+    @property
+    def supply_on(self) -> bool:
+        """The true state of the supply that this BMC switches. With one supply it is `on`."""
+        return self._chassis.supplies[self._device.supply]
+
+    def on_power_change(self, callback: Callable[[bool], object]) -> None:
+        """Call `callback(on)` in a worker thread on each change, one at a time. It may block, but not switch power.
+
+        The BMC reads Off only after the callback has returned, and never if it raises. It reads On before the call.
+        """
+        self._chassis.followers.append(callback)
+
+    def lose_power(self) -> None:
+        """Pull every plug. No fault applies, and the callbacks have run when this returns."""
+        self._loop.run(self._chassis.switch(False))
+
+    def switch_on(self) -> None:
+        """Press the power button. No fault applies, and the callbacks have run when this returns."""
+        self._loop.run(self._chassis.switch(True))
+
+    def reset(self) -> None:
+        """Reset the machine as its watchdog would: the callbacks get False and then True, and the power stays on."""
+        self._loop.run(self._chassis.reset())
+
+    @property
+    def faults(self) -> Faults:
+        return self._device.faults
+
+    def set_faults(self, **changes: object) -> None:
+        """Change the named fields of `Faults`, and keep the others."""
+        self._loop.call(lambda: self._device.set_faults(faults.changed(self._device.faults, changes)))
+
+    def clear_faults(self) -> None:
+        self._loop.call(lambda: self._device.set_faults(Faults()))
+
+    def restart_bmc(self, seconds: float = 0.0) -> None:
+        """Forget every session, drop every connection, and stay silent for `seconds`. The power does not change."""
+        self._loop.call(lambda: self._device.restart(seconds))
+
+    @property
+    def sessions(self) -> int:
+        """How many sessions are open, over all protocols."""
+        return self._loop.call(lambda: self._device.sessions)
+
+    @property
+    def commands(self) -> list[Command]:
+        """What reached this BMC, oldest first."""
+        return list(self._device.commands.copy())
+
+    @property
+    def power_commands(self) -> list[str]:
+        """The actions in `commands` that ask for a change of power, such as `["off", "on"]`."""
+        return [command.action for command in self.commands if command.action in get_args(PowerAction)]
+
+    @property
+    def power_changes(self) -> list[tuple[float, bool]]:
+        """Each change of `on`, with its `time.monotonic()`."""
+        return list(self._chassis.changes.copy())
+
+    def _endpoint(self, protocol: str) -> Endpoint:
+        if protocol not in self._endpoints:
+            raise SimulatorError(f"{self.name} does not speak {protocol!r}, only {', '.join(self.protocols)}")
+        return self._endpoints[protocol]

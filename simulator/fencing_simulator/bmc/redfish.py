@@ -1,0 +1,76 @@
+"""Redfish on a TCP socket: aiohttp speaks HTTP, and this adds the faults of the wire."""
+
+import asyncio
+import logging
+import socket
+import ssl
+
+import msgspec
+from aiohttp import http, web
+
+from fencing_simulator.bmc.device import Device
+from fencing_simulator.bmc.redfish_service import RedfishService, Reply, Request, failure
+
+MAX_BODY = 64 * 1024
+
+# aiohttp logs a traceback for each malformed request, and may quote a login in it.
+_unheard = logging.Logger("http", logging.CRITICAL)
+
+
+class RedfishServer:
+    def __init__(self, device: Device, listener: socket.socket, tls: ssl.SSLContext | None) -> None:
+        self._device = device
+        self._socket = listener
+        self._tls = tls
+        self._service = RedfishService(device)
+        self._http = web.Server(
+            self._handle, handler_cancellation=True, access_log=None, logger=_unheard, auto_decompress=False
+        )
+        device.on_restart.append(self._drop_connections)
+
+    async def start(self) -> None:
+        self._server = await asyncio.get_running_loop().create_server(self._http, sock=self._socket, ssl=self._tls)
+
+    def close(self) -> None:
+        self._server.close()
+        self._drop_connections()
+
+    def _drop_connections(self) -> None:
+        for connection in self._http.connections:
+            if connection.transport:
+                connection.transport.abort()
+
+    async def _handle(self, request: web.BaseRequest) -> web.Response:
+        device = self._device
+        if device.silent or device.loses_packet():
+            await device.outwait_silence()
+            return _hang_up(request)
+        reply = await self._answer(request)
+        if device.faults.slow:
+            await asyncio.sleep(device.faults.slow)
+        if device.loses_packet():
+            return _hang_up(request)
+        headers = {"OData-Version": "4.0", "Server": "fencing-simulator", **reply.headers}
+        if reply.document is None:
+            return web.Response(status=reply.status, headers=headers)
+        body = msgspec.json.encode(reply.document)
+        return web.Response(status=reply.status, headers=headers, body=body, content_type="application/json")
+
+    async def _answer(self, request: web.BaseRequest) -> Reply:
+        body = b""
+        try:
+            while len(body) <= MAX_BODY and (chunk := await request.content.read(MAX_BODY)):
+                body += chunk
+        except (http.HttpProcessingError, web.RequestPayloadError):
+            return failure(400, "GeneralError", "The request's body is malformed.")
+        if len(body) > MAX_BODY:
+            return failure(413, "GeneralError", f"A request's body may have {MAX_BODY} bytes at most.")
+        method = "GET" if request.method == "HEAD" else request.method
+        path = request.path.rstrip("/")
+        return await self._service.answer(Request(method, path, request.query.get("page"), request.headers, body))
+
+
+def _hang_up(request: web.BaseRequest) -> web.Response:
+    if request.transport:
+        request.transport.abort()
+    return web.Response(status=503)
