@@ -2,16 +2,14 @@
 
 import pytest
 
+from fencing_simulator.lab import ControlPlane, Lab
+from fencing_simulator.lab.install import install_resources
+
 
 @pytest.fixture(scope="session")
 def shared_control_plane():
-    from fencing_simulator.lab import ControlPlane
-
     with ControlPlane() as plane:
-        plane.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "node-fencing"}})
-        from fencing.api.crds import crds
-
-        plane.apply(*crds())
+        install_resources(plane)
         plane.checkpoint()
         yield plane
 
@@ -26,7 +24,28 @@ def cluster(shared_control_plane):
 @pytest.fixture
 def private_cluster():
     """An empty API server for this test alone."""
-    from fencing_simulator.lab import ControlPlane
-
     with ControlPlane() as plane:
         yield plane
+
+
+@pytest.fixture
+def lab(cluster):
+    with Lab(cluster) as made:
+        yield made
+
+
+@pytest.fixture
+def private_lab(private_cluster):
+    with Lab(private_cluster) as made:
+        yield made
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """Show the logs of a lab's controllers and agents beside a failure."""
+    report = yield
+    if report.failed:
+        for value in (getattr(item, "funcargs", None) or {}).values():
+            if isinstance(value, Lab):
+                report.sections += [(f"log of {name}", text[-20_000:]) for name, text in value.logs().items()]
+    return report

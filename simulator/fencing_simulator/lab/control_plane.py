@@ -87,7 +87,7 @@ class ControlPlane:
         """An admin's client."""
         from fencing.kube.client import Client
 
-        return Client.connect(str(self.kubeconfig))
+        return Client(str(self.kubeconfig))
 
     def start_api(self) -> None:
         """Start the API server if it is not running, on the same port and data as before, and wait for it."""
@@ -154,6 +154,7 @@ class ControlPlane:
             f"--node-monitor-grace-period={node_monitor_grace}s",
             f"--node-monitor-period={min(5.0, node_monitor_grace / 5)}s",
             f"--flex-volume-plugin-dir={self.directory / 'flex-volumes'}",
+            "--pvclaimbinder-sync-period=1s",
         ]
         for name, flags in (("kube-controller-manager", manager), ("kube-scheduler", [])):
             self._workload_controllers.append(
