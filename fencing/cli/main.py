@@ -6,10 +6,14 @@ ends that help. It imports anything slow inside `run`, so that `--help` stays qu
 
 import argparse
 import importlib
+import io
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import Any, NoReturn
 
 from fencing import __version__
+from fencing.cli import output
 from fencing.errors import FencingError, UsageError
 
 COMMANDS = {
@@ -36,15 +40,34 @@ COMMANDS = {
     "simulate": "run simulated BMCs, or a whole lab cluster",
     "completion": "print a shell completion script",
 }
+_EXAMPLES = """\
+  fencing demo            # see a fence from end to end, with no cluster
+  fencing check           # by day: can every node be fenced?
+  fencing why worker-3    # by night: what is this node waiting for?
+
+Flags go after the command. Exit status: 0 success, 1 failure, 2 wrong usage."""
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
-def build_parser(load: Sequence[str]) -> argparse.ArgumentParser:
+class _Parser(argparse.ArgumentParser):
+    """Wrong usage is one line. No flag may be shortened, so that `--for` never means `--force`."""
+
+    def __init__(self, **settings: Any) -> None:
+        settings.setdefault("formatter_class", argparse.RawDescriptionHelpFormatter)
+        super().__init__(**{**settings, "allow_abbrev": False})
+
+    def error(self, message: str) -> NoReturn:
+        output.error(f"{message.rstrip('.')}. See: {self.prog} --help")
+        sys.exit(2)
+
+
+def build_parser(load: Collection[str], prog: str = "fencing") -> argparse.ArgumentParser:
     """The parser, with the arguments of the commands in `load`."""
-    parser = argparse.ArgumentParser(prog="fencing", description="Node fencing for Kubernetes.")
+    parser = _Parser(prog=prog, description="Node fencing for Kubernetes.", epilog=f"examples:\n{_EXAMPLES}")
     parser.add_argument("--version", action="version", version=f"fencing {__version__}")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, formatter_class=argparse.RawDescriptionHelpFormatter)
+        command = commands.add_parser(name, help=summary)
         if name in load:
             module = importlib.import_module(f"fencing.cli.{'import_' if name == 'import' else name}")
             command.description = module.__doc__
@@ -54,13 +77,57 @@ def build_parser(load: Sequence[str]) -> argparse.ArgumentParser:
     return parser
 
 
+def parse(words: Sequence[str], prog: str = "fencing") -> argparse.Namespace:
+    first = words[0] if words else "--help"
+    if first == "help":
+        return parse([*words[1:], "--help"], prog)
+    parser = build_parser([first], prog)
+    if first.startswith("-") and first not in ("-h", "--help", "--version"):
+        parser.error(f"flags such as {first.partition('=')[0]} go after the command")
+    if not first.startswith("-") and first not in COMMANDS:
+        parser.error(f"there is no command {first!r}{output.did_you_mean(first, COMMANDS)}")
+    if not words:
+        parser.print_help(sys.stderr)
+        sys.exit(2)
+    args, unknown = parser.parse_known_args(words)
+    if unknown:
+        # Only the first, and without its value: a misplaced flag may carry a password.
+        _Parser(prog=f"{prog} {first}").error(f"unrecognized argument: {unknown[0].partition('=')[0]}")
+    return args
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
-    args = build_parser(words[:1]).parse_args(words)
+    if "_ARGCOMPLETE" in os.environ:
+        from fencing.cli.completion import complete
+
+        complete(build_parser(os.environ.get("COMP_LINE", "").split()[1:2]))
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    prog = "kubectl fence" if os.path.basename(sys.argv[0]) == "kubectl-fence" else "fencing"
     try:
-        return int(args.run(args))
+        try:
+            args = parse(sys.argv[1:] if argv is None else argv, prog)
+            return int(args.run(args))
+        finally:
+            sys.stdout.flush()
     except FencingError as error:
-        print(f"error: {error}", file=sys.stderr)
+        output.error(str(error))
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
-        return 130
+        return _INTERRUPTED
+    except BrokenPipeError:
+        _drop_unwritten_output()
+        return _PIPE_CLOSED
+    except OSError as error:
+        _drop_unwritten_output()
+        output.error(str(error))
+        return 1
+
+
+def _drop_unwritten_output() -> None:
+    """Python flushes once more at exit, and would complain again of a closed pipe or a full disk."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -22,6 +22,29 @@ def add_output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", choices=("json", "yaml"), help="print this format instead of text")
 
 
+def add_node(parser: argparse.ArgumentParser, help: str = "the node", *, optional: bool = False) -> None:
+    """The positional NAME, as `args.name`, which the shell completes from the cluster."""
+    action = parser.add_argument("name", metavar="NAME", nargs="?" if optional else None, help=help)
+    action.completer = _node_names  # type: ignore[attr-defined]
+
+
+def _node_names(parsed_args: argparse.Namespace, **_: object) -> list[str]:
+    from fencing.cli.completion import node_names
+
+    return node_names(parsed_args)
+
+
+def add_yes(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-y", "--yes", action="store_true", help="do not ask. Off a terminal nothing is asked anyway")
+
+
+def add_wait(parser: argparse.ArgumentParser, until: str) -> None:
+    parser.add_argument("--wait", action="store_true", help=f"show each step, until {until}")
+    parser.add_argument(
+        "--timeout", type=duration, metavar="D", help="stop waiting after this long, such as 5m. Implies --wait"
+    )
+
+
 def add_log_format(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--log-format", choices=("text", "json"), default="text", help="default: %(default)s")
 
