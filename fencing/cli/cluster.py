@@ -11,10 +11,11 @@ import queue
 import re
 import time
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fencing.api import durations, keys, times
 from fencing.api.changes import Broken, Change, Scope
+from fencing.api.fence import NodeFence
 from fencing.api.objects import Lease, Node
 from fencing.cli import output
 from fencing.cli.options import DEFAULT_NAMESPACE
@@ -51,9 +52,24 @@ def find_node(client: Client, name: str) -> Node:
     return node
 
 
+def find_past_or_present(client: Client, name: str) -> str:
+    """The name of a node that exists, or that has left a fence behind."""
+    name = bare_name(name)
+    if not get_node(client, name):
+        fenced = {fence.spec.node_name for fence in client.list(NodeFence)}
+        if name not in fenced:
+            raise no_such_node(name, [*fenced, *(node.name for node in client.list(Node))])
+    return name
+
+
 def no_such_node(name: str, known: Iterable[str]) -> FencingError:
     hint = output.did_you_mean(bare_name(name), known)
     return FencingError(f"there is no node {name[:253]!r}{hint}. List them with: kubectl get nodes")
+
+
+def as_printed(obj: dict[str, Any]) -> dict[str, Any]:
+    """An object's JSON as kubectl prints it: without its managed fields."""
+    return {**obj, "metadata": {key: value for key, value in obj["metadata"].items() if key != "managedFields"}}
 
 
 def clock_offset(client: Client) -> float:

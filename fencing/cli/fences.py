@@ -92,7 +92,7 @@ def conclude(
     until: Callable[[NodeFence], bool] | None = None,
 ) -> int:
     """Says what was stored, and follows the fence if the command has `--wait`. `-o` prints the NodeFence instead."""
-    from fencing.kube.client import to_json
+    from fencing.kube.client import path_of
 
     tell = output.note if args.output else output.say
     tell(said)
@@ -102,7 +102,7 @@ def conclude(
     elif until:
         output.note(f"Follow it with: fencing why {fence.spec.node_name}")
     if args.output:
-        output.emit(args.output, to_json(fence))
+        output.emit(args.output, cluster.as_printed(client.request("GET", path_of(NodeFence, fence.name))))
     return 0
 
 

@@ -1,0 +1,86 @@
+"""Say for each node whether it can be fenced, how, and what to fix. Exits 1 if one cannot be.
+
+It reports the controller's last check of each device and each agent's own report, and switches nothing. Warnings,
+such as a duration that is too low for real use, leave the exit status alone. With no running controller no node can
+be fenced.
+"""
+
+import argparse
+from collections.abc import Iterable
+
+from fencing.api.device import FenceDevice
+from fencing.api.objects import Node
+from fencing.api.policy import FencingPolicy
+from fencing.cli import cluster, options, output
+from fencing.cli.output import Table, Text, Tone
+from fencing.cli.reports.readiness import Readiness, configuration_warnings, readiness
+from fencing.cli.reports.snapshot import Reader
+
+EXAMPLES = """\
+  fencing check
+  fencing check worker-3 -o yaml"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_node(parser, "only this node", optional=True)
+    options.add_output(parser)
+    options.add_namespace(parser)
+    options.add_cluster(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    client = cluster.connect(args)
+    only = None if args.name is None else cluster.find_node(client, args.name)
+    snapshot = Reader(client, args.namespace).read()
+    nodes = [readiness(snapshot, node) for node in ([only] if only else snapshot.all(Node))]
+    if only:
+        policies = [policy for policy in [snapshot.policy(only)] if policy.name]
+        warnings = configuration_warnings(snapshot, policies, snapshot.devices(only))
+    else:
+        warnings = configuration_warnings(snapshot, snapshot.all(FencingPolicy), snapshot.all(FenceDevice))
+    problems = list(filter(None, [snapshot.controller_trouble]))
+    passed = not problems and all(node.fenceable for node in nodes)
+    if args.output:
+        output.emit_report(args.output, passed=passed, problems=problems, warnings=warnings, nodes=nodes)
+    else:
+        _print(nodes, warnings, problems)
+    return 0 if passed else 1
+
+
+def _print(nodes: list[Readiness], warnings: list[str], problems: list[str]) -> None:
+    Table("NODE", "FENCEABLE", "THROUGH", "AUTOMATIC", "WATCHDOG", "WITNESSES").print(
+        (
+            node.name,
+            Text("yes", "good") if node.fenceable else Text("no", "bad"),
+            ", then ".join(node.how),
+            "yes" if node.automatic else "no",
+            *node.watchdog.cells(),
+        )
+        for node in nodes
+    )
+    # The worst comes last, where it stays on the screen.
+    _section("Warnings", "warn", [*warnings, *_grouped((node.name, node.warnings) for node in nodes)])
+    _section("To fix", "bad", [*_grouped((node.name, node.problems) for node in nodes), *problems])
+    output.say()
+    able, total = sum(node.fenceable for node in nodes), output.count(len(nodes), "node")
+    if problems:
+        output.say(Text("No node can be fenced until a controller runs.", "bad"))
+    else:
+        output.say(Text(f"{able} of {total} can be fenced.", "good" if able == len(nodes) else "bad"))
+
+
+def _grouped(findings: Iterable[tuple[str, list[str]]]) -> list[str]:
+    """One line for each finding, however many nodes share it."""
+    nodes: dict[str, list[str]] = {}
+    for name, texts in findings:
+        for text in texts:
+            nodes.setdefault(text, []).append(name)
+    return [f"{output.listing(names)}: {text}" for text, names in nodes.items()]
+
+
+def _section(title: str, tone: Tone, lines: list[str]) -> None:
+    if lines:
+        output.say()
+        output.say(Text(f"{title}:", tone))
+    for line in lines:
+        output.say(f"  {line}")

@@ -1,0 +1,1 @@
+"""What `status`, `why` and `check` say, as functions of a snapshot of the cluster."""

@@ -1,0 +1,116 @@
+"""What `check` finds: whether each node can be fenced, and what in the configuration needs a look."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from fencing.api import durations, keys
+from fencing.api.device import FenceDevice
+from fencing.api.objects import Node
+from fencing.api.policy import FencingPolicy
+from fencing.cli.output import sentence
+from fencing.cli.reports import means
+from fencing.cli.reports.snapshot import Snapshot
+
+_WEAKER = {
+    "software": "The watchdog is software, which does not fire in a panicked kernel.",
+    "virtual": "The watchdog is virtual, so it stands still while the VM is paused.",
+    "simulated": "The watchdog is simulated. That is for labs only.",
+}
+
+
+class Readiness(Struct, frozen=True, rename="camel"):
+    name: str
+    fenceable: bool
+    how: list[str]
+    automatic: bool
+    policy: str
+    devices: tuple[means.Device, ...]
+    watchdog: means.Watchdog
+    problems: list[str]
+    warnings: list[str]
+
+
+def readiness(snapshot: Snapshot, node: Node) -> Readiness:
+    devices, watchdog = means.devices_of(snapshot, node), means.watchdog_of(snapshot, node)
+    how = means.how(devices, watchdog)
+    policy = snapshot.policy(node)
+    faults = [f"FenceDevice {each.name} is {each.state}: {sentence(each.problem)}" for each in devices if each.problem]
+    if not how and not devices:
+        faults.append("No FenceDevice serves it. Add one, or make them from an inventory with: fencing import FILE")
+    if not watchdog.usable and (not how or (watchdog.state != "no agent" and wants_watchdog(policy))):
+        faults.append(f"The watchdog is not armed: {sentence(watchdog.problem)}")
+    manual = why_not_automatic(node, policy)
+    warnings = [*(faults if how else ()), *filter(None, [manual]), *_weaknesses(snapshot, node, watchdog)]
+    return Readiness(
+        node.name, bool(how), how, not manual, policy.name, devices, watchdog, [] if how else faults, warnings
+    )
+
+
+def wants_watchdog(policy: FencingPolicy) -> bool:
+    return bool(policy.name) and policy.spec.self_fence.enabled and not policy.spec.dry_run
+
+
+def why_not_automatic(node: Node, policy: FencingPolicy) -> str:
+    if not policy.name:
+        return "No FencingPolicy covers it, so it is fenced only on request."
+    if node.excluded:
+        return "It has an exclude label, so it is fenced only on request."
+    if policy.spec.dry_run:
+        return f"Its policy {policy.name} is a dry run, so it is fenced only on request."
+    return ""
+
+
+def _weaknesses(snapshot: Snapshot, node: Node, watchdog: means.Watchdog) -> Iterator[str]:
+    for device in snapshot.devices(node):
+        status = device.status
+        if not device.spec.check_identity or (status.identity == "Unknown" and not status.failing):
+            yield (
+                f"Nothing shows that FenceDevice {device.name} switches this machine and no other, "
+                "so its Off counts only once the kubelet is silent too."
+            )
+    if watchdog.usable and watchdog.kind in _WEAKER:
+        yield _WEAKER[watchdog.kind]
+    if watchdog.usable and not watchdog.witnesses:
+        yield "It has no witnesses, so losing the API server alone resets it."
+    if node.control_plane:
+        peers = [each for each in snapshot.all(Node) if each.control_plane]
+        others = sum(each.holds(keys.READY) for each in peers if each.name != node.name)
+        if others * 2 <= len(peers):
+            yield (
+                f"Without it {others} of {len(peers)} control-plane nodes are Ready, which is no majority. "
+                "Its fence waits for that, or for --force."
+            )
+
+
+def configuration_warnings(snapshot: Snapshot, policies: list[FencingPolicy], devices: list[FenceDevice]) -> list[str]:
+    found = [f"FencingPolicy {policy.name}: {text}" for policy in policies for text in _policy_warnings(policy)]
+    for device in devices:
+        if device.spec.node_name and not snapshot.get(Node, device.spec.node_name):
+            found.append(f"FenceDevice {device.name}: there is no node {device.spec.node_name}.")
+        low = _too_low("timeout", device.spec.timeout, "10s", "a real BMC may need that long to cut the power")
+        found += [f"FenceDevice {device.name}: {text}" for text in low]
+    return found
+
+
+def _policy_warnings(policy: FencingPolicy) -> Iterator[str]:
+    for condition in policy.status.conditions:
+        if (condition.type, condition.status) in ((keys.POLICY_VALID, "False"), (keys.HOLDING_BACK, "True")):
+            yield sentence(condition.message or condition.reason)
+    triggers, watchdog = policy.spec.triggers, policy.spec.self_fence
+    yield from _too_low("heartbeatLate", triggers.heartbeat_late, "12s", "a healthy kubelet renews every 10 s")
+    yield from _too_low("machineSilent", triggers.machine_silent, "3s", "a few lost packets look like a death")
+    for trigger in triggers.conditions:
+        name = f"the wait for {trigger.type}={trigger.status}"
+        yield from _too_low(name, trigger.wait, "30s", "a restart of the kubelet or the runtime leads to a fence")
+    yield from _too_low("plannedGrace", triggers.planned_grace, "5m", "a server is fenced while it reboots")
+    within = policy.spec.limits.max_fences_per_node.within
+    yield from _too_low("maxFencesPerNode.within", within, "10m", "a reboot loop is never noticed")
+    if watchdog.enabled:
+        yield from _too_low("isolationTimeout", watchdog.isolation_timeout, "10s", "a short network fault resets nodes")
+        yield from _too_low("watchdogTimeout", watchdog.watchdog_timeout, "5s", "a short stall resets the node")
+
+
+def _too_low(field: str, value: str, least: str, danger: str) -> Iterator[str]:
+    if durations.seconds(value) < durations.seconds(least):
+        yield f"{field} is {value}, too low for real use: {danger}. Use {least} or more."

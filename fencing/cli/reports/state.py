@@ -1,0 +1,168 @@
+"""Where a node stands, what it waits for, and what would unblock it.
+
+The controller's own sentences are passed on unchanged. This adds what it cannot store: running counts, and that no
+controller runs.
+"""
+
+import math
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from fencing.api import durations, keys, locks, times
+from fencing.api.fence import NodeFence
+from fencing.api.objects import Lease, Node
+from fencing.api.policy import NO_POLICY
+from fencing.cli.output import Tone, sentence
+from fencing.cli.reports import means
+from fencing.cli.reports.readiness import why_not_automatic
+from fencing.cli.reports.snapshot import Snapshot, began
+
+HEALTHY = "Healthy"
+_ASKED_BY = {
+    "Admin": "an admin",
+    "Condition": f"the condition {keys.REQUIRED}",
+    "Taint": f"the taint {keys.REQUIRED_TAINT}",
+    "Policy": "the policy",
+    "Retirement": "its retirement",
+}
+_PHASES = {
+    "Pending": "waits to be fenced",
+    "Fencing": "is being fenced. There is no proof yet, so its pods are not released",
+    "Fenced": "is fenced, and its pods are being released",
+    "Released": "is fenced, and its pods are released",
+}
+
+
+class WayOut(Struct, frozen=True):
+    when: str
+    command: str
+
+
+class NodeState(Struct, frozen=True, rename="camel"):
+    """`reason` and `message` are the controller's. `sentences` is the whole answer, with the running counts."""
+
+    name: str
+    state: str
+    reason: str
+    message: str
+    fence: str
+    policy: str
+    silent_seconds: int | None
+    sentences: list[str]
+    ways_out: list[WayOut]
+    devices: tuple[means.Device, ...]
+    watchdog: means.Watchdog
+
+    @property
+    def tone(self) -> Tone:
+        return "good" if self.state == HEALTHY else "bad" if self.state in _PHASES else "warn"
+
+
+class _Standing(NamedTuple):
+    state: str
+    reason: str
+    sentences: list[str]
+    ways_out: tuple[WayOut, ...] = ()
+    message: str = ""
+
+
+def asked_by(fence: NodeFence) -> str:
+    return _ASKED_BY.get(fence.spec.source, fence.spec.source)
+
+
+def known_names(snapshot: Snapshot) -> list[str]:
+    """Every Node, and every node that is gone while its fence goes on."""
+    return sorted({*(node.name for node in snapshot.all(Node)), *filter(snapshot.active_fence, snapshot.fences)})
+
+
+def node_state(snapshot: Snapshot, name: str) -> NodeState:
+    node, fence = snapshot.get(Node, name), snapshot.active_fence(name)
+    policy = snapshot.policy(node) if node else NO_POLICY
+    silence = snapshot.silence(name)
+    if silence is not None and silence < durations.seconds(policy.spec.triggers.heartbeat_late):
+        silence = None
+    if fence:
+        standing = _fenced(snapshot, fence, gone=node is None)
+    elif node:
+        standing = _unfenced(snapshot, node, silence is not None)
+    else:
+        standing = _Standing("Gone", "", [f"The Node {name} no longer exists."])
+    silent = [] if silence is None else [f"{name} has been silent for {durations.spoken(silence)}."]
+    return NodeState(
+        name,
+        standing.state,
+        standing.reason,
+        standing.message,
+        fence.name if fence else "",
+        policy.name,
+        None if silence is None else round(silence),
+        [*silent, *filter(None, standing.sentences), *_lease_holder(snapshot, name)],
+        list(standing.ways_out),
+        means.devices_of(snapshot, node) if node else (),
+        means.watchdog_of(snapshot, node) if node else means.Watchdog("no agent", problem="the Node is gone"),
+    )
+
+
+def _fenced(snapshot: Snapshot, fence: NodeFence, gone: bool) -> _Standing:
+    name, status = fence.spec.node_name, fence.status
+    ago = durations.spoken(snapshot.now - began(fence))
+    because = f": {sentence(fence.spec.reason)}" if fence.spec.reason else "."
+    sentences = [
+        f"{name} {_PHASES[status.phase]}.",
+        f"The fence {fence.name} was asked for {ago} ago by {asked_by(fence)}{because}",
+        "Its Node no longer exists." if gone else "",
+        f"Proof: {sentence(status.proof.message)}" if status.proof else "",
+        *(
+            sentence(each.message)
+            for each in status.conditions
+            if each.type == keys.PROOF_VOID and each.status == "True"
+        ),
+        sentence(status.message) or "No controller has taken it up yet.",
+    ]
+    ways = []
+    if status.phase == "Pending" and status.message and not fence.spec.force:
+        ways.append(WayOut("To skip the limits, the maintenance lease and quorum", f"fencing node {name} --force"))
+    if status.proof is None:
+        ways.append(_confirm(name))
+    if not fence.acted:
+        ways.append(WayOut("To withdraw the fence", f"fencing cancel {name}"))
+    if status.proof and not fence.spec.rejoin and (fence.holds(keys.LEFT_OFF) or status.rejoin == "Manual"):
+        ways.append(WayOut("To let it come back", f"fencing rejoin {name}"))
+    return _Standing(status.phase, status.reason, list(dict.fromkeys(sentences)), tuple(ways), status.message)
+
+
+def _confirm(name: str) -> WayOut:
+    return WayOut("Only if you have seen that the machine is off", f"fencing confirm {name}")
+
+
+def _unfenced(snapshot: Snapshot, node: Node, silent: bool) -> _Standing:
+    name, ready = node.name, node.condition(keys.READY)
+    if node.holds(keys.REQUIRED) or node.tainted(keys.REQUIRED_TAINT):
+        return _Standing("Pending", "", [f"A condition or taint asks to fence {name}. No controller has taken it up."])
+    not_ready = ""
+    if not (ready and ready.holds):
+        not_ready = f"{name} is not Ready{f': {sentence(ready.message)}' if ready and ready.message else '.'}"
+    ways = (WayOut("To fence it now", f"fencing node {name}"), _confirm(name))
+    manual = why_not_automatic(node, snapshot.policy(node))
+    if (triaged := node.condition(keys.TRIAGED)) and triaged.holds:
+        keep = (
+            ()
+            if manual
+            else (WayOut("To keep it from being fenced", f"kubectl label node {name} {keys.EXCLUDE}=true"),)
+        )
+        facts = ["" if silent else not_ready or f"{name} is triaged.", sentence(triaged.message)]
+        return _Standing("Triaged", triaged.reason, facts, (*ways, *keep), triaged.message)
+    if silent or not_ready:
+        return _Standing("NotReady" if not_ready else "Silent", "", [not_ready, manual or "It is not triaged."], ways)
+    return _Standing(HEALTHY, "", [f"{name} is healthy.", "It is cordoned." if node.spec.unschedulable else "", manual])
+
+
+def _lease_holder(snapshot: Snapshot, name: str) -> list[str]:
+    lease = snapshot.get(Lease, locks.key_of(name))
+    holder = locks.holder(lease, snapshot.now)
+    if lease is None or holder in ("", locks.OUR_HOLDER):
+        return []
+    expiry = locks.expiry(lease)
+    until = "until it is released" if math.isinf(expiry) else f"until {times.stamp(expiry)}"
+    return [f"{holder} holds its maintenance lease {until}. See: fencing lease show {name}"]

@@ -1,0 +1,150 @@
+"""Show the controller, the policies and every node, and last, what the nodes in trouble are waiting for."""
+
+import argparse
+import time
+from typing import Any
+
+from msgspec.structs import replace
+
+from fencing.api.changes import Broken, Listed
+from fencing.api.policy import FencingPolicy
+from fencing.cli import cluster, options, output
+from fencing.cli.output import Table, Text
+from fencing.cli.reports import means
+from fencing.cli.reports.snapshot import HEARTBEATS, Reader, Snapshot
+from fencing.cli.reports.state import HEALTHY, NodeState, known_names, node_state
+
+EXAMPLES = """\
+  fencing status
+  fencing status --watch                        # and a row for each change, until Ctrl-C
+  fencing status -o json"""
+_MOST_EXPLAINED = 10
+_TICK = 1.0
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-w", "--watch", action="store_true", help="go on, and print each node again when it changes")
+    options.add_output(parser)
+    options.add_namespace(parser)
+    options.add_cluster(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    client = cluster.connect(args)
+    reader = Reader(client, args.namespace)
+    view = _Documents(args.output, args.watch) if args.output else _Text()
+    view.show(reader.read())
+    if not args.watch:
+        return 0
+    blind, due = False, 0.0
+    for batch in cluster.changes(client, reader.scopes, tick=_TICK):
+        for change in batch:
+            reader.apply(change)
+            # Without news of heartbeats every node would seem to fall silent.
+            if change.scope == HEARTBEATS:
+                blind = isinstance(change, Broken)
+        # Heartbeats never rest in a large cluster, so they alone cause a new look only now and then.
+        news = any(change.scope != HEARTBEATS and not isinstance(change, Broken | Listed) for change in batch)
+        if not blind and (news or time.monotonic() >= due):
+            started = time.monotonic()
+            view.show(reader.snapshot())
+            due = started + max(_TICK, 10 * (time.monotonic() - started))
+    return 0
+
+
+def _states(snapshot: Snapshot) -> list[NodeState]:
+    return [node_state(snapshot, name) for name in known_names(snapshot)]
+
+
+def _essence(state: NodeState) -> NodeState:
+    """What must differ for a watch to show a node again: everything but the running counts."""
+    return replace(state, silent_seconds=None, sentences=[])
+
+
+def _policies(snapshot: Snapshot) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": policy.name,
+            "nodes": policy.status.nodes,
+            "unhealthy": policy.status.unhealthy,
+            "holdingBack": policy.status.holding_back,
+            "dryRun": policy.spec.dry_run,
+        }
+        for policy in snapshot.all(FencingPolicy)
+    ]
+
+
+def _leader(snapshot: Snapshot) -> str:
+    lease = snapshot.leader
+    return (lease.spec.holder_identity or "") if lease and not snapshot.controller_trouble else ""
+
+
+class _Documents:
+    """The whole report, and under --watch again after each change."""
+
+    def __init__(self, form: str, stream: bool) -> None:
+        self._form, self._stream = form, stream
+        self._shown: object = None
+
+    def show(self, snapshot: Snapshot) -> None:
+        states, leader, policies = _states(snapshot), _leader(snapshot), _policies(snapshot)
+        essence = leader, policies, [_essence(state) for state in states]
+        if essence != self._shown:
+            self._shown = essence
+            if self._stream and self._form == "yaml":
+                output.say("---")
+            problems = list(filter(None, [snapshot.controller_trouble]))
+            output.emit_report(self._form, leader=leader, problems=problems, policies=policies, nodes=states)
+
+
+class _Text:
+    """Tables, and under --watch a row for each node that has changed."""
+
+    def __init__(self) -> None:
+        self._table = Table("NODE", "STATE", "POLICY", "DEVICES", "WATCHDOG", "WITNESSES", "REASON")
+        self._leader: str | None = None
+        self._shown: dict[str, object] = {}
+
+    def show(self, snapshot: Snapshot) -> None:
+        first, leader = self._leader is None, _leader(snapshot)
+        if leader != self._leader:
+            self._leader = leader
+            output.say(f"Leader: {leader}" if leader else Text(snapshot.controller_trouble, "bad"))
+        if first:
+            _print_policies(snapshot)
+        states = {state.name: state for state in _states(snapshot)}
+        essences: dict[str, object] = {name: _essence(state) for name, state in states.items()}
+        changed = [states[name] for name in states if essences[name] != self._shown.get(name)]
+        changed += [node_state(snapshot, name) for name in self._shown if name not in states]
+        self._shown = essences
+        self._table.print(_row(state) for state in changed)
+        troubled = [state for state in changed if state.state != HEALTHY]
+        if first and troubled:
+            output.say()
+        for state in troubled[:_MOST_EXPLAINED]:
+            if first or state.message:
+                output.say(" ".join(state.sentences) if first else Text(f"  {state.name}: {state.message}", "dim"))
+        if first and troubled:
+            rest = f"{len(troubled) - _MOST_EXPLAINED} more need a look. " if len(troubled) > _MOST_EXPLAINED else ""
+            output.say(f"{rest}For the way out: fencing why {troubled[0].name}")
+
+
+def _print_policies(snapshot: Snapshot) -> None:
+    output.say()
+    if policies := _policies(snapshot):
+        rows = [(each["name"], str(each["nodes"]), str(each["unhealthy"]), _mode(each)) for each in policies]
+        Table("POLICY", "NODES", "UNHEALTHY", "MODE").print(rows)
+    else:
+        output.say("There is no FencingPolicy, so nodes are fenced only on request.")
+    output.say()
+
+
+def _mode(policy: dict[str, Any]) -> Text:
+    if policy["holdingBack"]:
+        return Text("holding back: a storm", "bad")
+    return Text("dry run", "warn") if policy["dryRun"] else Text("automatic")
+
+
+def _row(state: NodeState) -> list[str | Text]:
+    means_cells = [means.devices_cell(state.devices), *state.watchdog.cells()]
+    return [state.name, Text(state.state, state.tone), state.policy, *means_cells, state.reason]
