@@ -1,0 +1,102 @@
+"""Show, set or clear the faults of a BMC in a running simulator.
+
+faults:
+  slow=D              each reply waits                 silent              nothing is answered
+  ignore_off          accepts Off and stays on         late=D              accepts Off and acts that much later
+  stuck_powering_off  Off waits until this is cleared  errors              power reads and commands fail
+  refuse_login        no login is valid                session_limit=N     at most N sessions
+  packet_loss=0.3     loses that share of packets      wrong_identity      reports another machine's UUID
+  reads_off           reads Off whatever the power     hung                ignores a graceful shutdown
+  cipher_suites=3,17  the IPMI suites on offer
+
+Redfish only:
+  tasks               a Reset becomes a task (202)     retry_after=D       a Reset first gets 503 and Retry-After
+  paged               the systems come in pages        odd_reset_target    Reset is at an unusual path
+  reset_types=On,...  the allowed ResetType values     action_info         lists those in an ActionInfo
+  redfish_auth=basic  or session: that login alone
+"""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from fencing.cli import options
+from fencing.errors import UsageError
+
+EXAMPLES = """\
+  fencing simulate fault machine-1 late=20s packet_loss=0.1
+  fencing simulate fault 'machine-*' silent
+  fencing simulate fault machine-1 --restart 30s
+  fencing simulate fault machine-1 --clear
+"""
+
+
+def add_target(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("machine", metavar="MACHINE", help="a name, or a pattern such as 'worker-*'")
+    parser.add_argument("--control", type=Path, metavar="PATH", help="the simulator's socket, if several are running")
+    options.add_output(parser)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_target(parser)
+    add = parser.add_argument
+    add("faults", nargs="*", default=[], metavar="NAME[=VALUE]", help="faults to set. Others stay as they are")
+    add("--clear", action="store_true", help="clear every other fault")
+    add("--restart", type=options.duration, metavar="D", help="restart the BMC: sessions end, and it is silent for D")
+    add("--add-supply", action="store_true", help="add a power supply, behind a device of its own")
+    add("--by-hand", choices=("off", "on", "reset"), help="switch the machine itself, past its BMC and any fault")
+
+
+def run(args: argparse.Namespace) -> int:
+    from fencing_simulator.bmc import control
+
+    request = control.Request(
+        machines=args.machine,
+        clear=args.clear,
+        faults=assignments(args.faults),
+        restart=args.restart,
+        add_supply=args.add_supply,
+        by_hand=args.by_hand,
+    )
+    show(control.ask(request, args.control), args.output)
+    return 0
+
+
+def assignments(words: Sequence[str]) -> dict[str, str]:
+    """`NAME=VALUE` words, checked. A name alone means true."""
+    from fencing_simulator.bmc import SimulatorError, faults
+
+    changes = {name: value if equals else "true" for name, equals, value in (word.partition("=") for word in words)}
+    try:
+        faults.changed(faults.Faults(), changes)
+    except SimulatorError as error:
+        raise UsageError(str(error)) from None
+    return changes
+
+
+def show(reports: Sequence[Any], output: str | None, **more: str) -> None:
+    import msgspec
+
+    if output:
+        encode = msgspec.json.encode if output == "json" else msgspec.yaml.encode
+        print(encode({"version": 1, **more, "machines": reports}).decode().rstrip(), flush=True)
+        return
+    rows = [("NAME", "POWER", "UUID", "ADDRESSES", "FAULTS")]
+    for report in reports:
+        addresses = " ".join(device.address for device in report.devices.values())
+        faults = " ".join(_written(name, value) for name, value in report.faults.items())
+        rows.append((report.name, report.power, report.uuid, addresses, faults or "-"))
+    print_table(rows)
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def _written(name: str, value: object) -> str:
+    if isinstance(value, list | tuple):
+        return f"{name}={','.join(map(str, value))}"
+    return name if value is True else f"{name}={value}"

@@ -1,0 +1,189 @@
+"""How another process sets faults and reads the record: one JSON line each way, on a Unix socket.
+
+The socket is apart from the BMCs' ports, so that no fault can lock its user out. Only its owner can open it.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import fnmatch
+import os
+import secrets
+import socket
+import stat
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import msgspec
+
+from fencing_simulator.bmc import faults
+from fencing_simulator.bmc.device import Command
+from fencing_simulator.bmc.errors import SimulatorError
+from fencing_simulator.bmc.hooks import TIME_LIMIT
+
+if TYPE_CHECKING:
+    from fencing_simulator.bmc.machine import Machine
+    from fencing_simulator.bmc.simulator import BmcSimulator
+
+
+class Request(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    version: Literal[1] = 1
+    machines: Annotated[str, msgspec.Meta(max_length=300)]  # a name, or a pattern such as worker-*
+    clear: bool = False
+    faults: dict[str, str] = {}
+    restart: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    add_supply: bool = False
+    by_hand: Literal["off", "on", "reset"] | None = None
+    record: bool = False
+
+
+class DeviceReport(msgspec.Struct, frozen=True):
+    address: str
+    options: dict[str, str]
+    secret: dict[str, str]  # without the password
+
+
+class Report(msgspec.Struct, frozen=True, omit_defaults=True):
+    name: str
+    uuid: str
+    power: str
+    faults: dict[str, Any]
+    devices: dict[str, DeviceReport]
+    commands: list[Command] | None = None
+
+
+class _Reply(msgspec.Struct, frozen=True):
+    version: Literal[1] = 1
+    machines: list[Report] = []
+    error: str = ""
+
+
+def report(machine: Machine, record: bool = False) -> Report:
+    devices = {}
+    for protocol in machine.protocols:
+        secret = {key: value for key, value in machine.secret(protocol).items() if key != "password"}
+        devices[protocol] = DeviceReport(machine.address(protocol), machine.options(protocol), secret)
+    power, commands = "on" if machine.on else "off", machine.commands if record else None
+    return Report(machine.name, machine.uuid, power, faults.in_effect(machine.faults), devices, commands)
+
+
+class ControlServer:
+    def __init__(self, simulator: BmcSimulator, path: Path | None) -> None:
+        self._simulator = simulator
+        self._server: asyncio.Server | None = None
+        self.path = path or _directory() / f"{os.getpid()}-{secrets.token_hex(2)}.sock"
+
+    async def start(self) -> None:
+        listener = socket.socket(socket.AF_UNIX)
+        try:
+            _remove_if_stale(self.path)
+            listener.bind(str(self.path))
+            self.path.chmod(0o600)  # nobody can connect before it listens
+        except OSError as error:
+            listener.close()
+            raise SimulatorError(f"cannot open the control socket {self.path}: {error.strerror or error}") from None
+        self._server = await asyncio.start_unix_server(self._serve, sock=listener)
+
+    def close(self) -> None:
+        if self._server:
+            self._server.close()
+            self.path.unlink(missing_ok=True)
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        # Python 3.11 logs a traceback for a handler that ends by being cancelled.
+        with contextlib.closing(writer), contextlib.suppress(OSError, asyncio.CancelledError):
+            try:
+                request = msgspec.json.decode(await reader.readline(), type=Request)
+                reply = _Reply(machines=await asyncio.to_thread(self._apply, request))
+            except (ValueError, SimulatorError) as error:
+                reply = _Reply(error=str(error)[:500])
+            writer.write(msgspec.json.encode(reply) + b"\n")
+            await writer.drain()
+
+    def _apply(self, request: Request) -> list[Report]:
+        chosen = [
+            machine for name, machine in self._simulator.machines.items() if fnmatch.fnmatchcase(name, request.machines)
+        ]
+        faults.changed(faults.Faults(), request.faults)
+        # One step, so that the BMC is not healthy for a moment between clearing and setting.
+        changes = (msgspec.structs.asdict(faults.Faults()) if request.clear else {}) | request.faults
+        for machine in tuple(chosen):
+            if changes:
+                machine.set_faults(**changes)
+            if request.restart is not None:
+                machine.restart_bmc(request.restart)
+            if request.add_supply:
+                chosen.append(self._simulator.add_supply(machine))
+            if request.by_hand:
+                {"off": machine.lose_power, "on": machine.switch_on, "reset": machine.reset}[request.by_hand]()
+        return [report(machine, request.record) for machine in chosen]
+
+
+def ask(request: Request, path: Path | None) -> list[Report]:
+    """Send `request` to the simulator at `path`, or else to the one running simulator that has those machines."""
+    path = path or _find(request.machines)
+    try:
+        machines = _exchange(path, request, 2 * TIME_LIMIT)
+    except OSError as error:
+        raise SimulatorError(f"no simulator answers at {path}: {error.strerror or error}") from None
+    if not machines:
+        raise SimulatorError(f"the simulator at {path} has no machine {request.machines!r}")
+    return machines
+
+
+def _find(machines: str) -> Path:
+    found = []
+    for path in sorted(_directory().glob("*.sock")):
+        _remove_if_stale(path)
+        with contextlib.suppress(OSError):
+            if _exchange(path, Request(machines=machines), 5):
+                found.append(path)
+    if not found:
+        raise SimulatorError(f"no running simulator has a machine {machines!r}. Start one with: fencing simulate bmc")
+    if len(found) > 1:
+        choices = ", ".join(map(str, found))
+        raise SimulatorError(f"several simulators have a machine {machines!r}. Choose with --control: {choices}")
+    return found[0]
+
+
+def _exchange(path: Path, request: Request, timeout: float) -> list[Report]:
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(timeout)
+        connection.connect(str(path))
+        connection.sendall(msgspec.json.encode(request) + b"\n")
+        with connection.makefile("rb") as lines:
+            line = lines.readline()
+    try:
+        reply = msgspec.json.decode(line, type=_Reply)
+    except ValueError:
+        raise OSError("its reply is not that of this version") from None
+    if reply.error:
+        raise SimulatorError(reply.error)
+    return reply.machines
+
+
+def _directory() -> Path:
+    runtime = os.environ.get("XDG_RUNTIME_DIR", "")
+    usable = os.access(runtime, os.W_OK)
+    path = Path(runtime if usable else tempfile.gettempdir(), f"fencing-simulator-{os.getuid()}")
+    try:
+        path.mkdir(mode=0o700, exist_ok=True)
+        found = path.lstat()
+    except OSError as error:
+        raise SimulatorError(f"cannot make {path}: {error.strerror}. Name a socket with --control") from None
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
+        raise SimulatorError(f"{path} is not a directory of yours alone. Name a socket with --control")
+    return path
+
+
+def _remove_if_stale(path: Path) -> None:
+    """A simulator that was killed leaves a socket on which nobody listens."""
+    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
+        probe.settimeout(1)
+        try:
+            probe.connect(str(path))
+        except ConnectionRefusedError:
+            if path.is_socket():
+                path.unlink()
