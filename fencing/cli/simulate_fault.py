@@ -21,7 +21,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from fencing.cli import options
+from fencing.cli import options, output
 from fencing.errors import UsageError
 
 EXAMPLES = """\
@@ -75,25 +75,20 @@ def assignments(words: Sequence[str]) -> dict[str, str]:
     return changes
 
 
-def show(reports: Sequence[Any], output: str | None, **more: str) -> None:
+def show(reports: Sequence[Any], form: str | None, **more: str) -> None:
     import msgspec
 
-    if output:
-        encode = msgspec.json.encode if output == "json" else msgspec.yaml.encode
-        print(encode({"version": 1, **more, "machines": reports}).decode().rstrip(), flush=True)
+    if form:
+        # JSON takes one line, so that a program can wait for the simulator by reading a line.
+        encode = msgspec.json.encode if form == "json" else msgspec.yaml.encode
+        print(encode({"version": output.REPORT_VERSION, **more, "machines": reports}).decode().rstrip(), flush=True)
         return
-    rows = [("NAME", "POWER", "UUID", "ADDRESSES", "FAULTS")]
+    rows = []
     for report in reports:
         addresses = " ".join(device.address for device in report.devices.values())
         faults = " ".join(_written(name, value) for name, value in report.faults.items())
-        rows.append((report.name, report.power, report.uuid, addresses, faults or "-"))
-    print_table(rows)
-
-
-def print_table(rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+        rows.append((report.name, report.power, report.uuid, addresses, faults))
+    output.Table("NAME", "POWER", "UUID", "ADDRESSES", "FAULTS").print(rows)
 
 
 def _written(name: str, value: object) -> str:

@@ -4,7 +4,7 @@ import argparse
 import datetime
 import time
 
-from fencing.cli import simulate_fault
+from fencing.cli import output, simulate_fault
 
 EXAMPLES = """\
   fencing simulate record machine-1
@@ -26,9 +26,9 @@ def run(args: argparse.Namespace) -> int:
     # The simulator runs on this machine, so it reads the same monotonic clock.
     to_wall_clock = time.time() - time.monotonic()
     received = [(command, report.name) for report in reports for command in report.commands or ()]
-    rows = [("TIME", "MACHINE", "PROTOCOL", "ACTION", "OUTCOME")]
+    rows = []
     for command, name in sorted(received, key=lambda pair: pair[0].time):
         when = datetime.datetime.fromtimestamp(command.time + to_wall_clock).time().isoformat("milliseconds")
         rows.append((when, name, command.protocol, command.action, command.outcome))
-    simulate_fault.print_table(rows)
+    output.Table("TIME", "MACHINE", "PROTOCOL", "ACTION", "OUTCOME").print(rows)
     return 0
