@@ -7,7 +7,6 @@ import itertools
 import time
 import uuid
 from collections.abc import Callable
-from dataclasses import replace
 
 from fencing_drivers._attempt import Expired, Refused, TimedAttempt
 from fencing_drivers.contract import (
@@ -76,7 +75,7 @@ class Call:
         else:
             with self.attempt.commanding(ask_leave):
                 with self.attempt.sending():
-                    self.outcome = replace(self.outcome, sent=True)
+                    self._sending(want)
                 (driver.cut if want is Power.OFF else driver.restore)(self.attempt)
             self._accepted_at = time.monotonic()
             self._report(Power.UNKNOWN, f"the device accepted {want.value}, and then gave no reading in time")
@@ -89,6 +88,12 @@ class Call:
             self.attempt.sleep(min(max(driver.POLL, waited / 10), driver.POLL * 10))
             power = self._read_power(driver)
         self._report(power)
+
+    def _sending(self, want: Power) -> None:
+        if self.outcome.sent:
+            return  # why the last command failed says more than that this one has no answer yet
+        unanswered = f"no answer to the command {want.value} within {self._timeout:g}s"
+        self.outcome = Outcome(Power.UNKNOWN, self._uuid, unanswered, Unreachable.cause, sent=True)
 
     def _retry(self, step: Callable[[], None], tries: int | None) -> None:
         try:

@@ -4,11 +4,9 @@ It writes only through the attempt's gate, never retries or follows a redirect, 
 """
 
 import email.utils
-import socket
 import ssl
-import struct
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from contextvars import ContextVar
 from typing import Any
 
@@ -17,6 +15,7 @@ import urllib3
 from requests.adapters import HTTPAdapter
 from urllib3.connection import HTTPConnection, HTTPSConnection
 
+from fencing_drivers._sockets import abort
 from fencing_drivers.contract import Attempt, ConfigError, DriverError, Unreachable
 
 MAX_REPLY = 1 << 20
@@ -37,13 +36,6 @@ class _Gated(HTTPConnection):
 
 class _GatedTls(_Gated, HTTPSConnection):
     pass
-
-
-def abort(sock: Any) -> None:
-    """Wake the thread that waits on `sock`. When it closes it, the kernel drops what is unsent, and never resends."""
-    with suppress(OSError, TypeError):
-        sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-        socket.socket.shutdown(sock, socket.SHUT_RDWR)
 
 
 class Adapter(HTTPAdapter):
@@ -83,6 +75,8 @@ class Session(requests.Session):
         super().__init__()
         self.mount("http://", adapter)
         self.mount("https://", adapter)
+        # With no `auth` of its own, requests would replace a driver's login with one from ~/.netrc.
+        self.auth = lambda request: request
 
     def get_redirect_target(self, resp: requests.Response) -> None:
         return None

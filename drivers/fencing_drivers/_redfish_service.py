@@ -6,7 +6,6 @@ session's token along any redirect, so it is given our HTTP session.
 
 import base64
 import functools
-import json
 import logging
 import re
 import ssl
@@ -19,6 +18,7 @@ from urllib.parse import urljoin, urlsplit
 from redfish.rest.v1 import HttpClient, RetriesExhaustedError
 
 from fencing_drivers import _config, _http
+from fencing_drivers._json import dig, parse
 from fencing_drivers.contract import Attempt, ConfigError, DriverError, LoginRefused, Unreachable
 
 ROOT = "/redfish/v1/"
@@ -39,12 +39,6 @@ class Reply:
         return _http.retry_after(self.headers.get("retry-after"))
 
 
-def dig(document: Any, *keys: str) -> Any:
-    for key in keys:
-        document = document.get(key) if isinstance(document, dict) else None
-    return document
-
-
 class Service:
     def __init__(
         self, where: _config.Place, secure: bool, options: Mapping[str, str], secret: Mapping[str, str]
@@ -60,7 +54,7 @@ class Service:
         self._adapter = _http.Adapter(_tls(options, secret) if secure else {})
         self._client = HttpClient(self._origin, max_retry=0, check_connectivity=False)
         self._client._session = self._session = _http.Session(self._adapter)
-        self._session.trust_env = False  # neither a proxy nor ~/.netrc has a say in a BMC's login
+        self._session.trust_env = False  # a proxy that is meant for the internet gets no BMC's login
         self._logged_in = False
         self._token_worked = False
         self._root: dict[str, Any] | None = None
@@ -92,9 +86,7 @@ class Service:
     def error(self, reply: Reply, what: str) -> DriverError:
         if reply.status == 401:
             return LoginRefused(f"the BMC refused the login{self._hint}")
-        details = dig(reply.body, "error", "@Message.ExtendedInfo")
-        said = dig(details[0], "Message") if isinstance(details, list) and details else None
-        said = said or dig(reply.body, "error", "message")
+        said = dig(reply.body, "error", "@Message.ExtendedInfo", 0, "Message") or dig(reply.body, "error", "message")
         message = f"the BMC answered {what} with HTTP {reply.status}" + (f": {said}" if isinstance(said, str) else "")
         if token := self._client.get_session_key():
             message = message.replace(token, "***")
@@ -145,7 +137,7 @@ class Service:
                 raw = self._client._rest_request(path, method, body=body, headers={"Accept": "application/json"})
             except RetriesExhaustedError as error:
                 raise error.__cause__ or error from None
-            reply = Reply(raw.status, {name.lower(): value for name, value in raw.getheaders()}, _parse(raw.read))
+            reply = Reply(raw.status, {name.lower(): value for name, value in raw.getheaders()}, parse(raw.read))
             if reply.status not in ((301, 302, 303, 307, 308) if method == "GET" else (307, 308)):
                 return reply
             path = self._path(reply.headers.get("location"), path)
@@ -163,14 +155,6 @@ class Service:
         if (theirs.scheme, theirs.hostname, port) != (ours.scheme, ours.hostname, ours.port):
             raise ConfigError(f"the BMC points to another host, port or scheme, which gets no login: {link}")
         return "/" + theirs.path.lstrip("/") + (f"?{theirs.query}" if theirs.query else "")
-
-
-def _parse(raw: bytes) -> dict[str, Any] | None:
-    try:
-        document = json.loads(raw)
-    except (ValueError, RecursionError):
-        return None
-    return document if isinstance(document, dict) else None
 
 
 def _tls(options: Mapping[str, str], secret: Mapping[str, str]) -> dict[str, Any]:

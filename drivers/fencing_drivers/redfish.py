@@ -8,7 +8,8 @@ from typing import Any
 
 from fencing_drivers import _config
 from fencing_drivers._described import Described
-from fencing_drivers._redfish_service import ROOT, Service, dig
+from fencing_drivers._json import dig
+from fencing_drivers._redfish_service import ROOT, Service
 from fencing_drivers.contract import Attempt, CommandFailed, ConfigError, DriverError, Power
 
 _STATES = {"On": Power.ON, "Off": Power.OFF}

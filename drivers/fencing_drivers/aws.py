@@ -1,0 +1,111 @@
+"""`aws:///ZONE/ID`: an EC2 instance, through botocore."""
+
+import functools
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import botocore.loaders
+import botocore.session
+from botocore.awsrequest import AWSResponse
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+
+from fencing_drivers import _cloud, _http
+from fencing_drivers.contract import Attempt, ConfigError, Driver, DriverError, Power
+
+_REGION = r"[a-z]{2,4}(?:-[a-z]{2,12}){1,3}-[0-9]{1,2}"
+_ADDRESS = re.compile(rf"aws:///(?P<region>{_REGION})(?:[a-z]|(?:-[a-z0-9]{{1,8}}){{2,4}})/(?P<id>i-[0-9a-f]{{8,17}})")
+_STATES = {"running": Power.ON, "stopped": Power.OFF, "terminated": Power.OFF}
+_THROTTLED = ("RequestLimitExceeded", "Throttling", "ThrottlingException")
+# EC2's description takes tens of megabytes, so every device uses one copy.
+_LOADER = botocore.loaders.create_loader()
+
+
+class Aws(Driver):
+    OPTIONS = ("endpoint", "region")
+    POLL = _cloud.POLL
+
+    def __init__(self, address: str, options: Mapping[str, str], secret: Mapping[str, str]) -> None:
+        if not (match := _ADDRESS.fullmatch(address)):
+            raise ConfigError("the address must be aws:///ZONE/ID, as in aws:///us-east-1a/i-0123456789abcdef0")
+        self._region, self._id = match["region"], match["id"]
+        self._endpoint = _cloud.endpoint(options)
+        if options.get("region", self._region) != self._region:
+            raise ConfigError(f"the address is in {self._region}, which is not the option region")
+        # The region becomes part of a host name, and other partitions have other operators.
+        if not (self._endpoint or "region" in options or self._region in _public_regions()):
+            raise ConfigError(f"{self._region} is not a known public region. If it is right, set the option region")
+        self._keys = _cloud.login(secret, "username", "password") or (None, None)
+        self._token = secret.get("token", "").strip() or None
+        self._adapter = _http.Adapter()
+        self._session = _http.Session(self._adapter)
+        self._client: Any = None
+
+    def power(self, attempt: Attempt) -> Power:
+        groups = self._call(attempt, "describe_instances").get("Reservations", [])
+        found = [one for group in groups for one in group.get("Instances", []) if one.get("InstanceId") == self._id]
+        if len(found) != 1:
+            raise DriverError(f"EC2 does not list the instance {self._id}")
+        state = found[0].get("State", {}).get("Name", "")
+        if state == "stopped" and "Hibernate" in found[0].get("StateReason", {}).get("Code", ""):
+            state = "hibernated"  # its processes carry on at the next start
+        attempt.saw(state)
+        return _STATES.get(state, Power.UNKNOWN)
+
+    def cut(self, attempt: Attempt) -> None:
+        self._call(attempt, "stop_instances", Force=True, SkipOsShutdown=True)
+
+    def restore(self, attempt: Attempt) -> None:
+        self._call(attempt, "start_instances")
+
+    def close(self, attempt: Attempt) -> None:
+        self._session.close()
+
+    def _call(self, attempt: Attempt, operation: str, **parameters: bool) -> Any:
+        self._adapter.attempt = attempt
+        try:
+            self._client = self._client or self._connect()
+            return getattr(self._client, operation)(InstanceIds=[self._id], **parameters)
+        except NoCredentialsError:
+            self._client = None
+            raise ConfigError("no AWS credentials were found, in the secret or in the environment") from None
+        except ClientError as error:
+            fault, reply = error.response.get("Error", {}), error.response.get("ResponseMetadata", {})
+            code, wait = fault.get("Code") or "", _http.retry_after(reply.get("HTTPHeaders", {}).get("retry-after"))
+            status = reply.get("HTTPStatusCode", 0)
+            raise _cloud.error("EC2", status, code, fault.get("Message"), wait, code in _THROTTLED) from None
+        except BotoCoreError as error:
+            raise DriverError(str(error)) from None
+
+    def _connect(self) -> Any:
+        client = _session().create_client(
+            "ec2",
+            region_name=self._region,
+            endpoint_url=self._endpoint,
+            aws_access_key_id=self._keys[0],
+            aws_secret_access_key=self._keys[1],
+            aws_session_token=self._token,
+            config=Config(retries={"total_max_attempts": 1}),
+        )
+        client.meta.events.register("before-send", self._send)
+        return client
+
+    def _send(self, request: Any, **_: object) -> Any:
+        """botocore signs a request, and our session sends it."""
+        headers = dict(request.headers)
+        reply = self._session.request(request.method, request.url, data=request.body, headers=headers)
+        response = AWSResponse(request.url, reply.status_code, reply.headers, None)
+        response._content = reply.content
+        return response
+
+
+def _session() -> Any:
+    session = botocore.session.Session()
+    session.register_component("data_loader", _LOADER)
+    return session
+
+
+@functools.cache
+def _public_regions() -> frozenset[str]:
+    return frozenset(_session().get_available_regions("ec2"))

@@ -1,0 +1,123 @@
+"""`ssh://HOST[:PORT]`: commands on a hypervisor, a PDU or a BMC's shell. Never on the node itself."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from fencing_drivers import _config
+from fencing_drivers._ssh_shell import Shell
+from fencing_drivers.contract import Attempt, ConfigError, Driver, DriverError, Power
+
+_OWN = ("status", "off", "on", "uuid", "onText", "offText")
+
+
+@dataclass(frozen=True)
+class _Commands:
+    status: str
+    off: str
+    on: str
+    uuid: str
+    on_text: str
+    off_text: str
+    uuid_pattern: str = ""
+    any_line: bool = False
+
+
+class Ssh(Driver):
+    OPTIONS = ("preset", "target", "uri", *_OWN)
+    POLL = 0.05
+
+    def __init__(self, address: str, options: Mapping[str, str], secret: Mapping[str, str]) -> None:
+        where = _config.place(address, 22)
+        target = options.get("target")
+        if target is not None and (not target or target.startswith("-") or not target.isprintable()):
+            raise ConfigError("the option target must not be empty, start with a dash or hold a control character")
+        if "uri" in options and options.get("preset") != "libvirt":
+            raise ConfigError("the option uri belongs to the preset libvirt")
+        self._commands = _preset(options, target) if "preset" in options else _own(options, target)
+        self._shell = Shell(where, secret)
+
+    def power(self, attempt: Attempt) -> Power:
+        commands = self._commands
+        output = self._run(attempt, "status", commands.status).strip()
+        attempt.saw(f'"{output}"')
+        said = {_plain(line) for line in (output.splitlines() if commands.any_line else [output])}
+        on, off = _plain(commands.on_text) in said, _plain(commands.off_text) in said
+        return Power.UNKNOWN if on == off else Power.ON if on else Power.OFF
+
+    def cut(self, attempt: Attempt) -> None:
+        self._run(attempt, "off", self._commands.off)
+
+    def restore(self, attempt: Attempt) -> None:
+        self._run(attempt, "on", self._commands.on)
+
+    def uuid(self, attempt: Attempt) -> str | None:
+        if not self._commands.uuid:
+            return None
+        output = self._run(attempt, "uuid", self._commands.uuid)
+        if not self._commands.uuid_pattern:
+            return output
+        found = re.search(self._commands.uuid_pattern, output, re.MULTILINE)
+        return found[1] if found else None
+
+    def close(self, attempt: Attempt) -> None:
+        self._shell.close()
+
+    def _run(self, attempt: Attempt, name: str, command: str) -> str:
+        result = self._shell.run(attempt, command)
+        if result.status:
+            raise DriverError(f"the {name} command exited with {result.status}: {result.errors or result.output}")
+        return result.output
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.lower().split())
+
+
+def _preset(options: Mapping[str, str], target: str | None) -> _Commands:
+    preset = _config.choice(options, "preset", "libvirt", "proxmox")
+    if extra := [name for name in _OWN if name in options]:
+        raise ConfigError(f"the options preset and {extra[0]} exclude each other")
+    if target is None:
+        raise ConfigError(f"the preset {preset} needs the option target, which names the virtual machine")
+    numeric = target.isascii() and target.isdigit()
+    if preset == "proxmox":
+        if not numeric:
+            raise ConfigError("for the preset proxmox, the option target must be the machine's numeric ID")
+        status, off, on, uuid = (f"qm {verb} {target}" for verb in ("status", "stop", "start", "config"))
+        return _Commands(status, off, on, uuid, "status: running", "status: stopped", r"^smbios1:.*?\buuid=([^,\s]*)")
+    if numeric:
+        raise ConfigError("virsh reads a number as an ID that changes at each start: give the domain's name or UUID")
+    virsh = ["virsh", *(("-c", options["uri"]) if "uri" in options else ())]
+    status, off, on, uuid = (shlex.join([*virsh, verb, target]) for verb in ("domstate", "destroy", "start", "domuuid"))
+    if re.fullmatch(r"[0-9a-fA-F-]{36}", target):
+        # domuuid takes no UUID, and the domain that the other commands find by it has no other.
+        uuid = shlex.join(["echo", target])
+    return _Commands(status, off, on, uuid, "running", "shut off")
+
+
+def _own(options: Mapping[str, str], target: str | None) -> _Commands:
+    if missing := [name for name in ("status", "off", "on") if not options.get(name, "").strip()]:
+        raise ConfigError(f"ssh needs the option preset, or the commands status, off and on: {missing[0]} is missing")
+    texts = options.get("onText", "on"), options.get("offText", "off")
+    if not all(map(_plain, texts)) or _plain(texts[0]) == _plain(texts[1]):
+        raise ConfigError("the options onText and offText must differ, and neither may be empty")
+    status, off, on, uuid = (_fill(name, options.get(name, ""), target) for name in ("status", "off", "on", "uuid"))
+    return _Commands(status, off, on, uuid, *texts, any_line="onText" in options or "offText" in options)
+
+
+def _fill(name: str, command: str, target: str | None) -> str:
+    parts = command.split("{target}")
+    if len(parts) == 1:
+        return command
+    if target is None:
+        raise ConfigError(f"the command {name} has {{target}} in it, but the option target is missing")
+    if shlex.quote(target) != target:
+        # Our quotes would cancel the user's, and leave the target bare.
+        for count in range(1, len(parts)):
+            try:
+                shlex.split("x".join(parts[:count]))
+            except ValueError:
+                raise ConfigError(f"in the command {name}, {{target}} must not be in quotes: it gets its own") from None
+    return shlex.quote(target).join(parts)

@@ -1,0 +1,108 @@
+"""Read or switch one power device, with no cluster. Prints the confirmed state, `on` or `off`.
+
+The login comes from FENCING_USERNAME and FENCING_PASSWORD, and other keys of the secret from files. Off is a hard
+power cut: the machine gets no warning.
+"""
+
+import argparse
+import json
+import os
+
+from fencing.cli import options
+from fencing.errors import FencingError, UsageError
+
+EXAMPLES = """\
+  fencing power status ipmi://bmc-1.example.com
+  fencing power off redfish://bmc-1.example.com --secret-file ca.crt=bmc-ca.pem
+  fencing power on ssh://kvm-1.example.com -O preset=libvirt -O target=worker-1 -S known_hosts=known_hosts"""
+
+_LOGIN = {"username": "FENCING_USERNAME", "password": "FENCING_PASSWORD"}
+_MAX_SECRET = 1 << 20
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("action", choices=("status", "off", "on"))
+    parser.add_argument("address", metavar="ADDRESS", help="as in a FenceDevice, such as ipmi://HOST")
+    parser.add_argument(
+        "-O", "--option", action="append", default=[], metavar="KEY=VALUE", help="an option of the driver"
+    )
+    parser.add_argument(
+        "-S",
+        "--secret-file",
+        action="append",
+        default=[],
+        metavar="KEY=FILE",
+        help="a key of the secret, such as ca.crt, known_hosts or ssh-privatekey",
+    )
+    parser.add_argument(
+        "--timeout", type=options.duration, default="30s", metavar="D", help="confirmation included (default: 30s)"
+    )
+    options.add_output(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from contextlib import closing
+
+    from fencing_drivers import ConfigError, Power
+    from fencing_drivers.switch import Switch
+
+    if args.timeout <= 0:
+        raise UsageError("--timeout must be longer than 0s")
+    secret = {key: os.environ[name] for key, name in _LOGIN.items() if name in os.environ}
+    secret |= {key: _read(path) for key, path in _pairs("--secret-file", "KEY=FILE", args.secret_file).items()}
+    try:
+        switch = Switch(args.address, _pairs("-O", "KEY=VALUE", args.option), secret)
+    except ConfigError as error:
+        raise UsageError(_with_remedy(str(error))) from None
+    with closing(switch):
+        if args.action == "status":
+            outcome = switch.read(args.timeout)
+        else:
+            outcome = switch.set(Power.OFF if args.action == "off" else Power.ON, args.timeout)
+    if outcome.error:
+        remedy = ". Check FENCING_USERNAME and FENCING_PASSWORD" if outcome.cause == "LoginRefused" else ""
+        remedy += ". The command may still take effect" if outcome.sent else ""
+        raise FencingError(f"{args.address}: {outcome.error.rstrip('.')}{remedy}")
+    state = outcome.power.value.lower()
+    report = {"version": 1, "address": args.address, "power": state, "uuid": outcome.uuid, "sent": outcome.sent}
+    if args.output == "yaml":
+        import yaml
+
+        print(yaml.safe_dump(report, sort_keys=False), end="")
+    else:
+        print(json.dumps(report) if args.output else state)
+    return 0
+
+
+def _pairs(flag: str, form: str, words: list[str]) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for word in words:
+        key, equals, value = word.partition("=")
+        if not key or not equals:
+            raise UsageError(f"{flag} takes {form}")
+        if key in pairs:
+            raise UsageError(f"{flag} gives {key!r} twice")
+        pairs[key] = value
+    return pairs
+
+
+def _read(path: str) -> str:
+    try:
+        with open(os.path.expanduser(path), "rb") as file:
+            content = file.read(_MAX_SECRET + 1)
+        if len(content) > _MAX_SECRET:
+            raise UsageError(f"{path!r} is larger than 1 MiB, which no Secret can hold")
+        return content.decode()
+    except OSError as error:
+        raise UsageError(f"cannot read {path!r}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{path!r} is not UTF-8 text") from None
+
+
+def _with_remedy(error: str) -> str:
+    """A driver speaks of a Secret's keys, and here they come from elsewhere."""
+    _, missing, quoted = error.partition("the secret has no key ")
+    if not missing:
+        return error
+    key = quoted.strip("'")
+    return f"the {key} is missing: " + (f"set {_LOGIN[key]}" if key in _LOGIN else f"add --secret-file {key}=FILE")
