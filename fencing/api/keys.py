@@ -127,3 +127,14 @@ SUCCESSOR = _key(
 FORMAT = _key(
     "annotation", f"{GROUP}/format", "Leases that we make", "The version of the Lease's format.", US, "nobody"
 )
+
+# Self-fencing
+AGENT_LEASE_PREFIX, CONTROLLER_KEYS_SECRET = "agent-", "fencing-controller-keys"
+_key("lease", f"{AGENT_LEASE_PREFIX}NODE", "the controller's namespace", "The node's agent.", "the agent", ADMIN)
+AGENT_REPORT = _key(
+    "annotation", f"{GROUP}/agent-report", "an agent's Lease", "Whether the agent is armed, and how.", "the agent"
+)
+AGENT_ASSIGNMENT = _key(
+    "annotation", f"{GROUP}/agent-assignment", "an agent's Lease", "The agent's time-outs and its witnesses."
+)
+REVOKED_BOOT = _key("annotation", f"{GROUP}/revoked-boot", "an agent's Lease", "This boot must reset itself.")

@@ -1,0 +1,8 @@
+# Made by `make generate` from fencing/install. Do not edit.
+---
+apiVersion: v2
+name: node-fencing
+description: Prove that a silent node is off, release its workloads, and bring it back.
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: '>=1.30.0-0'

@@ -1,0 +1,73 @@
+# Made by `make generate` from fencing/install. Do not edit.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: node-fencing-agent
+  labels:
+    app.kubernetes.io/name: node-fencing
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - coordination.k8s.io
+      apiVersions:
+      - '*'
+      resources:
+      - leases
+      operations:
+      - CREATE
+      - UPDATE
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-node-lease
+  matchConditions:
+  - name: is-an-agent
+    expression: request.userInfo.username == 'system:serviceaccount:' + request.namespace + ':node-fencing-agent'
+  variables:
+  - name: node
+    expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
+  - name: new
+    expression: object.metadata.?annotations.orValue({})
+  - name: old
+    expression: 'oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})'
+  validations:
+  - expression: variables.node != ''
+    message: an agent needs the token of a pod on its node
+    reason: Forbidden
+  - expression: object.metadata.name == 'agent-' + variables.node
+    message: an agent may write only its own node's Lease
+    reason: Forbidden
+  - expression: '!(''nodefencing.io/revoked-boot'' in variables.old)'
+    message: an agent may not write a Lease that is revoked
+    reason: Forbidden
+  - expression: variables.new.all(k, k == 'nodefencing.io/agent-report' || k in variables.old && variables.old[k] == variables.new[k])
+      && variables.old.all(k, k in variables.new)
+    message: an agent may change no annotation but its report
+    reason: Forbidden
+  - expression: size(bytes(variables.new[?'nodefencing.io/agent-report'].orValue(''))) <= 16384
+    message: an agent's report may have at most 16384 bytes
+    reason: Forbidden
+  - expression: '(oldObject == null ? !has(object.metadata.labels) : object.metadata.?labels == oldObject.metadata.?labels)
+      && (oldObject == null ? !has(object.metadata.finalizers) : object.metadata.?finalizers == oldObject.metadata.?finalizers)
+      && (oldObject == null ? !has(object.metadata.ownerReferences) : object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences)'
+    message: an agent may change no label, finalizer or owner
+    reason: Forbidden
+  - expression: 'oldObject == null ? object.spec.?holderIdentity.orValue('''') == variables.node : object.spec == oldObject.spec'
+    message: an agent's Lease names its node as the holder, and its spec never changes
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: node-fencing-agent
+  labels:
+    app.kubernetes.io/name: node-fencing
+spec:
+  policyName: node-fencing-agent
+  validationActions:
+  - Deny

@@ -1,0 +1,157 @@
+# Made by `make generate` from fencing/install. Do not edit.
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: node-fencing-controller
+  namespace: {{ toJson .Release.Namespace }}
+  labels:
+    app.kubernetes.io/name: node-fencing
+spec:
+  replicas: {{ toJson .Values.controller.replicas }}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: node-fencing
+      app.kubernetes.io/component: controller
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxSurge: 0
+      maxUnavailable: 1
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: node-fencing
+        app.kubernetes.io/component: controller
+      annotations:
+        prometheus.io/scrape: 'true'
+        prometheus.io/port: '9740'
+    spec:
+      dnsPolicy: Default
+      enableServiceLinks: false
+      imagePullSecrets:
+      {{- range .Values.imagePullSecrets }}
+      - {{ toJson . }}
+      {{- end }}
+      serviceAccountName: node-fencing-controller
+      priorityClassName: system-cluster-critical
+      nodeSelector: {{ toJson .Values.controller.nodeSelector }}
+      affinity:
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+          - labelSelector:
+              matchLabels:
+                app.kubernetes.io/name: node-fencing
+                app.kubernetes.io/component: controller
+            topologyKey: kubernetes.io/hostname
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - weight: 50
+            podAffinityTerm:
+              labelSelector:
+                matchLabels:
+                  app.kubernetes.io/name: node-fencing
+                  app.kubernetes.io/component: controller
+              topologyKey: topology.kubernetes.io/zone
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - weight: 100
+            preference:
+              matchExpressions:
+              - key: node-role.kubernetes.io/control-plane
+                operator: Exists
+      tolerations:
+      - key: node-role.kubernetes.io/control-plane
+        operator: Exists
+        effect: NoSchedule
+      - key: CriticalAddonsOnly
+        operator: Exists
+      {{- range .Values.controller.extraTolerations }}
+      - {{ toJson . }}
+      {{- end }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+      - name: controller
+        image: {{ toJson .Values.image }}
+        imagePullPolicy: {{ toJson .Values.imagePullPolicy }}
+        args:
+        - controller
+        - --node-name=$(NODE_NAME)
+        - --namespace=$(POD_NAMESPACE)
+        - --metrics-address=:9740
+        - --log-format
+        - {{ toJson .Values.logFormat }}
+        {{- range .Values.controller.extraArgs }}
+        - {{ toJson . }}
+        {{- end }}
+        env:
+        - name: NODE_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: spec.nodeName
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.namespace
+        {{- range .Values.controller.extraEnv }}
+        - {{ toJson . }}
+        {{- end }}
+        terminationMessagePolicy: FallbackToLogsOnError
+        ports:
+        - name: metrics
+          containerPort: 9740
+        startupProbe:
+          httpGet:
+            path: /healthz
+            port: metrics
+          periodSeconds: 2
+          timeoutSeconds: 5
+          failureThreshold: 150
+        livenessProbe:
+          httpGet:
+            path: /healthz
+            port: metrics
+          periodSeconds: 10
+          timeoutSeconds: 5
+          failureThreshold: 6
+        readinessProbe:
+          httpGet:
+            path: /readyz
+            port: metrics
+          periodSeconds: 5
+          timeoutSeconds: 5
+          failureThreshold: 3
+        resources: {{ toJson .Values.controller.resources }}
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+        volumeMounts:
+        - name: tmp
+          mountPath: /tmp
+      volumes:
+      - name: tmp
+        emptyDir:
+          medium: Memory
+          sizeLimit: 16Mi
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: node-fencing-controller
+  namespace: {{ toJson .Release.Namespace }}
+  labels:
+    app.kubernetes.io/name: node-fencing
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: node-fencing
+      app.kubernetes.io/component: controller

@@ -1,0 +1,922 @@
+# Made by `make generate` from fencing/install. Do not edit.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: fencedevices.nodefencing.io
+spec:
+  group: nodefencing.io
+  names:
+    kind: FenceDevice
+    plural: fencedevices
+    singular: fencedevice
+    categories:
+    - fencing
+  scope: Cluster
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            type: object
+            properties:
+              address:
+                type: string
+                description: Where the device is, such as ipmi://bmc-1.example.com. The scheme picks the driver. {node} is
+                  filled in. {providerID} may stand for the whole address of a cloud machine.
+                maxLength: 1024
+                x-kubernetes-validations:
+                - rule: self == '{providerID}' || self.matches('^[a-z][a-z0-9+.-]*://[^ ]+$')
+                  message: must be SCHEME://..., such as ipmi://bmc-1.example.com, or {providerID}
+                - rule: '!self.matches(''^[^/]*//[^/]*@'')'
+                  message: 'must hold no login: put that in a Secret'
+              nodeName:
+                type: string
+                description: The node that it serves.
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                maxLength: 253
+              nodeSelector:
+                type: object
+                properties:
+                  matchLabels:
+                    type: object
+                    additionalProperties:
+                      type: string
+                      description: A label's value.
+                      maxLength: 63
+                    description: Labels that must all match.
+                    maxProperties: 32
+                    default: {}
+                  matchExpressions:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        key:
+                          type: string
+                          description: The label's key.
+                          minLength: 1
+                          maxLength: 317
+                        operator:
+                          type: string
+                          enum:
+                          - DoesNotExist
+                          - Exists
+                          - In
+                          - NotIn
+                          description: How the label is tested.
+                        values:
+                          type: array
+                          items:
+                            type: string
+                            description: A label's value.
+                            maxLength: 63
+                          description: The values for In and NotIn.
+                          maxItems: 5000
+                          default: []
+                      required:
+                      - key
+                      - operator
+                      x-kubernetes-validations:
+                      - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                        message: In and NotIn need values; Exists and DoesNotExist take none
+                    description: Tests that must all pass.
+                    maxItems: 32
+                    default: []
+                description: The nodes that it serves. {} is all.
+                x-kubernetes-validations:
+                - rule: self.matchLabels.all(k, k.startsWith('node-restriction.kubernetes.io/')) && self.matchExpressions.all(e,
+                    e.key.startsWith('node-restriction.kubernetes.io/'))
+                  message: may select only on node-restriction.kubernetes.io/ labels, which a node cannot set on itself
+              secretName:
+                type: string
+                description: A Secret in the controller's namespace, with the keys username and password.
+                maxLength: 253
+                default: ''
+              level:
+                type: integer
+                description: Levels are tried in order. All devices of a level must be off together.
+                minimum: 1
+                maximum: 100
+                default: 1
+              timeout:
+                type: string
+                description: For one attempt, confirmation included.
+                pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h))+$
+                maxLength: 32
+                x-kubernetes-validations:
+                - rule: duration(self) >= duration('1s') && duration(self) <= duration('1h')
+                  message: must be a duration from 1s to 1h, such as 90s or 5m
+                default: 30s
+              checkIdentity:
+                type: boolean
+                description: False for a board whose system UUID is known to be wrong.
+                default: true
+              options:
+                type: object
+                additionalProperties:
+                  type: string
+                  description: An option's value.
+                  maxLength: 4096
+                description: Settings that the driver checks. {node} is filled in.
+                maxProperties: 64
+                default: {}
+            required:
+            - address
+            x-kubernetes-validations:
+            - rule: has(self.nodeName) != has(self.nodeSelector)
+              message: set exactly one of nodeName and nodeSelector
+            description: The device.
+          status:
+            type: object
+            properties:
+              observedGeneration:
+                type: integer
+                description: The generation that this status describes.
+              power:
+                type: string
+                description: 'For a device of one node: On, Off or Unknown.'
+              identity:
+                type: string
+                description: 'For a device of one node: Match, Mismatch or Unknown.'
+              nodes:
+                type: integer
+                description: How many nodes it serves.
+              failing:
+                type: integer
+                description: For how many of them the last check failed.
+              problems:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    node:
+                      type: string
+                      description: The node.
+                    reason:
+                      type: string
+                      description: The cause, in one word.
+                    message:
+                      type: string
+                      description: The cause, and what to do.
+                  required:
+                  - node
+                  - reason
+                  - message
+                description: The first 100 failures.
+              seenOn:
+                type: array
+                items:
+                  type: string
+                description: A short hash for each node whose machine read On while the node was healthy.
+              conditions:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: The condition's name.
+                      maxLength: 316
+                    status:
+                      type: string
+                      enum:
+                      - 'False'
+                      - 'True'
+                      - Unknown
+                      description: Whether it holds.
+                    reason:
+                      type: string
+                      description: Why, in one word.
+                    message:
+                      type: string
+                      description: Why, in a sentence.
+                    lastTransitionTime:
+                      type: string
+                      description: When the status last changed.
+                      format: date-time
+                    observedGeneration:
+                      type: integer
+                      description: The generation that it describes.
+                  required:
+                  - type
+                  - status
+                description: The object's conditions.
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+            description: The result of its last check.
+        required:
+        - spec
+        description: 'How to cut a node''s power: a BMC, a PDU outlet, a hypervisor or a cloud API.'
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Node
+      jsonPath: .spec.nodeName
+      type: string
+    - name: Level
+      jsonPath: .spec.level
+      type: integer
+    - name: Address
+      jsonPath: .spec.address
+      type: string
+    - name: Ready
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+      type: string
+    - name: Power
+      jsonPath: .status.power
+      type: string
+    - name: Message
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      type: string
+      priority: 1
+    - name: Age
+      jsonPath: .metadata.creationTimestamp
+      type: date
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: fencingpolicies.nodefencing.io
+spec:
+  group: nodefencing.io
+  names:
+    kind: FencingPolicy
+    plural: fencingpolicies
+    singular: fencingpolicy
+    categories:
+    - fencing
+  scope: Cluster
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            type: object
+            properties:
+              nodeSelector:
+                type: object
+                properties:
+                  matchLabels:
+                    type: object
+                    additionalProperties:
+                      type: string
+                      description: A label's value.
+                      maxLength: 63
+                    description: Labels that must all match.
+                    maxProperties: 32
+                    default: {}
+                  matchExpressions:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        key:
+                          type: string
+                          description: The label's key.
+                          minLength: 1
+                          maxLength: 317
+                        operator:
+                          type: string
+                          enum:
+                          - DoesNotExist
+                          - Exists
+                          - In
+                          - NotIn
+                          description: How the label is tested.
+                        values:
+                          type: array
+                          items:
+                            type: string
+                            description: A label's value.
+                            maxLength: 63
+                          description: The values for In and NotIn.
+                          maxItems: 5000
+                          default: []
+                      required:
+                      - key
+                      - operator
+                      x-kubernetes-validations:
+                      - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                        message: In and NotIn need values; Exists and DoesNotExist take none
+                    description: Tests that must all pass.
+                    maxItems: 32
+                    default: []
+                description: The nodes that it covers. Empty selects all.
+                default: {}
+              priority:
+                type: integer
+                description: Of the policies that select a node the highest wins, then the first name.
+                default: 0
+              dryRun:
+                type: boolean
+                description: Decide and report, with no automatic taint, power command or armed watchdog. An admin's request
+                  still cuts power.
+                default: false
+              triagedTaintEffect:
+                type: string
+                enum:
+                - NoSchedule
+                - None
+                - PreferNoSchedule
+                description: The effect of a triaged node's taint.
+                default: PreferNoSchedule
+              triggers:
+                type: object
+                properties:
+                  heartbeatLate:
+                    type: string
+                    description: After this long without a renewal of the kubelet's Lease the node is triaged and its device
+                      is read. It is fenced now only if the device reads Off, and had read On while the node was healthy.
+                    pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h))+$
+                    maxLength: 32
+                    x-kubernetes-validations:
+                    - rule: duration(self) >= duration('1s') && duration(self) <= duration('8760h')
+                      message: must be a duration from 1s to 8760h, such as 90s or 5m
+                    default: 15s
+                  machineSilent:
+                    type: string
+                    description: The node is fenced when nothing on the machine has answered for this long. Needs the agent.
+                    pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h))+$
+                    maxLength: 32
+                    x-kubernetes-validations:
+                    - rule: duration(self) >= duration('1s') && duration(self) <= duration('8760h')
+                      message: must be a duration from 1s to 8760h, such as 90s or 5m
+                    default: 25s
+                  conditions:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        type:
+                          type: string
+                          description: The Node condition's type.
+                          minLength: 1
+                          maxLength: 316
+                        status:
+                          type: string
+                          enum:
+                          - 'False'
+                          - 'True'
+                          - Unknown
+                          description: Its bad value.
+                        for:
+                          type: string
+                          description: How long it must have been bad.
+                          pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h))+$
+                          maxLength: 32
+                          x-kubernetes-validations:
+                          - rule: duration(self) >= duration('1s') && duration(self) <= duration('8760h')
+                            message: must be a duration from 1s to 8760h, such as 90s or 5m
+                      required:
+                      - type
+                      - status
+                      - for
+                      x-kubernetes-validations:
+                      - rule: '!(self.type == ''Ready'' && self.status == ''True'')'
+                        message: Ready=True would fence every healthy node
+                      - rule: '!self.type.startsWith(''Fencing'')'
+                        message: our own conditions cannot be triggers
+                    description: Node conditions that lead to a fence. The machine may be alive, so be patient.
+                    maxItems: 32
+                    default:
+                    - type: Ready
+                      status: Unknown
+                      for: 2m
+                    - type: Ready
+                      status: 'False'
+                      for: 5m
+                  plannedGrace:
+                    type: string
+                    description: The least wait for a node that is cordoned, shutting down or never yet Ready.
+                    pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h))+$
+                    maxLength: 32
+                    x-kubernetes-validations:
+                    - rule: duration(self) >= duration('1s') && duration(self) <= duration('8760h')
+                      message: must be a duration from 1s to 8760h, such as 90s or 5m
+                    default: 15m
+                description: What leads to a fence.
+                default: {}
+              limits:
+                type: object
+                properties:
+                  maxUnhealthy:
+                    x-kubernetes-int-or-string: true
+                    description: 'A count, or a percentage of the policy''s nodes. More unhealthy nodes than this, and more
+                      than one, are a storm: they are only triaged. A machine that is found off is released all the same.'
+                    maxLength: 10
+                    x-kubernetes-validations:
+                    - rule: 'type(self) == int ? self >= 0 : self.matches(''^((100|[0-9]{1,2})%|[0-9]{1,9})$'')'
+                      message: must be a count, or a percentage from 0% to 100%
+                    default: 49%
+                  topologyKey:
+                    type: string
+                    description: A Node label. If set, its domains decide what a storm is, instead of maxUnhealthy.
+                    maxLength: 317
+                    default: ''
+                  maxUnhealthyDomains:
+                    type: integer
+                    description: Failures within this many domains are no storm. Failures spread over more are one.
+                    minimum: 1
+                    default: 1
+                  maxConcurrent:
+                    type: integer
+                    description: Fences at once. A place is free again at Released, or once every level has failed once.
+                    minimum: 1
+                    default: 10
+                  maxFencesPerNode:
+                    type: object
+                    properties:
+                      count:
+                        type: integer
+                        description: How many fences.
+                        minimum: 1
+                        maximum: 10
+                        default: 3
+                      within:
+                        type: string
+                        description: In how long.
+                        pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h))+$
+                        maxLength: 32
+                        x-kubernetes-validations:
+                        - rule: duration(self) >= duration('1s') && duration(self) <= duration('2160h')
+                          message: must be a duration from 1s to 2160h, such as 90s or 5m
+                        default: 1h
+                    description: The last of these fences leaves the machine off.
+                    default: {}
+                description: What holds a fence back.
+                default: {}
+              action:
+                type: string
+                enum:
+                - PowerOff
+                - Reboot
+                description: Whether a machine that we switched off is switched on after the release.
+                default: Reboot
+              release:
+                type: string
+                enum:
+                - DeleteNode
+                - None
+                - OutOfService
+                description: OutOfService taints the node and force-deletes its pods. DeleteNode then deletes the Node too.
+                  With None, others act on the conditions.
+                default: OutOfService
+              rejoin:
+                type: string
+                enum:
+                - Automatic
+                - Manual
+                description: With Manual, a rebooted node waits for `fencing rejoin`.
+                default: Automatic
+              retireOnDelete:
+                type: boolean
+                description: Whether deleting a Node retires it first.
+                default: false
+              selfFence:
+                type: object
+                properties:
+                  enabled:
+                    type: boolean
+                    description: Whether agents arm their watchdogs.
+                    default: true
+                  isolationTimeout:
+                    type: string
+                    description: How long one proof lets an agent feed its watchdog.
+                    pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h))+$
+                    maxLength: 32
+                    x-kubernetes-validations:
+                    - rule: duration(self) >= duration('1s') && duration(self) <= duration('1h')
+                      message: must be a duration from 1s to 1h, such as 90s or 5m
+                    default: 20s
+                  watchdogTimeout:
+                    type: string
+                    description: The watchdog's time-out.
+                    pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h))+$
+                    maxLength: 32
+                    x-kubernetes-validations:
+                    - rule: duration(self) >= duration('1s') && duration(self) <= duration('1h')
+                      message: must be a duration from 1s to 1h, such as 90s or 5m
+                    default: 10s
+                  witnesses:
+                    type: integer
+                    description: Witnesses for each agent. With 0, losing the API server resets the node.
+                    minimum: 0
+                    maximum: 15
+                    default: 5
+                description: The agent's watchdog.
+                default: {}
+            description: The policy.
+            default: {}
+          status:
+            type: object
+            properties:
+              observedGeneration:
+                type: integer
+                description: The generation that this status describes.
+              nodes:
+                type: integer
+                description: How many nodes the policy covers.
+              unhealthy:
+                type: integer
+                description: How many of them are unhealthy.
+              holdingBack:
+                type: boolean
+                description: Whether a storm keeps the policy from fencing.
+              conditions:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: The condition's name.
+                      maxLength: 316
+                    status:
+                      type: string
+                      enum:
+                      - 'False'
+                      - 'True'
+                      - Unknown
+                      description: Whether it holds.
+                    reason:
+                      type: string
+                      description: Why, in one word.
+                    message:
+                      type: string
+                      description: Why, in a sentence.
+                    lastTransitionTime:
+                      type: string
+                      description: When the status last changed.
+                      format: date-time
+                    observedGeneration:
+                      type: integer
+                      description: The generation that it describes.
+                  required:
+                  - type
+                  - status
+                description: The object's conditions.
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+            description: What the policy sees.
+        description: When and how nodes are fenced. With no policy nothing is automatic, and requests use the defaults.
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Nodes
+      jsonPath: .status.nodes
+      type: integer
+    - name: Unhealthy
+      jsonPath: .status.unhealthy
+      type: integer
+    - name: Holding-Back
+      jsonPath: .status.holdingBack
+      type: boolean
+    - name: Dry-Run
+      jsonPath: .spec.dryRun
+      type: boolean
+    - name: Priority
+      jsonPath: .spec.priority
+      type: integer
+      priority: 1
+    - name: Age
+      jsonPath: .metadata.creationTimestamp
+      type: date
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodefences.nodefencing.io
+spec:
+  group: nodefencing.io
+  names:
+    kind: NodeFence
+    plural: nodefences
+    singular: nodefence
+    categories:
+    - fencing
+  scope: Cluster
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            type: object
+            properties:
+              nodeName:
+                type: string
+                description: The node to fence.
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                maxLength: 253
+                x-kubernetes-validations:
+                - rule: self == oldSelf
+                  message: cannot be changed
+              nodeUID:
+                type: string
+                description: The Node's UID. Filled in if empty.
+                maxLength: 128
+                x-kubernetes-validations:
+                - rule: oldSelf == '' || self == oldSelf
+                  message: cannot be changed once it is set
+                default: ''
+              bootID:
+                type: string
+                description: The boot to fence. Filled in if empty.
+                maxLength: 256
+                x-kubernetes-validations:
+                - rule: oldSelf == '' || self == oldSelf
+                  message: cannot be changed once it is set
+                default: ''
+              action:
+                type: string
+                enum:
+                - PowerOff
+                - Reboot
+                description: Unset means the policy's.
+              reason:
+                type: string
+                description: Why, for the record.
+                maxLength: 1024
+                default: ''
+              force:
+                type: boolean
+                description: Skip the limits, the maintenance lease and quorum. Proof is still needed.
+                default: false
+              confirmedOff:
+                type: boolean
+                description: An admin's word that the machine is off. It counts as proof.
+                default: false
+              cancel:
+                type: boolean
+                description: Withdraws the fence, unless it has acted.
+                default: false
+              rejoin:
+                type: boolean
+                description: Lets the node come back, and switches on a machine that was left off.
+                default: false
+              source:
+                type: string
+                enum:
+                - Admin
+                - Condition
+                - MachineHealthCheck
+                - NodeHealthCheck
+                - Policy
+                - Retirement
+                - Taint
+                description: Who asked.
+                x-kubernetes-validations:
+                - rule: self == oldSelf
+                  message: cannot be changed
+                default: Admin
+            required:
+            - nodeName
+            description: The request.
+          status:
+            type: object
+            properties:
+              phase:
+                type: string
+                enum:
+                - Cancelled
+                - Fenced
+                - Fencing
+                - Pending
+                - Recovered
+                - Released
+                description: 'Failure is no phase: the fence keeps trying, and says why.'
+                default: Pending
+              reason:
+                type: string
+                description: What it is doing or waiting for, in one word.
+              message:
+                type: string
+                description: The same in a sentence.
+              leader:
+                type: string
+                description: The controller and term that last wrote this status.
+              policy:
+                type: string
+                description: The FencingPolicy that applies, if any.
+              action:
+                type: string
+                enum:
+                - PowerOff
+                - Reboot
+                description: The action that holds for this fence. Unset means Reboot.
+              release:
+                type: string
+                enum:
+                - DeleteNode
+                - None
+                - OutOfService
+                description: The release that holds for it. Unset means OutOfService.
+              rejoin:
+                type: string
+                enum:
+                - Automatic
+                - Manual
+                description: The rejoin that holds for it. Unset means Automatic.
+              repeatLimit:
+                type: boolean
+                description: The node has reached maxFencesPerNode, so it is left off.
+              systemUUID:
+                type: string
+                description: The machine's UUID, kept in case the Node goes.
+              providerID:
+                type: string
+                description: The Node's providerID, kept likewise.
+              commands:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    device:
+                      type: string
+                      description: The FenceDevice.
+                    state:
+                      type: string
+                      enum:
+                      - OffSent
+                      - 'On'
+                      - OnSent
+                      description: The last command, stored before it is sent. On is read back.
+                  required:
+                  - device
+                  - state
+                description: The devices that we have switched.
+              allLevelsFailed:
+                type: boolean
+                description: Every device level has failed once.
+              watchdog:
+                type: object
+                properties:
+                  leaseUID:
+                    type: string
+                    description: The agent's Lease that the fence relies on.
+                  void:
+                    type: boolean
+                    description: The boot outlived the deadline, so no deadline is proof again.
+                required:
+                - leaseUID
+                description: Set once the fence relies on the watchdog.
+              proof:
+                type: object
+                properties:
+                  kind:
+                    type: string
+                    enum:
+                    - Confirmation
+                    - NewBoot
+                    - PowerOff
+                    - WatchdogDeadline
+                    description: What showed that the node is safe.
+                  time:
+                    type: string
+                    description: When.
+                    format: date-time
+                  message:
+                    type: string
+                    description: The same in a sentence.
+                  bootID:
+                    type: string
+                    description: The boot that has stopped.
+                  devices:
+                    type: array
+                    items:
+                      type: string
+                    description: The FenceDevices that read back Off.
+                required:
+                - kind
+                - time
+                - message
+                description: Why the node is known to be safe.
+              distrusted:
+                type: array
+                items:
+                  type: string
+                description: The UID and generation of each FenceDevice whose proof turned out void.
+              ending:
+                type: string
+                enum:
+                - Cancelled
+                - Recovered
+                description: The last phase, stored before our marks come off.
+              steps:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    name:
+                      type: string
+                      description: The step, in one word.
+                    time:
+                      type: string
+                      description: When it was stored.
+                      format: date-time
+                    message:
+                      type: string
+                      description: The step in a sentence.
+                  required:
+                  - name
+                  - time
+                description: Each step with its time.
+              conditions:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: The condition's name.
+                      maxLength: 316
+                    status:
+                      type: string
+                      enum:
+                      - 'False'
+                      - 'True'
+                      - Unknown
+                      description: Whether it holds.
+                    reason:
+                      type: string
+                      description: Why, in one word.
+                    message:
+                      type: string
+                      description: Why, in a sentence.
+                    lastTransitionTime:
+                      type: string
+                      description: When the status last changed.
+                      format: date-time
+                    observedGeneration:
+                      type: integer
+                      description: The generation that it describes.
+                  required:
+                  - type
+                  - status
+                description: The object's conditions.
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+            description: The journal.
+            default: {}
+        required:
+        - spec
+        description: 'One fence of one boot of one node: its request, journal and audit record. It outlives the Node.'
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Node
+      jsonPath: .spec.nodeName
+      type: string
+    - name: Phase
+      jsonPath: .status.phase
+      type: string
+    - name: Reason
+      jsonPath: .status.reason
+      type: string
+    - name: Proof
+      jsonPath: .status.proof.kind
+      type: string
+    - name: Source
+      jsonPath: .spec.source
+      type: string
+      priority: 1
+    - name: Message
+      jsonPath: .status.message
+      type: string
+      priority: 1
+    - name: Age
+      jsonPath: .metadata.creationTimestamp
+      type: date

@@ -1,0 +1,11 @@
+# Made by `make generate` from fencing/install. Do not edit.
+---
+apiVersion: nodefencing.io/v1
+kind: FencingPolicy
+metadata:
+  name: dry-run
+  labels:
+    app.kubernetes.io/name: node-fencing
+spec:
+  dryRun: true
+  priority: -1000

@@ -1,0 +1,1 @@
+"""The one source of what gets installed. `fencing manifests` prints it, and `make generate` writes daemonset/."""

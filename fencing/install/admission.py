@@ -1,0 +1,70 @@
+"""Confines each agent to its own report in its own Lease. The API server enforces it, with no webhook.
+
+All agents share one account, so RBAC cannot tell them apart. A pod's token names its node, and this policy can.
+"""
+
+from fencing.api import keys
+from fencing.install import names
+from fencing.install.names import manifest
+from fencing.install.settings import Json
+
+_API = "admissionregistration.k8s.io/v1"
+# An object's annotations share 256 KiB. A report that filled them would leave no room for a revocation.
+MAX_REPORT = 16384
+
+_VARIABLES = {
+    "node": "request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')",
+    "new": "object.metadata.?annotations.orValue({})",
+    "old": "oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})",
+}
+_RULES = {
+    "an agent needs the token of a pod on its node": "variables.node != ''",
+    "an agent may write only its own node's Lease": (
+        f"object.metadata.name == '{keys.AGENT_LEASE_PREFIX}' + variables.node"
+    ),
+    "an agent may not write a Lease that is revoked": f"!('{keys.REVOKED_BOOT}' in variables.old)",
+    "an agent may change no annotation but its report": (
+        f"variables.new.all(k, k == '{keys.AGENT_REPORT}' || k in variables.old && "
+        f"variables.old[k] == variables.new[k]) && variables.old.all(k, k in variables.new)"
+    ),
+    f"an agent's report may have at most {MAX_REPORT} bytes": (
+        f"size(bytes(variables.new[?'{keys.AGENT_REPORT}'].orValue(''))) <= {MAX_REPORT}"
+    ),
+    "an agent may change no label, finalizer or owner": " && ".join(
+        f"(oldObject == null ? !has(object.metadata.{part}) : object.metadata.?{part} == oldObject.metadata.?{part})"
+        for part in ("labels", "finalizers", "ownerReferences")
+    ),
+    "an agent's Lease names its node as the holder, and its spec never changes": (
+        "oldObject == null ? object.spec.?holderIdentity.orValue('') == variables.node : object.spec == oldObject.spec"
+    ),
+}
+
+
+def confinement() -> list[Json]:
+    leases = {
+        "apiGroups": ["coordination.k8s.io"],
+        "apiVersions": ["*"],
+        "resources": ["leases"],
+        "operations": ["CREATE", "UPDATE"],
+    }
+    is_agent = f"request.userInfo.username == 'system:serviceaccount:' + request.namespace + ':{names.AGENT}'"
+    policy = {
+        "failurePolicy": "Fail",
+        "matchConstraints": {
+            "resourceRules": [leases],
+            # Keeps the policy off the path of the kubelets' heartbeats.
+            "namespaceSelector": {
+                "matchExpressions": [
+                    {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": [keys.KUBELET_LEASES]}
+                ]
+            },
+        },
+        "matchConditions": [{"name": "is-an-agent", "expression": is_agent}],
+        "variables": [{"name": name, "expression": expression} for name, expression in _VARIABLES.items()],
+        "validations": [{"expression": rule, "message": said, "reason": "Forbidden"} for said, rule in _RULES.items()],
+    }
+    binding = {"policyName": names.AGENT, "validationActions": ["Deny"]}
+    return [
+        manifest(_API, "ValidatingAdmissionPolicy", names.AGENT, spec=policy),
+        manifest(_API, "ValidatingAdmissionPolicyBinding", names.AGENT, spec=binding),
+    ]

@@ -1,0 +1,67 @@
+"""What an installation may choose. These types are also the Helm chart's values, with their defaults and schema."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, field
+
+from fencing import __version__
+
+Json = dict[str, Any]
+IMAGE_PATTERN = r"^[A-Za-z0-9\[][A-Za-z0-9._:/@\[\]-]{0,511}$"
+
+
+class _Values(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+    pass
+
+
+def _linux() -> dict[str, str]:
+    return {"kubernetes.io/os": "linux"}
+
+
+class Controller(_Values, frozen=True):
+    replicas: Annotated[int, Meta(description="One leads. Each needs a node of its own.", ge=1, le=9)] = 2
+    resources: Annotated[Json, Meta(description="A limit can stop the controller when it is needed most.")] = field(
+        default_factory=lambda: {"requests": {"cpu": "50m", "memory": "192Mi"}}
+    )
+    node_selector: Annotated[
+        dict[str, str], Meta(description="Whoever has root on these nodes can read the devices' logins.")
+    ] = field(default_factory=_linux)
+    extra_tolerations: Annotated[
+        tuple[Json, ...], Meta(description="Never tolerate every taint: a fenced replica would not be replaced.")
+    ] = ()
+    extra_args: Annotated[tuple[str, ...], Meta(description="More flags for `fencing controller`.")] = ()
+    extra_env: Annotated[tuple[Json, ...], Meta(description="More environment, such as a cloud's region.")] = ()
+    service_account_annotations: Annotated[dict[str, str], Meta(description="For a cloud's workload identity.")] = {}
+
+
+class Agent(_Values, frozen=True):
+    enabled: Annotated[bool, Meta(description="Without it there is no fast detection and no fence by watchdog.")] = True
+    watchdog: Annotated[str, Meta(description="The watchdog device on each node.", pattern="^/")] = "/dev/watchdog"
+    resources: Annotated[Json, Meta(description="Set no limit: an agent that is starved resets its node.")] = field(
+        default_factory=lambda: {"requests": {"cpu": "10m", "memory": "48Mi"}}
+    )
+    node_selector: Annotated[dict[str, str], Meta(description="The nodes that run it.")] = field(default_factory=_linux)
+
+
+class Monitoring(_Values, frozen=True):
+    prometheus_operator: Annotated[bool, Meta(description="Add a PodMonitor, and the alerts as a PrometheusRule.")] = (
+        False
+    )
+    dashboard: Annotated[bool, Meta(description="Add the dashboard, as a ConfigMap for Grafana's sidecar.")] = False
+    labels: Annotated[dict[str, str], Meta(description="The labels by which your Prometheus selects them.")] = {}
+
+
+class Settings(_Values, frozen=True):
+    image: Annotated[str, Meta(description="The image that you built and pushed.", pattern=IMAGE_PATTERN)] = (
+        f"node-fencing:{__version__}"
+    )
+    image_pull_policy: Annotated[
+        Literal["IfNotPresent", "Always", "Never"], Meta(description="Always makes a restart depend on the registry.")
+    ] = "IfNotPresent"
+    image_pull_secrets: Annotated[tuple[dict[str, str], ...], Meta(description="Each is {name: SECRET}.")] = ()
+    log_format: Annotated[Literal["text", "json"], Meta(description="text or json.")] = "text"
+    dry_run_policy: Annotated[bool, Meta(description="Add the FencingPolicy that only reports.")] = True
+    controller: Controller = field(default_factory=Controller)
+    agent: Agent = field(default_factory=Agent)
+    monitoring: Monitoring = field(default_factory=Monitoring)
