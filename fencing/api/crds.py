@@ -3,9 +3,16 @@
 from fencing.api.device import FenceDevice
 from fencing.api.fence import NodeFence
 from fencing.api.policy import FencingPolicy
+from fencing.api.remediation import FencingRemediation, FencingRemediationTemplate
 from fencing.api.schema import Json, Resource, crd
 
-RESOURCES: tuple[type[Resource], ...] = (FenceDevice, FencingPolicy, NodeFence)
+RESOURCES: tuple[type[Resource], ...] = (
+    FenceDevice,
+    FencingPolicy,
+    NodeFence,
+    FencingRemediation,
+    FencingRemediationTemplate,
+)
 
 
 def crds() -> list[Json]:

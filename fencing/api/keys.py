@@ -138,3 +138,45 @@ AGENT_ASSIGNMENT = _key(
     "annotation", f"{GROUP}/agent-assignment", "an agent's Lease", "The agent's time-outs and its witnesses."
 )
 REVOKED_BOOT = _key("annotation", f"{GROUP}/revoked-boot", "an agent's Lease", "This boot must reset itself.")
+
+# External remediation
+_REMEDIATION, _NHC = "FencingRemediation", "NodeHealthCheck"
+PROCESSING = _key("condition", "Processing", _REMEDIATION, "Its fence has not released the node yet.")
+SUCCEEDED = _key(
+    "condition", "Succeeded", _REMEDIATION, "True once the node is released. False tells NodeHealthCheck to escalate."
+)
+REMEDIATION = _key(
+    "annotation", f"{GROUP}/remediation", "NodeFence", "The FencingRemediation that asked for it.", US, "nobody"
+)
+NHC_NODE_NAME = _key(
+    "annotation", "remediation.medik8s.io/node-name", _REMEDIATION, "Its node, if not its own name.", _NHC, "nobody"
+)
+NHC_TIMED_OUT = _key(
+    "annotation",
+    "remediation.medik8s.io/nhc-timed-out",
+    _REMEDIATION,
+    "Withdraws the fence, unless it has acted.",
+    _NHC,
+    "nobody",
+)
+CAPI_MACHINE = _key("annotation", "cluster.x-k8s.io/machine", "Node", "The name of its Machine.", "Cluster API")
+CAPI_NAMESPACE = _key(
+    "annotation", "cluster.x-k8s.io/cluster-namespace", "Node", "The namespace of its Machine.", "Cluster API"
+)
+OPENSHIFT_MACHINE = _key(
+    "annotation", "machine.openshift.io/machine", "Node", "Its Machine, as NAMESPACE/NAME.", "OpenShift"
+)
+NHC_ROLES = _key(
+    "label",
+    "rbac.ext-remediation/aggregate-to-ext-remediation",
+    "ClusterRole",
+    "Gives NodeHealthCheck the right to ask us for a fence.",
+    "our manifests",
+)
+CAPI_ROLES = _key(
+    "label",
+    "cluster.x-k8s.io/aggregate-to-manager",
+    "ClusterRole",
+    "Gives Cluster API the right to ask us for a fence.",
+    "our manifests",
+)
