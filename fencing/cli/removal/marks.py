@@ -1,0 +1,113 @@
+"""Taking our marks off what is not ours: Nodes, pods and maintenance leases. Safety rule 9: only our own marks."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import msgspec
+
+from fencing.api import keys, locks
+from fencing.api.objects import Lease, Node, Object, Pod
+from fencing.errors import FencingError
+from fencing.kube.client import STRATEGIC, Client, path_of
+from fencing.kube.errors import ApiError, NotInstalled
+
+T = TypeVar("T", bound=Object)
+_ATTEMPTS = 10
+
+
+def _ours_on_nodes(sort: keys.Sort) -> set[str]:
+    """The catalog says which keys the controller clears, so a new mark cannot be forgotten here."""
+    return {each.name for each in keys.CATALOG if (each.sort, each.on, each.cleared_by) == (sort, "Node", keys.US)}
+
+
+def listed(client: Client, kind: type[T], **scope: str) -> list[T]:
+    """Nothing if the kind is gone already, so that an uninstall that was cut short can be run again."""
+    try:
+        return client.list(kind, **scope)
+    except NotInstalled:
+        return []
+
+
+def _settle(client: Client, obj: T, write: Callable[[T], object]) -> None:
+    """Runs a compare-and-swap until it holds, or the object is gone."""
+    for _ in range(_ATTEMPTS):
+        try:
+            write(obj)
+            return
+        except ApiError as error:
+            if error.status == 404:
+                return
+            if error.status != 409:
+                raise
+        latest = client.get(type(obj), obj.key)
+        if latest is None or latest.uid != obj.uid:
+            return
+        obj = latest
+    raise FencingError(f"{obj.KIND.name} {obj.key} keeps changing. Run the command again")
+
+
+def _our_finalizer(name: str) -> bool:
+    return name.startswith(f"{keys.GROUP}/")
+
+
+def drop_finalizers(client: Client, obj: Object) -> None:
+    def write(latest: Object) -> None:
+        meta = latest.metadata
+        kept = [name for name in meta.finalizers if not _our_finalizer(name)]
+        if len(kept) < len(meta.finalizers):
+            patch = {"metadata": {"resourceVersion": meta.resource_version, "finalizers": kept}}
+            client.patch(type(latest), latest.key, patch)
+
+    _settle(client, obj, write)
+
+
+def held_pods(client: Client) -> Iterator[Pod]:
+    for page, _ in client.pages(Pod):
+        yield from (pod for pod in page if any(map(_our_finalizer, pod.metadata.finalizers)))
+
+
+def _node_patch(node: Node) -> dict[str, Any]:
+    annotations = node.metadata.annotations
+    taints = _ours_on_nodes("taint") | ({keys.OUT_OF_SERVICE} if keys.OWNS_OUT_OF_SERVICE in annotations else set())
+    kept = [taint for taint in node.spec.taints if taint.key not in taints]
+    spec: dict[str, Any] = {"taints": msgspec.to_builtins(kept)} if len(kept) < len(node.spec.taints) else {}
+    metadata: dict[str, Any] = {}
+    if ours := _ours_on_nodes("annotation") & annotations.keys():
+        metadata["annotations"] = dict.fromkeys(ours)
+    if not spec and not metadata:
+        return {}
+    return {"metadata": {**metadata, "resourceVersion": node.metadata.resource_version}, "spec": spec}
+
+
+def _our_conditions(node: Node) -> set[str]:
+    return _ours_on_nodes("condition") & {condition.type for condition in node.status.conditions}
+
+
+def marked(node: Node) -> bool:
+    return bool(_node_patch(node) or _our_conditions(node) or any(map(_our_finalizer, node.metadata.finalizers)))
+
+
+def unmark(client: Client, node: Node) -> None:
+    def write(latest: Node) -> None:
+        if conditions := _our_conditions(latest):
+            removals = [{"type": name, "$patch": "delete"} for name in sorted(conditions)]
+            latest = client.patch(Node, latest.key, {"status": {"conditions": removals}}, "status", STRATEGIC)
+        if patch := _node_patch(latest):
+            latest = client.patch(Node, latest.key, patch)
+        drop_finalizers(client, latest)
+
+    _settle(client, node, write)
+
+
+def drop_maintenance_lease(client: Client, lease: Lease, now: float) -> None:
+    """Deletes a lease that we made, and frees one that we only hold. Another holder's stays as it is."""
+
+    def write(latest: Lease) -> None:
+        holder = locks.holder(latest, now)
+        if holder in ("", locks.OUR_HOLDER) and keys.FORMAT in latest.metadata.annotations:
+            unchanged = {"preconditions": {"resourceVersion": latest.metadata.resource_version}}
+            client.request("DELETE", path_of(Lease, latest.key), unchanged)
+        elif latest.spec.holder_identity == locks.OUR_HOLDER:
+            client.update(locks.released(latest))
+
+    _settle(client, lease, write)
