@@ -13,9 +13,10 @@ $(READY):
 
 .PHONY: generate requirements image-test qemu-test
 
-# Rewrites daemonset/ from fencing/install.
+# Rewrites daemonset/ and docs/reference/ from the code.
 generate: $(READY)
 	$(BIN)/python -m fencing.install.generate daemonset
+	$(BIN)/python -m tools.reference
 
 # Pins the image's dependencies. Pins that still fit are kept: delete the two files to move to the newest versions.
 PIN := $(BIN)/uv pip compile --quiet --no-header --no-annotate --python-version 3.11 --universal pyproject.toml
