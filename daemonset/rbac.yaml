@@ -106,7 +106,6 @@ rules:
   - nodefencing.io
   resources:
   - nodemaintenances
-  - fencingremediations
   verbs:
   - update
   - patch
@@ -421,8 +420,6 @@ rules:
   - get
   - list
   - watch
-  - update
-  - patch
 - apiGroups:
   - nodefencing.io
   resources:

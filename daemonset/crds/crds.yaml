@@ -920,3 +920,171 @@ spec:
     - name: Age
       jsonPath: .metadata.creationTimestamp
       type: date
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: fencingremediations.nodefencing.io
+spec:
+  group: nodefencing.io
+  names:
+    kind: FencingRemediation
+    plural: fencingremediations
+    singular: fencingremediation
+    categories:
+    - fencing
+  scope: Namespaced
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            type: object
+            properties:
+              action:
+                type: string
+                enum:
+                - PowerOff
+                - Reboot
+                description: The fence's action. Unset means that of the node's policy.
+            description: The request, copied from the template.
+            default: {}
+          status:
+            type: object
+            properties:
+              nodeName:
+                type: string
+                description: The node that it is about.
+              nodeUID:
+                type: string
+                description: That Node's UID.
+              bootID:
+                type: string
+                description: The boot that it is about.
+              fence:
+                type: string
+                description: The NodeFence that serves it, once there is one.
+              conditions:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: The condition's name.
+                      maxLength: 316
+                    status:
+                      type: string
+                      enum:
+                      - 'False'
+                      - 'True'
+                      - Unknown
+                      description: Whether it holds.
+                    reason:
+                      type: string
+                      description: Why, in one word.
+                    message:
+                      type: string
+                      description: Why, in a sentence.
+                    lastTransitionTime:
+                      type: string
+                      description: When the status last changed.
+                      format: date-time
+                    observedGeneration:
+                      type: integer
+                      description: The generation that it describes.
+                  required:
+                  - type
+                  - status
+                description: The object's conditions.
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+            description: What became of it.
+        description: A health checker's request to fence a node. Deleting it withdraws a fence that has not acted yet.
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Node
+      jsonPath: .status.nodeName
+      type: string
+    - name: Fence
+      jsonPath: .status.fence
+      type: string
+    - name: Succeeded
+      jsonPath: .status.conditions[?(@.type=="Succeeded")].status
+      type: string
+    - name: Reason
+      jsonPath: .status.conditions[?(@.type=="Succeeded")].reason
+      type: string
+    - name: Message
+      jsonPath: .status.conditions[?(@.type=="Succeeded")].message
+      type: string
+      priority: 1
+    - name: Age
+      jsonPath: .metadata.creationTimestamp
+      type: date
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: fencingremediationtemplates.nodefencing.io
+spec:
+  group: nodefencing.io
+  names:
+    kind: FencingRemediationTemplate
+    plural: fencingremediationtemplates
+    singular: fencingremediationtemplate
+    categories:
+    - fencing
+  scope: Namespaced
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            type: object
+            properties:
+              template:
+                type: object
+                properties:
+                  spec:
+                    type: object
+                    properties:
+                      action:
+                        type: string
+                        enum:
+                        - PowerOff
+                        - Reboot
+                        description: The fence's action. Unset means that of the node's policy.
+                    description: The spec of each FencingRemediation.
+                    default: {}
+                description: What the health checker copies.
+                default: {}
+            description: The template.
+            default: {}
+        description: What a NodeHealthCheck or a MachineHealthCheck names, so that its unhealthy nodes are fenced.
+    additionalPrinterColumns:
+    - name: Age
+      jsonPath: .metadata.creationTimestamp
+      type: date

@@ -56,7 +56,7 @@ def controller(namespace: str, settings: Settings) -> list[Json]:
             _allow(keys.GROUP, _KINDS, _READ),
             _allow(keys.GROUP, " ".join(f"{kind}/status" for kind in _KINDS.split()), "update patch"),
             _allow(keys.GROUP, "nodefences nodelifecycles", "create update patch delete"),
-            _allow(keys.GROUP, "nodemaintenances fencingremediations", "update patch"),
+            _allow(keys.GROUP, "nodemaintenances", "update patch"),
         ),
         *_grant(
             account,
@@ -96,15 +96,11 @@ def for_others() -> list[Json]:
         names.REMEDIATION,
         "",
         [
-            # Cluster API makes its Cluster an owner of the template.
-            _allow(keys.GROUP, "fencingremediationtemplates", f"{_READ} update patch"),
+            _allow(keys.GROUP, "fencingremediationtemplates", _READ),
             _allow(keys.GROUP, "fencingremediations", f"{_READ} create update patch delete"),
         ],
     )
-    remediation["metadata"]["labels"] |= {
-        "rbac.ext-remediation/aggregate-to-ext-remediation": "true",
-        "cluster.x-k8s.io/aggregate-to-manager": "true",
-    }
+    remediation["metadata"]["labels"] |= {keys.NHC_ROLES: "true", keys.CAPI_ROLES: "true"}
     return [
         _role(names.VIEWER, "", look),
         _role(names.OPERATOR, "", look + ask),

@@ -24,7 +24,8 @@ def can(installed):
         """`what` is RESOURCE[.GROUP][/SUBRESOURCE]."""
         what, _, subresource = what.partition("/")
         resource, _, group = what.partition(".")
-        asked = dict(verb=verb, group=group, resource=resource, subresource=subresource, namespace=namespace, name=name)
+        asked = {"verb": verb, "group": group, "resource": resource, "subresource": subresource}
+        asked |= {"namespace": namespace, "name": name}
         review = {"spec": {"user": user, "resourceAttributes": asked}}
         path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
         return installed.client.request("POST", path, review)["status"]["allowed"]

@@ -107,7 +107,6 @@ rules:
   - nodefencing.io
   resources:
   - nodemaintenances
-  - fencingremediations
   verbs:
   - update
   - patch
@@ -422,8 +421,6 @@ rules:
   - get
   - list
   - watch
-  - update
-  - patch
 - apiGroups:
   - nodefencing.io
   resources:
