@@ -1,0 +1,54 @@
+"""The agent's memory on the host's disk. A write is whole and durable before it counts."""
+
+import fcntl
+import logging
+import os
+from pathlib import Path
+
+import msgspec
+
+from fencing.agent.memory import FORMAT, Memory
+from fencing.errors import FencingError
+
+_MAX_BYTES = 4_000_000
+log = logging.getLogger(__name__)
+
+
+class StateFile:
+    """Named after the node, so that a lab's agents can share a directory. Raises OSError if that is unusable."""
+
+    def __init__(self, directory: Path, node: str) -> None:
+        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.path = directory / f"{node}.json"
+        self._lock = os.open(directory / f"{node}.lock", os.O_WRONLY | os.O_CREAT | os.O_CLOEXEC, 0o600)
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(self._lock)
+            raise FencingError(f"another agent for {node} is using {directory}. Stop it first") from None
+
+    def load(self) -> Memory | None:
+        try:
+            with self.path.open("rb") as file:
+                memory = msgspec.json.decode(file.read(_MAX_BYTES), type=Memory)
+        except FileNotFoundError:
+            return None
+        except (OSError, ValueError, RecursionError):
+            memory = None
+        if memory is None or memory.version != FORMAT:
+            log.warning("%s is damaged or of another version; starting with new keys", self.path)
+            return None
+        return memory
+
+    def save(self, memory: Memory) -> None:
+        draft = self.path.with_suffix(".new")
+        with open(draft, "wb", opener=lambda path, flags: os.open(path, flags | os.O_NOFOLLOW, 0o600)) as file:
+            file.write(msgspec.json.encode(memory))
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(self.path)
+        directory = os.open(self.path.parent, os.O_RDONLY)
+        try:
+            os.fsync(directory)
+        finally:
+            os.close(directory)
