@@ -1,6 +1,7 @@
 """Flags that several commands share."""
 
 import argparse
+import re
 
 from fencing.api import durations
 
@@ -14,8 +15,18 @@ def add_cluster(parser: argparse.ArgumentParser) -> None:
 
 def add_namespace(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "-n", "--namespace", default=DEFAULT_NAMESPACE, help="the controller's namespace (default: %(default)s)"
+        "-n",
+        "--namespace",
+        type=_namespace,
+        default=DEFAULT_NAMESPACE,
+        help="the controller's namespace (default: %(default)s)",
     )
+
+
+def _namespace(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text):
+        raise argparse.ArgumentTypeError(f"{text[:64]!r} is not the name of a namespace")
+    return text
 
 
 def add_output(parser: argparse.ArgumentParser) -> None:

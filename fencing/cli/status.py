@@ -6,7 +6,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from fencing.api.changes import Broken, Listed
 from fencing.api.policy import FencingPolicy
 from fencing.cli import cluster, options, output
 from fencing.cli.output import Table, Text
@@ -36,16 +35,13 @@ def run(args: argparse.Namespace) -> int:
     view.show(reader.read())
     if not args.watch:
         return 0
-    blind, due = False, 0.0
+    due = 0.0
     for batch in cluster.changes(client, reader.scopes, tick=_TICK):
         for change in batch:
             reader.apply(change)
-            # Without news of heartbeats every node would seem to fall silent.
-            if change.scope == HEARTBEATS:
-                blind = isinstance(change, Broken)
         # Heartbeats never rest in a large cluster, so they alone cause a new look only now and then.
-        news = any(change.scope != HEARTBEATS and not isinstance(change, Broken | Listed) for change in batch)
-        if not blind and (news or time.monotonic() >= due):
+        news = any(change.scope != HEARTBEATS for change in batch)
+        if news or time.monotonic() >= due:
             started = time.monotonic()
             view.show(reader.snapshot())
             due = started + max(_TICK, 10 * (time.monotonic() - started))

@@ -71,6 +71,8 @@ class Uninstall:
     def run(self) -> None:
         self._await_fences()
         output.say("Ending automatic fencing.")
+        # Before the policies too, or a request that only their limits hold back would go ahead.
+        self._withdraw_fences()
         for policy in marks.listed(self._client, FencingPolicy):
             self._client.delete(policy)
         self._withdraw_fences()
@@ -136,7 +138,7 @@ class Uninstall:
                 )
 
     def _withdraw_fences(self) -> None:
-        waiting = [fence for fence in self._unfinished() if not fence.acted]
+        waiting = [fence for fence in self._unfinished() if not (fence.acted or fence.spec.cancel)]
         for fence in waiting:
             output.say(f"Withdrawing the fence {fence.name} of {fence.spec.node_name}.")
             _cancel(self._client, fence)

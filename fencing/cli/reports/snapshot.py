@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from fencing.api import agent_lease, keys, times
 from fencing.api.agent_lease import AgentLease
-from fencing.api.changes import Change, Gone, Listed, Scope, Seen
+from fencing.api.changes import Broken, Change, Gone, Listed, Scope, Seen
 from fencing.api.device import FenceDevice
 from fencing.api.fence import NodeFence, active_fence
 from fencing.api.objects import Lease, Node, Object
@@ -42,6 +42,7 @@ class Reader:
             Scope(Lease, keys.KUBELET_LEASES, named),
         ]
         self._objects: dict[Scope, dict[str, Object]] = {}
+        self._blind_since: float | None = None
 
     def read(self) -> Snapshot:
         from fencing.kube.watch import list_scope
@@ -51,6 +52,9 @@ class Reader:
         return self.snapshot()
 
     def apply(self, change: Change) -> None:
+        # Time stands still while we hear of no heartbeats, or every node would seem to fall silent.
+        if change.scope == HEARTBEATS:
+            self._blind_since = (self._blind_since or time.time()) if isinstance(change, Broken) else None
         match change:
             case Listed():
                 self._objects[change.scope] = {obj.key: obj for obj in change.objects}
@@ -61,7 +65,7 @@ class Reader:
 
     def snapshot(self) -> Snapshot:
         objects = (obj for scope in self._objects.values() for obj in scope.values())
-        return Snapshot(objects, self._namespace, time.time() + self._offset)
+        return Snapshot(objects, self._namespace, (self._blind_since or time.time()) + self._offset)
 
 
 class Snapshot:
