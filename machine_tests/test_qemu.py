@@ -168,3 +168,12 @@ def test_the_shipped_deployment_runs_the_controller(rig):
     outside = leader()
     rig.lab.controllers[0].stop()
     rig.wait(lambda: leader() not in (outside, None, ""), "it to lead")
+
+
+def test_an_uninstall_disarms_the_watchdog(rig):
+    rig.wait_until_armed()
+    resets = len(rig.guest.resets)
+    done = rig.lab.fencing("uninstall", "--yes")
+    assert done.returncode == 0, done.stderr
+    rig.wait(lambda: rig.watchdog("state") == "inactive", "the agent to disarm")
+    assert len(rig.guest.resets) == resets

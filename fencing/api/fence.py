@@ -13,6 +13,7 @@ from fencing.api.schema import IMMUTABLE, Conditions, Resource, column, doc, obj
 Phase = Literal["Pending", "Fencing", "Fenced", "Released", "Recovered", "Cancelled"]
 Source = Literal["Admin", "Condition", "Taint", "Policy", "NodeHealthCheck", "MachineHealthCheck", "Retirement"]
 ProofKind = Literal["PowerOff", "WatchdogDeadline", "NewBoot", "Confirmation"]
+CommandState = Literal["OffSent", "OnSent", "On"]
 _SET_ONCE = rule("oldSelf == '' || self == oldSelf", "cannot be changed once it is set")
 
 
@@ -44,7 +45,7 @@ class Proof(Model, frozen=True):
 class Command(Model, frozen=True):
     device: Annotated[str, doc("The FenceDevice.")]
     state: Annotated[
-        Literal["OffSent", "OnSent", "On"], doc("The last command, stored before it is sent. On is read back.")
+        CommandState, doc("The last command, stored before it is sent. On is read back.")
     ]
 
 

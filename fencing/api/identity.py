@@ -31,8 +31,11 @@ def canonical(text: str | None) -> bytes | None:
     return min(parsed.bytes, parsed.bytes_le)
 
 
+@lru_cache(maxsize=1024)
 def compare(node_uuid: str | None, device_uuid: str | None) -> Identity:
     ours, theirs = canonical(node_uuid), canonical(device_uuid)
     if ours is None or theirs is None:
         return "Unknown"
-    return "Match" if ours == theirs else "Mismatch"
+    # A BMC that follows the IPMI specification to the letter sends all sixteen bytes in reverse.
+    reversed_order = canonical(str(uuid.UUID(bytes=uuid.UUID((device_uuid or "").strip()).bytes_le[::-1])))
+    return "Match" if ours in (theirs, reversed_order) else "Mismatch"

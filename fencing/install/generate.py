@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fencing import __version__
 from fencing.install import alerts, chart, dashboard, manifests, names
+from fencing.install.settings import Json
 
 _HEADER = "# Made by `make generate` from fencing/install. Do not edit.\n"
 
@@ -14,8 +15,8 @@ def files() -> dict[str, str]:
     """Every file of daemonset/, by its path there."""
     parts = {f"{name}.yaml": part for name, part in manifests.parts().items()}
     parts["crds/crds.yaml"] = parts.pop("crds.yaml")
-    kustomization = {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization"}
-    everything = {
+    kustomization: Json = {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization"}
+    everything: Json = {
         "resources": ["crds", *(name for name in parts if "/" not in name)],
         "images": [{"name": names.APP, "newTag": __version__}],
     }

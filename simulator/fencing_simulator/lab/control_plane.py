@@ -14,17 +14,15 @@ import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from fencing.errors import FencingError
+from fencing.kube.client import Client
 from fencing_simulator.lab import certificates
 from fencing_simulator.lab.etcd import Etcd, Snapshot
 from fencing_simulator.lab.processes import Process, free_port
 from fencing_simulator.lab.programs import program
 from fencing_simulator.lab.proxy import Proxy
-
-if TYPE_CHECKING:
-    from fencing.kube.client import Client
 
 # Those that take part in moving a workload off a node, or in draining one. The rest would only burn CPU.
 _CONTROLLERS = (
@@ -56,6 +54,7 @@ class ControlPlane:
         self._workload_controllers: list[Process] = []
         self._proxies: list[Proxy] = []
         self._checkpoint: Snapshot | None = None
+        self._checkpoint_crds: list[Mapping[str, Any]] = []
         certificates.write_server_certificate(self.directory, ["127.0.0.1", *addresses])
         certificates.write_key(self.directory / "accounts.key")
         (self.directory / "tokens.csv").write_text(f"{self.admin_token},admin,admin,system:masters\n")
@@ -83,10 +82,8 @@ class ControlPlane:
         shutil.rmtree(self.directory, ignore_errors=True)
 
     @functools.cached_property
-    def client(self) -> "Client":
+    def client(self) -> Client:
         """An admin's client."""
-        from fencing.kube.client import Client
-
         return Client(str(self.kubeconfig))
 
     def start_api(self) -> None:
@@ -230,6 +227,8 @@ class ControlPlane:
     def checkpoint(self) -> None:
         """Remember everything that the cluster holds now, for `reset`."""
         self._checkpoint = self._etcd.snapshot() if self._etcd else None
+        listed = self._request("GET", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions")
+        self._checkpoint_crds = [crd["spec"] for crd in listed["items"]]
 
     def reset(self) -> None:
         """Go back to the checkpoint, with the API server up and nothing else. Far quicker than a new start."""
@@ -240,6 +239,8 @@ class ControlPlane:
         self.resume_api()
         self._etcd.restore(self._checkpoint)
         self.start_api()
+        for crd in self._checkpoint_crds:
+            self._wait_until_served(crd)
 
     def _wait_until_served(self, crd: Mapping[str, Any]) -> None:
         root, plural = f"/apis/{crd['group']}/{crd['versions'][0]['name']}", crd["names"]["plural"]

@@ -115,3 +115,10 @@ class Process:
             self._child.wait(timeout)
         self.kill()
         return self._child.returncode
+
+
+def interrupt_on_termination() -> None:
+    """Make SIGTERM and a closed terminal act as Ctrl-C does, so that the lab's files are removed too."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(number, signal.default_int_handler)

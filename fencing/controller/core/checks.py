@@ -1,0 +1,212 @@
+"""Checking every device now and then, without changing its power, so that an operator knows before it matters."""
+
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from fencing.api import keys
+from fencing.api.device import PROBLEMS_KEPT, DeviceStatus, FenceDevice, Problem
+from fencing.api.durations import seconds
+from fencing.api.objects import Node, Secret
+from fencing.api.schema import with_conditions
+from fencing.controller.core import devices
+from fencing.controller.core.devices import Machine
+from fencing.controller.core.memory import NEVER, Hold, Reading
+from fencing.controller.core.steps import Announce, Operate, Step, UpdateStatus
+from fencing.controller.core.view import Reconciler, View, its_name, nodes_it_serves
+from fencing.controller.core.world import World
+from fencing_drivers import Power
+
+PERIOD = 600.0
+FIRST_RETRY = 5.0
+CHECKS_PER_SECOND = 25
+LONGEST_CHECK = 15.0
+
+
+class Finding(NamedTuple):
+    power: str
+    identity: str
+    problem: Hold | None
+
+
+@dataclass(slots=True)
+class Check:
+    """One device for one node. It starts over when the device, its Secret or the Node is another."""
+
+    subject: tuple[str, str, str]
+    began: float
+    due: float
+    seen_on: bool
+    turn: float | None = None
+    judged: float = NEVER
+    retries: int = 0
+    finding: Finding | None = None
+
+
+@dataclass
+class Rounds:
+    checks: dict[str, dict[str, Check]] = field(default_factory=dict)  # by node, then by device
+    next_turn: float = NEVER
+    reported: dict[str, float] = field(default_factory=dict)
+    stored: dict[str, tuple[DeviceStatus, frozenset[str]]] = field(default_factory=dict)
+
+
+def check_node(view: View, name: str) -> None:
+    rounds, node = view.memory.part(Rounds), view.world.nodes.get(name)
+    old = rounds.checks.pop(name, {})
+    served_by = view.world.devices_of(name)
+    fenced = view.world.active_fence(name) is not None
+    for device in served_by:
+        secret = view.world.all(Secret).get(f"{view.settings.namespace}/{device.spec.secret_name}")
+        subject = (device.edition, secret.metadata.resource_version if secret else "", node.uid if node else "")
+        check = old.pop(device.name, None)
+        if check is None or check.subject != subject:
+            check = _open_check(view, node, device, subject, first=check is None)
+            view.wake("device", device.name)
+        rounds.checks.setdefault(name, {})[device.name] = check
+        if not fenced:
+            _pursue(view, node, Machine.of(node) if node else Machine(name, "", ""), device, check)
+    for device_name in old:
+        view.wake("device", device_name)
+    if not (served_by or fenced):
+        view.memory.gauges.pop(name, None)
+
+
+def _open_check(view: View, node: Node | None, device: FenceDevice, subject: tuple[str, str, str], first: bool) -> Check:
+    seen_on = node is not None and device.hash_for(node) in _stored_seen_on(view, device)
+    # What an earlier leader found good is checked again at its own point in the period, not all at once.
+    known_good = first and seen_on and not device.status.failing
+    spread = zlib.crc32(subject[2].encode()) / 2**32 * PERIOD if known_good else 0.0
+    return Check(subject, view.now, view.now + spread, seen_on)
+
+
+def _stored_seen_on(view: View, device: FenceDevice) -> frozenset[str]:
+    stored = view.memory.part(Rounds).stored
+    if device.name not in stored or stored[device.name][0] is not device.status:
+        stored[device.name] = (device.status, frozenset(device.status.seen_on))
+    return stored[device.name][1]
+
+
+def was_seen_on(view: View, node: Node, device: FenceDevice) -> bool:
+    """Whether the device read On while the node was healthy, which is what makes its Off worth acting on."""
+    check = view.memory.part(Rounds).checks.get(node.name, {}).get(device.name)
+    if check and (check.subject[0], check.subject[2]) == (device.edition, node.uid):
+        return check.seen_on
+    return device.hash_for(node) in _stored_seen_on(view, device)
+
+
+def _pursue(view: View, node: Node | None, machine: Machine, device: FenceDevice, check: Check) -> None:
+    chart = view.memory.charts.get(machine.name)
+    healthy = bool(node and chart and not chart.unhealthy and node.holds(keys.READY))
+    reading = devices.reading_of(view, machine, device)
+    if reading and reading.operation == "read" and reading.started >= check.began and reading.finished > check.judged:
+        _judge(view, machine, device, check, reading, healthy)
+    if devices.gauge_of(view, machine, device).busy:
+        view.wait_for(("gauge", machine.name))
+        return
+    finding = check.finding
+    outdated = healthy and finding and not finding.problem and not (check.seen_on and finding.power == "On")
+    if check.turn is None and (outdated or view.after(check.due)):
+        rounds = view.memory.part(Rounds)
+        check.turn = max(view.now, rounds.next_turn)
+        rounds.next_turn = check.turn + 1 / CHECKS_PER_SECOND
+    if check.turn is not None and view.after(check.turn):
+        check.turn = None
+        timeout = min(seconds(device.spec.timeout), LONGEST_CHECK)
+        view.also(Operate(machine.name, device, "read", machine.system_uuid, machine.provider_id, timeout, True))
+
+
+def _judge(view: View, machine: Machine, device: FenceDevice, check: Check, reading: Reading, healthy: bool) -> None:
+    power = reading.outcome.power
+    problem = devices.distrust(view, machine.name, device) or devices.fault_in(view, machine, device, reading)
+    before = (check.finding, check.seen_on)
+    if problem is None and healthy:
+        if power is Power.ON:
+            check.seen_on = True
+        else:
+            advice = "Check that its address is that of this machine."
+            problem = Hold("NotOn", f"{device.name} reads {power.value} while {machine.name} is Ready. {advice}")
+            # A machine that has just lost power still looks healthy. Only a kubelet that outlives the Off refutes it.
+            pulse = view.pulse(machine.name)
+            if pulse.lived_after(devices.gauge_of(view, machine, device).off_since):
+                check.seen_on = False
+    check.judged = reading.finished
+    check.finding = Finding(power.value, devices.identity_of(view, machine, device, reading), problem)
+    check.due = view.now + (min(FIRST_RETRY * 2 ** min(check.retries, 10), PERIOD) if problem else PERIOD)
+    check.retries = check.retries + 1 if problem else 0
+    if before != (check.finding, check.seen_on):
+        view.wake("device", device.name)
+
+
+def report(view: View, name: str) -> Step | None:
+    """Writes the findings to the device's status, if they have changed."""
+    rounds, device = view.memory.part(Rounds), view.world.devices.get(name)
+    if device is None:
+        rounds.reported.pop(name, None)
+        rounds.stored.pop(name, None)
+        return None
+    single = device.spec.node_name
+    # A device of thousands of nodes has a large status, so its changes are gathered.
+    if not single and not view.after(rounds.reported.get(name, NEVER) + len(view.world.nodes) / 200):
+        return None
+    old = device.status if device.status.observed_generation == device.metadata.generation else DeviceStatus()
+    served = [single] if single else [each for each, checks in rounds.checks.items() if name in checks]
+    status = _summary(view, device, old, sorted(served))
+    if not single:
+        rounds.reported[name] = view.now
+    if status is None or status == device.status:
+        return None
+    news = None
+    if bool(status.failing) != bool(old.failing):
+        message = status.problems[0].message if status.problems else f"{name} passes its check again."
+        news = Announce((device,), "CheckFailed" if status.failing else "CheckPassed", message, bool(status.failing))
+    rounds.reported.pop(name, None)
+    return UpdateStatus(replace(device, status=status), news=news)
+
+
+def _summary(view: View, device: FenceDevice, old: DeviceStatus, served: list[str]) -> DeviceStatus | None:
+    """None until some node has been checked."""
+    checks = view.memory.part(Rounds).checks
+    earlier = {problem.node: problem for problem in old.problems}
+    problems, seen_on, finding = [], [], None
+    for name in served:
+        check, node = checks.get(name, {}).get(device.name), view.world.nodes.get(name)
+        if node and was_seen_on(view, node, device):
+            seen_on.append(device.hash_for(node))
+        if check and check.finding and check.subject[0] == device.edition:
+            finding = check.finding
+            missing = None if node else Hold("NoNode", f"There is no Node {name}. Correct nodeName.")
+            if hold := finding.problem or missing:
+                problems.append(Problem(name, *hold))
+        elif name in earlier:
+            problems.append(earlier[name])
+    if served and finding is None:
+        return None
+    if problems:
+        ready = (False, problems[0].reason, problems[0].message)
+    else:
+        ready = (True, "Checked", "") if served else (False, "NoNode", "Its nodeSelector selects no Node.")
+    shown = finding if device.spec.node_name else None
+    return DeviceStatus(
+        device.metadata.generation,
+        shown.power if shown else "",
+        shown.identity if shown else "",
+        len(served),
+        len(problems),
+        tuple(problems[:PROBLEMS_KEPT]),
+        tuple(seen_on),
+        with_conditions(device.status.conditions, [(keys.DEVICE_READY, *ready)], view.wall),
+    )
+
+
+def nodes_that_use(world: World, old: Secret | None, new: Secret | None) -> Iterable[str]:
+    secret = new or old
+    users = [device for device in world.devices.values() if secret and device.spec.secret_name == secret.name]
+    return [name for device in users for name in nodes_it_serves(world, None, device)]
+
+
+NODES = Reconciler("check", check_node, {Node: its_name, FenceDevice: nodes_it_serves, Secret: nodes_that_use})
+DEVICES = Reconciler("device", report, {FenceDevice: its_name})

@@ -1,0 +1,75 @@
+"""Everything that the shell tells the engine. Instants are readings of the controller's monotonic clock."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from fencing.api.changes import Change, Listed
+from fencing.api.objects import Object
+from fencing.controller.core.steps import Job
+from fencing_drivers import Outcome
+
+
+class Elected(Struct, frozen=True):
+    """We lead from now on. `term` is never used twice, by any controller."""
+
+    term: str
+
+
+class Deposed(Struct, frozen=True):
+    pass
+
+
+class Renewed(Struct, frozen=True):
+    """Our own Lease was stored as `version`, by a request sent at `sent`."""
+
+    sent: float
+    version: int
+
+
+class Done(Struct, frozen=True):
+    """An API step has ended. After a conflict, `seen` or `gone` holds what a fresh read found."""
+
+    job: Job
+    seen: Sequence[Object] = ()
+    gone: Sequence[Object] = ()
+    listed: Listed | None = None
+    conflict: bool = False
+    error: str = ""
+    retry_after: float = 0.0
+
+
+class Powered(Struct, frozen=True):
+    """A power step has ended."""
+
+    job: Job
+    outcome: Outcome
+
+
+class Quiet(Struct, frozen=True):
+    """Nothing on the machine answered between two instants, though its agent had been answering.
+
+    With `needs_late_heartbeat` its kernel could not be probed, so the kubelet's Lease must be late as well.
+    """
+
+    node: str
+    boot_id: str
+    since: float
+    through: float
+    needs_late_heartbeat: bool = False
+
+
+class Answering(Struct, frozen=True):
+    node: str
+
+
+class Acknowledged(Struct, frozen=True):
+    """A witness has stored the revocation of this boot."""
+
+    node: str
+    lease_uid: str
+    boot_id: str
+    witness: str
+
+
+Event = Change | Elected | Deposed | Renewed | Done | Powered | Quiet | Answering | Acknowledged

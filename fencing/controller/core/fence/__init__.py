@@ -1,0 +1,1 @@
+"""One node's way from triage through proof and release to its rejoin. Start reading at `task`."""

@@ -1,0 +1,110 @@
+"""A fence that has not acted: binding it to one incarnation, withdrawing it, and letting it through the limits.
+
+All of it is decided again before every step until the first command is stored.
+"""
+
+from msgspec.structs import replace
+
+from fencing.api import keys
+from fencing.api.objects import Node
+from fencing.controller.core import devices, limits, lock, marks
+from fencing.controller.core.fence import proof, triage
+from fencing.controller.core.fence.case import Case
+from fencing.controller.core.fence.marking import mark
+from fencing.controller.core.memory import Chart, Hold
+from fencing.controller.core.steps import Step, Update
+
+
+def next_step(case: Case) -> Step | None:
+    view, fence, node, chart = case.view, case.fence, case.node, case.chart
+    if fence.deleting or case.spec.cancel:
+        return _cancel(case, "An admin withdrew it before it acted.")
+    if node is None or chart is None:
+        return _cancel(case, f"Node {case.name} " + ("is a later one of that name." if case.later_node else "does not exist."))
+    if keys.FENCE_FINALIZER not in fence.metadata.finalizers:
+        return _bind(case, node)
+    if node.boot_id != case.spec.boot_id:
+        return _cancel(case, f"{case.name} is on another boot than the one that was to be fenced.")
+    if _request_withdrawn(case, node):
+        return _cancel(case, f"The FencingRequired {case.spec.source.lower()} that asked for it was removed.")
+
+    pending = case.status.phase == "Pending"
+    if pending and limits.claim_on_its_way(view, fence):
+        return _claim(case, node, chart)
+    hold, harmless = None, case.spec.confirmed_off
+    if fence.automatic:
+        if pending and marks.request_on(node):
+            return triage.open_request(view, node)
+        verdict = triage.judge(view, node, chart)
+        if verdict is None or verdict.barred:
+            return _cancel(case, f"{case.name} has recovered, or its policy no longer fences it.")
+        hold, harmless = verdict.hold, verdict.found_off
+    if hold is None:
+        hold = limits.admit(view, node, chart, fence, harmless=harmless)
+        if hold and not harmless and devices.found_off(view, node):
+            hold = limits.admit(view, node, chart, fence, harmless=True)
+    if hold:
+        case.effort.admitted = None
+        return case.wait(hold, phase="Pending", all_levels_failed=False) or mark(case, held=hold)
+    if pending:
+        return _claim(case, node, chart)
+    if not (case.spec.force or lock.ours(view, case.name)):
+        return mark(case) or _await_lock(case)
+    return proof.seek(case)
+
+
+def _await_lock(case: Case) -> Step | None:
+    _, error = case.view.memory.trouble.get(("lock", case.name), (None, ""))
+    case.view.after(case.view.now + 1.0)
+    return case.wait(Hold("ApiError", f"The maintenance lease cannot be taken: {error[:500]}")) if error else None
+
+
+def _cancel(case: Case, why: str) -> Step:
+    return case.record("Cancelling", why, ending="Cancelled")
+
+
+def _bind(case: Case, node: Node) -> Step:
+    """Safety rule 4: a fence is for one Node UID and one boot ID."""
+    meta = replace(case.fence.metadata, finalizers=(*case.fence.metadata.finalizers, keys.FENCE_FINALIZER))
+    spec = replace(case.spec, node_uid=node.uid, boot_id=case.spec.boot_id or node.boot_id)
+    return Update(replace(case.fence, metadata=meta, spec=spec))
+
+
+def _request_withdrawn(case: Case, node: Node) -> bool:
+    if case.spec.source == "Condition":
+        return not node.holds(keys.REQUIRED)
+    return case.spec.source == "Taint" and not marks.has_request_taint(node)
+
+
+def _claim(case: Case, node: Node, chart: Chart) -> Step:
+    """Takes a place, and fixes the policy's choices, so that editing the policy cannot change a fence half-way."""
+    view, policy = case.view, case.policy
+    limits.claim(view, case.fence)
+    action = case.spec.action or policy.action
+    last = action == "Reboot" and not case.spec.force and limits.is_last_allowed(view, node, chart)
+    way = "on an admin's word that it is off" if case.spec.confirmed_off else triage.means(view, node)
+    return case.record(
+        "Fencing",
+        f"{case.name} is being fenced, {way}.",
+        phase="Fencing",
+        policy=chart.policy.name,
+        action="PowerOff" if last else action,
+        release=policy.release,
+        rejoin=policy.rejoin,
+        repeat_limit=last,
+        system_uuid=node.status.node_info.system_uuid,
+        provider_id=node.spec.provider_id,
+    )
+
+
+def cancel_duplicates(case: Case) -> Step | None:
+    """A node has one active fence. One that was asked for a later Node of the same name waits for its turn instead."""
+    fence, node = case.fence, case.node
+    stands = node and keys.FENCE_FINALIZER in fence.metadata.finalizers
+    if not stands or not (fence.acted or (node and node.boot_id == case.spec.boot_id)):
+        return None
+    for other in case.view.world.fences_of(case.name):
+        if other is not fence and not other.finished and not other.acted:
+            why = f"It is a duplicate: NodeFence {fence.name} is active for {case.name}."
+            return Case(case.view, other).record("Duplicate", why, phase="Cancelled")
+    return None

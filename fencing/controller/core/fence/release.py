@@ -1,0 +1,121 @@
+"""The release: with proof that still stands, taint the Node and force-delete its pods."""
+
+from fencing.api import keys
+from fencing.api.changes import pods_on
+from fencing.api.fence import Proof
+from fencing.api.objects import Condition, Node, Pod
+from fencing.controller.core import devices, marks
+from fencing.controller.core.fence import power, watchdog
+from fencing.controller.core.fence.case import Case
+from fencing.controller.core.fence.marking import mark
+from fencing.controller.core.memory import Hold
+from fencing.controller.core.steps import Announce, Delete, DeletePods, MarkNotReady, Step
+
+NAMED = 5
+
+
+def next_step(case: Case) -> Step | None:
+    view, node, proof, effort = case.view, case.node, case.status.proof, case.effort
+    assert proof is not None and effort.proof_held is not None
+    if case.later_node:
+        message = f"A later Node is named {case.name} now, so its pods are left alone."
+        return case.record("Released", message, phase="Released")
+    rebooted = node is not None and node.boot_id != proof.boot_id
+    if rebooted and not (case.status.watchdog and node and node.tainted(keys.REQUIRED_TAINT, "NoExecute")):
+        return _withdraw(case, f"{case.name} started again before the release was complete.")
+    pulse = view.pulse(case.name)
+    if not rebooted and pulse.stirred_after(effort.proof_held) and not view.seen_through(pulse.seen + case.heartbeat_late):
+        return case.wait(Hold("SignOfLife", "The kubelet's Lease was renewed after the proof, so the release pauses."))
+    pods = view.pods(case.name)
+    if pods is None:
+        return None
+    step, left = _after_reboot(case, pods) if rebooted else _while_down(case, pods)
+    if step is None and left:
+        by = "Under release: None, others delete them." if case.status.release == "None" else _obstacle(left, rebooted)
+        names = ", ".join(pod.key for pod in left[:NAMED]) + (" and more" if len(left) > NAMED else "")
+        return case.wait(Hold("AwaitingPods", f"The release waits for these pods to go: {names}. {by}"), warning=False)
+    if step is None:
+        if effort.marked is None:
+            effort.marked = view.now
+        # The watch may be behind, and the machine must stay off until its pods are really gone.
+        step = view.list_since(pods_on(case.name), effort.marked)
+        if step:
+            return step
+        step = (None if rebooted else delete_node(case)) or case.record(
+            "Released", f"The pods of {case.name} may run elsewhere.", phase="Released"
+        )
+    return step if rebooted else _if_still_off(case, proof, step)
+
+
+def _if_still_off(case: Case, proof: Proof, step: Step) -> Step | None:
+    """Safety rule 3: no step of a release rests on an old reading, or on one that an earlier leader took."""
+    if proof.kind != "PowerOff":
+        return step
+    view = case.view
+    level = [view.world.devices[name] for name in proof.devices if name in view.world.devices]
+    if len(level) < len(proof.devices):
+        return _withdraw(case, "A device that gave the proof has been deleted.")
+    standing = power.examine(case, level, case.effort.admitted or case.effort.began)
+    if standing.failure or standing.live or standing.refuted:
+        why = standing.failure.message if standing.failure else f"{devices.names(level)} no longer reads Off."
+        return _withdraw(case, why)
+    return step if standing.proven else standing.waiting and case.wait(standing.waiting, warning=False)
+
+
+def _withdraw(case: Case, why: str) -> Step:
+    case.effort.admitted = None
+    return case.record("ProofWithdrawn", f"The proof no longer stands. {why}", phase="Fencing", proof=None)
+
+
+def _is_released(pod: Pod) -> bool:
+    return not (pod.mirror or pod.tolerates(marks.OUT_OF_SERVICE))
+
+
+def _while_down(case: Case, pods: list[Pod]) -> tuple[Step | None, list[Pod]]:
+    """The next step, and the pods that must still go."""
+    left = [pod for pod in pods if _is_released(pod)]
+    delete = _delete(case, left)
+    step = mark(case, complete=True) or delete or watchdog.let_go_of_pods(pods)
+    serving = [pod for pod in pods if pod.ready and not _is_released(pod)]
+    if step is None and serving and case.status.release != "None":
+        why = f"{case.name} is fenced."
+        step = MarkNotReady(serving, Condition(keys.READY, "False", "NodeFenced", why, case.view.stamp(case.view.now)))
+    return step, left
+
+
+def _after_reboot(case: Case, pods: list[Pod]) -> tuple[Step | None, list[Pod]]:
+    """The new kubelet may have started a pod before it saw the taint, so only those that it reports as stopped go.
+
+    Until none is left, the marks that would have Kubernetes or others delete the rest are not put on.
+    """
+    node = case.node
+    assert node is not None
+    left = [pod for pod in pods if _is_released(pod) and not pod.tolerates(marks.NO_EXECUTE)]
+    stopped = [pod for pod in left if pod.stopped]
+    complete = len(stopped) == len(left)
+    return mark(case, complete=complete) or _delete(case, stopped) or watchdog.let_go_of_pods(stopped), left
+
+
+def _delete(case: Case, pods: list[Pod]) -> Step | None:
+    view, seen = case.view, case.effort.pods_seen
+    doomed = [pod for pod in pods if pod.metadata.deletion_grace_period_seconds != 0]
+    if not doomed or case.status.release == "None":
+        return None
+    # Safety rule 4: a pod that we learned of after we last read the Node may belong to a later Node, or a later boot.
+    newest = max(seen.setdefault(pod.uid, view.now) for pod in doomed)
+    news = Announce((case.fence,), "PodsDeleted", f"{len(doomed)} pods of {case.name} are force-deleted.")
+    return view.read_since(Node, case.name, newest) or view.read_lately(Node, case.name) or DeletePods(doomed, news=news)
+
+
+def _obstacle(pods: list[Pod], rebooted: bool) -> str:
+    finalizers = sorted({name for pod in pods for name in pod.metadata.finalizers} - {keys.POD_FINALIZER})
+    if finalizers:
+        return f"They are held by the finalizers {', '.join(finalizers[:NAMED])}."
+    return "The rebooted kubelet has not reported them as stopped." if rebooted else "They are being deleted."
+
+
+def delete_node(case: Case) -> Step | None:
+    node: Node | None = case.node
+    if case.status.release != "DeleteNode" or node is None or node.deleting:
+        return None
+    return Delete(node, news=Announce((case.fence,), "NodeDeleted", f"Node {case.name} is deleted."))

@@ -1,0 +1,90 @@
+"""Safety rule 2: a machine that we switched off is owed an On, once no Off that we sent can still take effect."""
+
+from fencing.api import identity
+from fencing.api.device import FenceDevice
+from fencing.api.durations import seconds
+from fencing.api.fence import Command, CommandState
+from fencing.controller.core import devices
+from fencing.controller.core.fence.case import Case
+from fencing.controller.core.memory import Hold
+from fencing.controller.core.steps import Step
+from fencing_drivers import Power
+
+RETRY = 5.0
+IMPATIENT_TRIES = 3
+
+
+def restore(case: Case, *, patient: bool) -> tuple[bool, Step | None]:
+    """Whether the power is as it should be left, and if not, the next step.
+
+    Unless `patient`, it gives up on a device that keeps failing, so that a dead BMC cannot keep a live node out.
+    """
+    view, known = case.view, case.view.world.devices
+    states = {command.device: command.state for command in case.status.commands}
+    if case.spec.rejoin and case.status.proof:
+        for name in case.status.proof.devices:
+            states.setdefault(name, "OffSent")
+    owed = [known[name] for name, state in states.items() if name in known and state != "On"]
+    settled = max((_settled_at(case, device) for device in owed), default=view.now)
+    if any(devices.gauge_of(view, case.machine, device).busy and states[device.name] == "OffSent" for device in owed):
+        return False, None
+    if not view.after(settled):
+        why = f"An Off that was sent to {case.name} may take effect until {view.stamp(settled)}, so it waits until then."
+        return False, case.wait(Hold("Settling", why), warning=False)
+    if not owed or not _wanted_on(case):
+        return True, None
+    if unstored := [device for device in owed if states[device.name] == "OffSent"]:
+        states.update({device.name: "OnSent" for device in unstored})
+        message = f"Switching {case.name} on through {devices.names(unstored)}."
+        return False, case.record("PoweringOn", message, commands=_commands(states))
+    found = {device.name: _switch_on(case, device, patient) for device in owed}
+    if on := [device for device in owed if found[device.name] is True]:
+        states.update({device.name: "On" for device in on})
+        return False, case.record("PoweredOn", f"{devices.names(on)} read back On.", commands=_commands(states))
+    failures = case.effort.restore_failures
+    if not patient and all(failures[device.name] >= IMPATIENT_TRIES for device in owed):
+        return True, None
+    hold = next((each for each in found.values() if isinstance(each, Hold)), None)
+    return False, hold and case.wait(Hold(hold.reason, f"{case.name} could not be switched on yet. {hold.message}"))
+
+
+def _commands(states: dict[str, CommandState]) -> tuple[Command, ...]:
+    return tuple(Command(name, state) for name, state in states.items())
+
+
+def _wanted_on(case: Case) -> bool:
+    later = case.later_node
+    # If another machine has taken the name, this one would come up as a second kubelet of that Node.
+    if later and identity.compare(later.status.node_info.system_uuid, case.status.system_uuid) == "Mismatch":
+        return False
+    return case.status.action == "Reboot" or case.spec.rejoin
+
+
+def _settled_at(case: Case, device: FenceDevice) -> float:
+    """Safety rule 3: an earlier leader's Off may be on its way, whatever the device reads."""
+    memory = case.view.memory
+    inherited = case.fence.uid in memory.switched_before
+    pending = devices.gauge_of(case.view, case.machine, device).off_pending_until
+    return max(pending, memory.began + seconds(device.spec.timeout)) if inherited else pending
+
+
+def _switch_on(case: Case, device: FenceDevice, patient: bool) -> bool | Hold:
+    """True once the device has read back On. The switch reads first, and sends nothing to a device that is on."""
+    view, machine, effort = case.view, case.machine, case.effort
+    gauge, reading = devices.gauge_of(view, machine, device), devices.reading_of(view, machine, device)
+    if gauge.busy:
+        return False
+    if reading is None or reading.operation != "on" or reading.started < effort.began:
+        devices.operate(view, machine, device, "on")
+        return False
+    fault = devices.fault_in(view, machine, device, reading)
+    if fault is None and reading.outcome.power is Power.ON:
+        return True
+    if effort.restore_counted.get(device.name) != reading.finished:
+        effort.restore_counted[device.name] = reading.finished
+        effort.restore_failures[device.name] += 1
+    given_up = not patient and effort.restore_failures[device.name] >= IMPATIENT_TRIES
+    # An On is not repeated while it may still take effect: the second one could land in a later fence.
+    if not given_up and view.after(max(reading.finished + RETRY, gauge.on_pending_until)):
+        devices.operate(view, machine, device, "on")
+    return fault or False

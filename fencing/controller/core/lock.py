@@ -1,0 +1,76 @@
+"""Each node's maintenance lease: making it, taking it while our work needs it, renewing it and giving it back.
+
+Fencing and planned work hold it under one name, and settle between themselves who goes first.
+"""
+
+import math
+from collections.abc import Iterable
+
+from fencing.api import keys, locks, times
+from fencing.api.fence import NodeFence
+from fencing.api.objects import Lease, Node
+from fencing.controller.core.memory import Hold
+from fencing.controller.core.steps import Announce, Create, Delete, Step, Update
+from fencing.controller.core.view import Reconciler, View, its_name, its_node
+from fencing.controller.core.world import World
+
+
+def keep(view: View, name: str) -> Step | None:
+    node = view.world.nodes.get(name)
+    if node is None:
+        return None
+    view.urgent = needed = wanted(view, node)
+    lease = view.world.leases.get(locks.key_of(name))
+    if lease is None:
+        return Create(locks.blank(node))
+    owners = [owner.uid for owner in lease.metadata.owner_references if owner.kind == "Node"]
+    if owners and node.uid not in owners and not lease.deleting:
+        # It belongs to an earlier Node of this name, unless our view of the Node is the older one.
+        return view.read_lately(Node, name) or Delete(lease)
+    expiry = locks.expiry(lease) - view.wall_offset
+    if lease.spec.holder_identity == locks.OUR_HOLDER:
+        if not needed:
+            view.urgent = True
+            return Update(locks.released(lease))
+        if not view.after(expiry - locks.LONGEST / 2):
+            return None
+    elif not (needed and view.after(expiry)):
+        return None
+    news = Announce((node,), "LeaseTaken", f"We hold the maintenance lease of {name}.")
+    renewal = lease.spec.holder_identity == locks.OUR_HOLDER
+    return Update(locks.taken(lease, locks.OUR_HOLDER, locks.LONGEST, view.wall), news=None if renewal else news)
+
+
+def wanted(view: View, node: Node) -> bool:
+    fence = view.world.active_fence(node.name)
+    return fence is not None and fence.status.phase != "Pending" and fence.spec.node_uid == node.uid
+
+
+def ours(view: View, node_name: str) -> bool:
+    return locks.holder(view.world.leases.get(locks.key_of(node_name)), view.wall) == locks.OUR_HOLDER
+
+
+def held_by_another(view: View, node_name: str, *, honour_medik8s: bool = True) -> Hold | None:
+    leases = [locks.key_of(node_name), *([locks.medik8s_key_of(node_name)] if honour_medik8s else [])]
+    for key in leases:
+        lease = view.world.leases.get(key)
+        if lease is None or lease.spec.holder_identity == locks.OUR_HOLDER:
+            continue
+        expiry = locks.expiry(lease)
+        if not view.after(expiry - view.wall_offset):
+            until = "it releases it" if expiry == math.inf else f"{times.stamp(expiry)}, unless it renews it"
+            holder = (lease.spec.holder_identity or "")[:200]
+            return Hold("MaintenanceLease", f"{holder} holds the maintenance lease {key} until {until}.")
+    return None
+
+
+def node_it_locks(world: World, old: Lease | None, new: Lease | None) -> Iterable[str]:
+    lease = new or old
+    if lease and lease.metadata.namespace == keys.MAINTENANCE_LEASES:
+        return (lease.name,)
+    if lease and lease.metadata.namespace == keys.MEDIK8S_LEASES:
+        return (lease.name.removeprefix("node-"),)
+    return ()
+
+
+RECONCILER = Reconciler("lock", keep, {Node: its_name, NodeFence: its_node, Lease: node_it_locks})

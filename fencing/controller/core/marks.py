@@ -1,0 +1,117 @@
+"""The three conditions and their taints. Safety rule 9 is here: we remove only our own marks, and those that asked.
+
+A condition and its taint are two writes, so both are derived afresh from what is stored, and a crash between them
+does no harm.
+"""
+
+from typing import Literal, NamedTuple
+
+from fencing.api import keys
+from fencing.api.objects import Condition, Node, Taint
+from fencing.controller.core.memory import Hold
+from fencing.controller.core.steps import Announce, PatchNode, SetConditions, Step
+from fencing.controller.core.view import View
+
+# Our own FencingRequired marks carry these, so that one that is left over is never taken for a request.
+OUR_REASON = "FenceUnderWay"
+OUR_VALUE = "controller"
+
+OUT_OF_SERVICE = Taint(keys.OUT_OF_SERVICE, "NoExecute", "nodeshutdown")
+NO_EXECUTE = Taint(keys.REQUIRED_TAINT, "NoExecute", OUR_VALUE)
+_REQUIRED = Taint(keys.REQUIRED_TAINT, "NoSchedule", OUR_VALUE)
+_COMPLETE = Taint(keys.COMPLETE_TAINT, "NoSchedule")
+_TYPES = (keys.TRIAGED, keys.REQUIRED, keys.COMPLETE)
+
+
+class Marks(NamedTuple):
+    """What a Node should carry. The default is nothing."""
+
+    triaged: Hold | None = None
+    triaged_effect: str = "None"
+    required: str = ""  # the condition's message
+    no_execute: bool = False
+    complete: Hold | None = None
+    out_of_service: bool = False
+
+
+def request_on(node: Node) -> Literal["Condition", "Taint"] | None:
+    """How someone else has asked on the Node for a fence, if at all."""
+    condition = node.condition(keys.REQUIRED)
+    if condition and condition.holds and condition.reason != OUR_REASON:
+        return "Condition"
+    return "Taint" if has_request_taint(node) else None
+
+
+def has_request_taint(node: Node) -> bool:
+    return any(taint.key == keys.REQUIRED_TAINT and taint.value != OUR_VALUE for taint in node.spec.taints)
+
+
+def apply(view: View, node: Node, marks: Marks) -> Step | None:
+    """The next write that brings the Node closer to `marks`."""
+    return _conditions(view, node, marks) or _taints(view, node, marks)
+
+
+def _conditions(view: View, node: Node, marks: Marks) -> Step | None:
+    required = Hold(OUR_REASON, marks.required) if marks.required else None
+    wanted = list(zip(_TYPES, (marks.triaged, required, marks.complete), strict=True))
+    if all(_says(node.condition(name), hold) for name, hold in wanted):
+        return None
+    conditions = []
+    for name, hold in wanted:
+        old, status = node.condition(name), "True" if hold else "False"
+        since = old.last_transition_time if old and old.status == status else None
+        conditions.append(Condition(name, status, *(hold or ("Clear", "")), since or view.stamp(view.now)))
+    return SetConditions(node, tuple(conditions), news=None if marks.required else _triage_news(node, marks.triaged))
+
+
+def _says(condition: Condition | None, hold: Hold | None) -> bool:
+    if hold is None:
+        return condition is None or not condition.holds
+    return condition is not None and (condition.status, condition.reason, condition.message) == ("True", *hold)
+
+
+def _triage_news(node: Node, hold: Hold | None) -> Announce | None:
+    old = node.condition(keys.TRIAGED)
+    if hold and not (old and old.holds and old.reason == hold.reason):
+        return Announce((node,), "Triaged", hold.message, warning=True)
+    if not hold and old and old.holds and not node.holds(keys.REQUIRED):
+        return Announce((node,), "Healthy", f"{node.name} is no longer triaged.")
+    return None
+
+
+def _taints(view: View, node: Node, marks: Marks) -> Step | None:
+    owned = keys.OWNS_OUT_OF_SERVICE in node.metadata.annotations
+    if not (node.spec.taints or owned or marks.triaged or marks.required):
+        return None
+    wanted = [
+        taint
+        for taint, on in (
+            (Taint(keys.TRIAGED_TAINT, marks.triaged_effect), marks.triaged and marks.triaged_effect != "None"),
+            (_REQUIRED, marks.required),
+            (NO_EXECUTE, marks.no_execute),
+            (_COMPLETE, marks.complete),
+            (OUT_OF_SERVICE, marks.out_of_service),
+        )
+        if on
+    ]
+    places = {(taint.key, taint.effect) for taint in wanted}
+
+    def stays(taint: Taint) -> bool:
+        if (taint.key, taint.effect) in places:
+            return True
+        if taint.key == keys.OUT_OF_SERVICE:
+            return not (owned and taint.effect == OUT_OF_SERVICE.effect)
+        if taint.key == keys.REQUIRED_TAINT:
+            return bool(marks.required) and taint.value != OUR_VALUE
+        return taint.key not in (keys.TRIAGED_TAINT, keys.COMPLETE_TAINT)
+
+    added = [taint for taint in wanted if not node.tainted(taint.key, taint.effect)]
+    taints = (
+        *filter(stays, node.spec.taints),
+        *(Taint(t.key, t.effect, t.value, view.stamp(view.now) if t.effect == "NoExecute" else None) for t in added),
+    )
+    # The note of ownership travels in the same write as the taint, so the two never disagree.
+    owns = marks.out_of_service and (owned or OUT_OF_SERVICE in added)
+    if taints == node.spec.taints and owns == owned:
+        return None
+    return PatchNode(node, taints, {keys.OWNS_OUT_OF_SERVICE: "true" if owns else None})

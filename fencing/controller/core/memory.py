@@ -1,0 +1,152 @@
+"""What one leader remembers beside the API. A new leader starts with none of it, so nothing here may be the only
+record of something that was done.
+"""
+
+import math
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+from fencing.api.changes import Scope
+from fencing.api.objects import Object
+from fencing.api.policy import FencingPolicy
+from fencing.controller.core.events import Quiet
+from fencing.controller.core.steps import Operate, Operation, Task
+from fencing_drivers import Outcome, Power
+
+T = TypeVar("T")
+NEVER = -math.inf
+
+
+class Hold(NamedTuple):
+    """Why we wait: one word, and the sentence that reaches the condition, the Event, the log and `fencing why`."""
+
+    reason: str
+    message: str
+
+
+@dataclass(slots=True)
+class Chart:
+    """One Node's health, on our own clock."""
+
+    uid: str
+    policy: FencingPolicy
+    boot_id: str
+    boot_seen: float
+    restarted: float  # no wait counts from before this
+    late_at: float | None = None  # when its heartbeat turned late
+    bad_since: dict[str, float] = field(default_factory=dict)  # by condition type
+    quiet: Quiet | None = None
+    was_ready: bool = False
+    unhealthy: bool = False
+    domain: str = ""
+    held: str = ""  # the reason of the limit that holds its fence back
+
+
+@dataclass(slots=True)
+class Tally:
+    """The nodes of one policy."""
+
+    nodes: int = 0
+    unhealthy: int = 0
+    domains: Counter[str] = field(default_factory=Counter)  # of the unhealthy ones
+    storm: bool = False
+    storm_ended: float = NEVER
+
+
+class Reading(NamedTuple):
+    """What a device reported at some moment between `started` and `finished`."""
+
+    outcome: Outcome
+    operation: Operation
+    edition: str
+    started: float
+    finished: float
+
+    @property
+    def fault(self) -> bool:
+        """A device that only reads as between states has answered, and can still be switched."""
+        return bool(self.outcome.error) and not (self.operation == "read" and self.outcome.cause == "NotConfirmed")
+
+
+@dataclass(slots=True)
+class Gauge:
+    """One device, as it serves one node."""
+
+    reading: Reading | None = None
+    busy: bool = False
+    off_since: float = math.inf  # when its present run of Off readings began
+    off_pending_until: float = NEVER  # an Off that we sent may take effect until then
+    on_pending_until: float = NEVER
+
+    def take(self, step: Operate, outcome: Outcome, started: float, now: float) -> None:
+        off = outcome.power is Power.OFF and not outcome.error
+        same_device = self.reading is not None and self.reading.edition == step.device.edition
+        self.busy = False
+        self.reading = Reading(outcome, step.operation, step.device.edition, started, now)
+        self.off_since = (min(self.off_since, now) if same_device else now) if off else math.inf
+        if off and same_device:
+            self.off_pending_until = NEVER
+        elif step.operation == "off" and outcome.sent and not off:
+            self.off_pending_until = now + step.timeout
+        if step.operation == "on" and outcome.sent and outcome.error:
+            self.on_pending_until = now + step.timeout
+
+
+@dataclass(slots=True)
+class Effort:
+    """This leader's work on one fence."""
+
+    fence: str
+    began: float
+    standing: object = None  # what the limits were last told of it
+    admitted: float | None = None
+    outlived: float | None = None  # when the kubelet was found to have outlived an Off reading
+    proof_held: float | None = None  # since when this leader has had the present proof
+    alive_since: float | None = None  # when a heartbeat first followed that proof
+    marked: float | None = None  # since when the Node has carried the marks of a release
+    pods_seen: dict[str, float] = field(default_factory=dict)  # by UID
+    failures: dict[int, Hold] = field(default_factory=dict)  # by level
+    retry_at: dict[int, float] = field(default_factory=dict)
+    retries: Counter[int] = field(default_factory=Counter)
+    restore_failures: Counter[str] = field(default_factory=Counter)  # by device
+    restore_counted: dict[str, float] = field(default_factory=dict)
+    watchdog_began: float | None = None
+    pods_held: bool = False
+    acks: set[tuple[str, str, str]] = field(default_factory=set)  # the Lease's UID, the boot, the witness
+    collected: float = NEVER
+    deadline: tuple[str, float, float] | None = None  # the Lease's UID, the deadline, and when we last looked
+    doubted: bool = False  # that look found the agent being removed
+
+
+class Fetched(NamedTuple):
+    """A consistent read or list, taken at some moment between `started` and `finished`."""
+
+    objects: tuple[Any, ...]
+    started: float
+    finished: float
+
+
+class Memory:
+    def __init__(self, term: str, now: float) -> None:
+        self.term = term
+        self.began = now
+        self.charts: dict[str, Chart] = {}
+        self.tallies: defaultdict[str, Tally] = defaultdict(Tally)
+        self.gauges: defaultdict[str, defaultdict[str, Gauge]] = defaultdict(lambda: defaultdict(Gauge))
+        self.efforts: dict[str, Effort] = {}  # by the fence's UID
+        # A fence's resourceVersion by its UID. While it still has that version, a write that claims a place for it
+        # may be on its way: ours, or an earlier leader's.
+        self.claims: dict[str, str] = {}
+        self.inherited: dict[str, str] = {}
+        self.switched_before: set[str] = set()  # the fences in which an earlier leader stored a command
+        self.fetched: dict[tuple[type[Object], str] | Scope, Fetched] = {}
+        self.trouble: dict[Task, tuple[type, str]] = {}  # the sort of step that keeps failing, and its error
+        self._parts: dict[type, Any] = {}
+
+    def part(self, kind: type[T]) -> T:
+        """A reconciler's own memory, made on first use."""
+        found: T | None = self._parts.get(kind)
+        if found is None:
+            found = self._parts[kind] = kind()
+        return found

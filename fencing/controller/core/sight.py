@@ -1,0 +1,70 @@
+"""Safety rule 6, blind means idle: silence counts only while our watch is known to be live.
+
+The leader's Lease travels on the same watch as the kubelets' Leases, in the order in which they were stored. So when
+a renewal that we sent at some instant comes back, we have seen every heartbeat that was stored before that instant.
+"""
+
+import math
+from collections import deque
+
+from fencing.controller.core.events import Renewed
+
+LONGEST_GAP = 5.0
+"""Renewals further apart than this, or an echo later than this, mean that the kubelets may have been shut out too."""
+
+
+class Sight:
+    """Every heartbeat stored before `through` has been seen. Clocks run from `since`, which is inf while blind."""
+
+    def __init__(self) -> None:
+        self.since = math.inf
+        self.through = -math.inf
+        self._lost_at = -math.inf
+        self._awaited: deque[Renewed] = deque(maxlen=64)
+
+    def live(self, now: float) -> bool:
+        return self.since <= now <= self.through + 2 * LONGEST_GAP
+
+    def lose(self, now: float) -> None:
+        self.since = math.inf
+        self._lost_at = now
+
+    def expect(self, renewal: Renewed) -> None:
+        self._awaited.append(renewal)
+
+    def catch_up(self, position: int, now: float) -> bool:
+        """Takes in how far the watch has come. True if a renewal came back."""
+        echoed = False
+        while self._awaited and self._awaited[0].version <= position:
+            sent = self._awaited.popleft().sent
+            if sent < self._lost_at:
+                continue
+            if self.since == math.inf or sent - self.through > LONGEST_GAP or now - sent > LONGEST_GAP:
+                self.since = now
+            self.through = sent
+            echoed = True
+        return echoed
+
+
+class Pulse:
+    """A kubelet's heartbeats. Each was stored after the `through` that held when we saw it, and before we saw it."""
+
+    __slots__ = ("previous_stored_after", "seen", "stored_after")
+
+    def __init__(self) -> None:
+        self.seen = self.stored_after = self.previous_stored_after = -math.inf
+
+    def beat(self, now: float, sight: Sight) -> None:
+        self.previous_stored_after = self.stored_after
+        self.seen, self.stored_after = now, sight.through
+
+    def stirred_after(self, instant: float) -> bool:
+        """One heartbeat was stored after the instant. It may have been on its way when the machine stopped."""
+        return self.stored_after >= instant
+
+    def lived_after(self, instant: float) -> bool:
+        """Two were. A kubelet sends one at a time, so it was running after the instant."""
+        return self.previous_stored_after >= instant
+
+
+NO_PULSE = Pulse()

@@ -1,0 +1,163 @@
+"""Everything that a decision can ask the shell to do.
+
+A task has at most one API step under way, and is decided again when that ends. Side steps run beside it.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from fencing.api.changes import Scope
+from fencing.api.device import FenceDevice
+from fencing.api.objects import Condition, Node, Object, Pod, Taint
+
+Task = tuple[str, str]
+"""A reconciler's name, and the key that it works on."""
+
+
+class Announce(Struct, frozen=True):
+    """One sentence, which becomes an Event on each object, a log line and a count in a metric."""
+
+    about: tuple[Object, ...]
+    reason: str
+    message: str
+    warning: bool = False
+
+
+class Step(Struct, frozen=True, kw_only=True):
+    """A request to the API server. `news` is announced if it succeeds."""
+
+    news: Announce | None = None
+
+
+class Read(Step, frozen=True):
+    """A consistent read. `cached` is reported gone if nothing is found."""
+
+    kind: type[Object]
+    key: str
+    cached: Object | None = None
+
+
+class Relist(Step, frozen=True):
+    """A consistent list."""
+
+    scope: Scope
+
+
+class Create(Step, frozen=True):
+    obj: Object
+
+
+class Update(Step, frozen=True):
+    """Compare-and-swap of a Lease, or of the metadata and spec of one of our own kinds."""
+
+    obj: Object
+
+
+class UpdateStatus(Step, frozen=True):
+    """Compare-and-swap of the status of one of our own kinds."""
+
+    obj: Object
+
+
+class Delete(Step, frozen=True):
+    """By UID."""
+
+    obj: Object
+
+
+class PatchNode(Step, frozen=True):
+    """Compare-and-swap. What is None stays as it is, and a label or annotation that maps to None is removed."""
+
+    obj: Node
+    taints: tuple[Taint, ...] | None = None
+    annotations: Mapping[str, str | None] | None = None
+    labels: Mapping[str, str | None] | None = None
+    finalizers: tuple[str, ...] | None = None
+    unschedulable: bool | None = None
+
+
+class SetConditions(Step, frozen=True):
+    """Compare-and-swap of these conditions. The Node's others stay."""
+
+    obj: Node
+    conditions: tuple[Condition, ...]
+
+
+class DeletePods(Step, frozen=True):
+    """Force-deletes each by UID."""
+
+    pods: Sequence[Pod]
+
+
+class SetPodFinalizer(Step, frozen=True):
+    """Adds our finalizer to each pod, or removes it, by UID."""
+
+    pods: Sequence[Pod]
+    present: bool
+
+
+class MarkNotReady(Step, frozen=True):
+    """Sets `condition` on each pod, by UID."""
+
+    pods: Sequence[Pod]
+    condition: Condition
+
+
+Operation = Literal["read", "off", "on"]
+
+
+class Operate(Struct, frozen=True):
+    """Reads or switches a device. A command is sent only by the leader, and never to a machine of another UUID."""
+
+    node: str
+    device: FenceDevice
+    operation: Operation
+    system_uuid: str
+    provider_id: str
+    timeout: float
+    routine: bool = False
+
+
+class Collect(Struct, frozen=True):
+    """Asks witnesses to acknowledge a revocation."""
+
+    node: str
+    lease_uid: str
+    boot_id: str
+    witnesses: tuple[str, ...]
+
+
+class StartWatch(Struct, frozen=True):
+    scope: Scope
+
+
+class StopWatch(Struct, frozen=True):
+    scope: Scope
+
+
+class Renew(Struct, frozen=True):
+    """Renews the leader's Lease now, since a decision waits to know that the watch is live."""
+
+
+class HandOver(Struct, frozen=True):
+    """Asks a standby on another node to take over. It holds for a few seconds, unless it is repeated."""
+
+
+class Crashed(Struct, frozen=True):
+    """A decision raised. It is tried again later, and every other task goes on."""
+
+    error: Exception
+
+
+SideStep = Operate | Collect | StartWatch | StopWatch | Renew | HandOver | Announce | Crashed
+
+
+class Job(Struct, frozen=True):
+    """A step as the engine hands it out. The shell drops an API or power step once `term` has ended."""
+
+    term: str
+    task: Task
+    step: Step | SideStep
+    started: float

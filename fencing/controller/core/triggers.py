@@ -1,0 +1,90 @@
+"""Whether a policy's triggers say that a node is to be fenced: now, later, or only if it is found off."""
+
+import math
+from typing import NamedTuple
+
+from fencing.api import keys, times
+from fencing.api.durations import seconds, spoken
+from fencing.api.objects import Node
+from fencing.controller.core import census
+from fencing.controller.core.memory import Chart
+from fencing.controller.core.view import View
+
+
+class Diagnosis(NamedTuple):
+    reason: str
+    symptom: str  # completes "NAME ..."
+    outlook: str  # completes "It will be fenced ..."
+    due: bool = False
+    due_if_off: bool = False
+    worth_marking: bool = True
+
+
+def diagnose(view: View, node: Node, chart: Chart) -> Diagnosis | None:
+    """None for a healthy node."""
+    if not chart.unhealthy:
+        return None
+    triggers = chart.policy.spec.triggers
+    sign = planned_sign(view, node, chart)
+    grace = seconds(triggers.planned_grace) if sign else 0.0
+    because = f", since it {sign}" if sign else ""
+    # Safety rule 6: after an outage, a restart or a storm the clocks start again.
+    start = max(view.sight.since, chart.restarted, view.memory.tallies[chart.policy.name].storm_ended)
+
+    late = chart.late_at is not None
+    off_wait = max(seconds(triggers.heartbeat_late), grace)
+    due_if_off = late and view.seen_through(max(view.silent_since(node.name), chart.restarted) + off_wait)
+
+    timed: list[tuple[float, float, str, str]] = []
+    for trigger in census.bad_conditions(node, chart):
+        wait = max(seconds(trigger.wait), grace)
+        since = max(chart.bad_since.get(trigger.type, view.now), start)
+        timed.append((since + wait, wait, "BadCondition", f"has {trigger.type}={trigger.status}"))
+    overdue = [each for each in timed if view.seen_through(each[0])]
+
+    if quiet := census.quiet_of(view, node, chart):
+        wait = max(seconds(triggers.machine_silent), grace)
+        end = max(quiet.since, view.pulse(node.name).seen, start) + wait
+        silent = (end, wait, "MachineSilent", "answers nobody")
+        if quiet.through > quiet.since:
+            timed.append(silent)
+        # The echo is asked for as soon as the wait is over, so that it is here when the witnesses' word comes.
+        if view.seen_through(end) and quiet.through >= end:
+            overdue.append(silent)
+
+    marked = late or bool(chart.bad_since) or bool(overdue) or node.holds(keys.TRIAGED)
+    if timed:
+        end, wait, reason, symptom = min(overdue or timed)
+        when = f"after {spoken(wait)}{because}" + ("" if end == math.inf else f", at {view.stamp(end)}")
+        return Diagnosis(reason, symptom, when, bool(overdue), due_if_off, marked)
+    if not (late or quiet):
+        return None
+    unknown = [seconds(t.wait) for t in triggers.conditions if (t.type, t.status) == (keys.READY, "Unknown")]
+    ways = [f"once Ready has been Unknown for {spoken(max(min(unknown), grace))}"] if unknown else []
+    ways.append("if it is found off" + (f" after {spoken(off_wait)}{because}" if sign else ""))
+    return Diagnosis("HeartbeatLate", "has missed its heartbeat", ", or ".join(ways), False, due_if_off, marked)
+
+
+def planned_sign(view: View, node: Node, chart: Chart) -> str:
+    """What suggests that the node is down on purpose, completing "it ...". Empty if nothing does."""
+    ready = node.condition(keys.READY)
+    if node.spec.unschedulable:
+        return "is cordoned"
+    if keys.KURED_REBOOT in node.metadata.annotations:
+        return "is being rebooted by kured"
+    if any(taint.key in keys.PLANNED_TAINTS for taint in node.spec.taints):
+        return "is being removed by an autoscaler"
+    if node.holds(keys.SHUTTING_DOWN) or (ready and "shutting down" in ready.message.lower()):
+        return "is shutting down"
+    return "" if ever_ready(view, node, chart) else "has never been Ready"
+
+
+def ever_ready(view: View, node: Node, chart: Chart) -> bool:
+    if chart.was_ready:
+        return True
+    # We have not seen it Ready ourselves, so go by what its condition shows of its past.
+    ready = node.condition(keys.READY)
+    if ready is None or ready.reason == "NodeStatusNeverUpdated":
+        return False
+    changed, made = times.parse(ready.last_transition_time), times.parse(node.metadata.creation_timestamp)
+    return ready.status != "False" or bool(changed and made and changed > made + 10)

@@ -1,0 +1,93 @@
+"""From a ClusterLabs fence agent's parameters to devices, for Fence Agents Remediation and Pacemaker alike.
+
+An IPMI or Redfish agent becomes our own driver, which is faster and checks the machine's identity, if that driver
+can express every parameter. Anything else stays behind `fence-agent://`.
+"""
+
+import re
+from collections.abc import Iterable
+
+from fencing.inventory import values
+from fencing.inventory.model import Device, Findings, Unclear
+from fencing_drivers._agent_input import SECRET_KEYS, USER_KEYS
+
+_IPMI = ("ipmilan", "ipmilanplus", "idrac", "ilo3", "ilo4", "ilo5", "imm")
+ONE_MACHINE = (*_IPMI, "redfish")
+# Their "off" cuts a disk or a link, or only waits, so it does not prove that nothing runs.
+NO_POWER = frozenset(
+    ["sbd", "scsi", "mpath", "kdump", "watchdog", "heuristics_ping", "brocade", "cisco_mds", "ifmib", "sanbox2", "compute", "evacuate", "aws_vpc_net"]
+)
+_OLD_NAMES = {"ipaddr": "ip", "login": "username", "passwd": "password", "port": "plug"}
+_OURS_TO_DECIDE = re.compile(
+    r"action|method|delay|power_wait|retry_on|stonith_status_sleep|missing_as_off|quiet|verbose(_level)?|debug(_file)?"
+    r"|(power|login|shell|ipmitool|disable)_timeout"
+)
+_LOOKS_SECRET = re.compile(r"pass|secret|token|credential|key$")
+
+
+def named(parameters: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Parameters under the names that agents use today. `--ssl-insecure` is `ssl_insecure`."""
+    found: dict[str, str] = {}
+    for written, value in parameters:
+        if not re.fullmatch(r"(--)?[A-Za-z][\w.-]{0,63}", written):
+            raise Unclear("a parameter has no long name. Write it as in --username, with its value apart")
+        name = written.removeprefix("--").replace("-", "_")
+        name = _OLD_NAMES.get(name, name)
+        if found.setdefault(name, value) != value:
+            raise Unclear(f"the parameter {name} is given twice, with different values")
+    return found
+
+
+def is_secret(name: str) -> bool:
+    return name in USER_KEYS or name in SECRET_KEYS
+
+
+def devices(where: str, node: str | None, agent: str, parameters: dict[str, str], findings: Findings) -> list[Device]:
+    """One device for each plug. They are the machine's supplies, so the caller puts them in one level."""
+    if dropped := sorted(filter(_OURS_TO_DECIDE.fullmatch, parameters)):
+        findings.warn(where, f"not imported, since fencing decides these itself: {', '.join(dropped)}")
+    secret = {name: value for name, value in parameters.items() if is_secret(name)}
+    options = {name: value for name, value in parameters.items() if name not in secret and name not in dropped}
+    if exposed := next(filter(_LOOKS_SECRET.search, options), None):
+        raise Unclear(f"the parameter {exposed} cannot be carried over. Give the login as username and password")
+    separator = options.pop("plug_separator", ",") or ","
+    found = []
+    for plug in options["plug"].split(separator) if "plug" in options else [None]:
+        own = options if plug is None else options | {"plug": plug.strip()}
+        native = _native(where, agent, dict(own), findings) if secret.keys() <= {"username", "password"} else None
+        address, own = native or (f"fence-agent://{agent}", own)
+        found.append(Device(where=where, node=node, address=address, options=own, secret=secret))
+    return found
+
+
+def _native(where: str, agent: str, rest: dict[str, str], findings: Findings) -> tuple[str, dict[str, str]] | None:
+    if agent not in ONE_MACHINE:
+        return None
+    plug, ip = rest.pop("plug", ""), rest.pop("ip", "")
+    if _flag(rest, "port_as_ip") and plug:
+        ip = plug
+    elif plug and ip:
+        findings.warn(where, f"not imported, since fence_{agent} ignores it: plug")
+    if not ip:
+        raise Unclear("has no parameter ip, so the BMC's address is not known")
+    place = values.authority(ip, rest.pop("ipport", ""))
+    if agent == "redfish":
+        path = rest.pop("systems_uri", "")
+        options = {"insecure": "true"} if _flag(rest, "ssl_insecure") else {}
+        rest = {name: value for name, value in rest.items() if name not in ("ssl", "ssl_secure")}
+        if path or rest.get("redfish_uri", "").rstrip("/") == "/redfish/v1":
+            rest.pop("redfish_uri", "")
+        return None if rest else (f"redfish://{place}{path and '/'}{path.lstrip('/')}", options)
+    lanplus = _flag(rest, "lanplus")
+    options = {}
+    if rest.get("cipher") in ("3", "17"):
+        options["cipher"] = rest.pop("cipher")
+    if rest.get("privlvl", "").lower() in ("administrator", "operator"):
+        options["privilege"] = rest.pop("privlvl").lower()
+    if not rest and not lanplus and agent in ("ipmilan", "idrac", "imm"):
+        findings.warn(where, "has no lanplus, but the IPMI driver speaks only IPMI 2.0. Test it with: fencing check")
+    return None if rest else (f"ipmi://{place}", options)
+
+
+def _flag(parameters: dict[str, str], name: str) -> bool:
+    return values.boolean(parameters.pop(name, "0"), f"the parameter {name}")

@@ -1,0 +1,117 @@
+"""Holds imported devices to what the API server and the drivers accept, and to each other."""
+
+import re
+from collections.abc import Hashable, Iterable
+
+import msgspec
+
+from fencing.api import durations
+from fencing.errors import FencingError
+from fencing.inventory.model import Device, Findings, Unclear
+from fencing_drivers import ConfigError, _agent_input
+from fencing_drivers.switch import Switch
+
+MAX_DEVICES = 20_000
+_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_NAME = re.compile(rf"{_LABEL}(?:\.{_LABEL})*")
+_CLOUDS = ("aws://", "gce://", "azure://", "{providerID}")
+_DEFAULT_PORTS = {"ipmi": "623", "redfish": "443", "redfish+http": "80"}
+
+
+def checked(devices: Iterable[Device], findings: Findings) -> list[Device]:
+    kept: list[Device] = []
+    by_target: dict[Hashable, Device] = {}
+    in_level: dict[tuple[Hashable, int], Device] = {}
+    first_of_node: dict[str | None, Device] = {}
+    for count, written in enumerate(devices):
+        if count >= MAX_DEVICES:
+            raise FencingError(f"{written.where}: one import takes {MAX_DEVICES} devices at most")
+        with findings.at(written.where):
+            device = _alone(written, findings)
+            target = _target(device)
+            if (other := by_target.setdefault(target, device)).node != device.node:
+                raise Unclear(f"has the same device as {other.where}, which is another node. One would fence the other")
+            if (other := in_level.setdefault((target, device.level or 1), device)) is not device:
+                if msgspec.structs.replace(other, where=device.where) != device:
+                    raise Unclear(f"has the same device as {other.where}, with other settings. Keep one")
+                findings.warn(device.where, f"not imported: it repeats {other.where}")
+                continue
+            other = first_of_node.setdefault(device.node, device)
+            if other is not device and None in (other.level, device.level):
+                raise Unclear(
+                    f"is a second device for the node of {other.where}, and both need a level: "
+                    "the same if both must be off, different ones if either is enough"
+                )
+            kept.append(device)
+    return kept
+
+
+def is_name(text: str) -> bool:
+    return len(text) <= 253 and bool(_NAME.fullmatch(text))
+
+
+def _alone(device: Device, findings: Findings) -> Device:
+    if device.node is not None and device.node != device.node.lower():
+        findings.warn(device.where, "the node's name is put in lower case, as Kubernetes has it")
+        device = msgspec.structs.replace(device, node=device.node.lower())
+    if device.node is not None and not is_name(device.node):
+        raise Unclear("the node's name is not a Kubernetes name: letters, digits, '-' and '.'")
+    if device.secret_name and not is_name(device.secret_name):
+        raise Unclear("the secret must be the name of a Secret: lower-case letters, digits, '-' and '.'")
+    if device.timeout and not _is_timeout(device.timeout):
+        raise Unclear("the timeout must be a duration from 1s to 1h, such as 30s")
+    if len(device.address) > 1024 or len(device.options) > 64 or any(len(v) > 4096 for v in device.options.values()):
+        raise Unclear("the address or the options are too long for a FenceDevice")
+    if re.search("[\ud800-\udfff]", "".join([*device.options, *device.options.values(), *device.secret.values()])):
+        raise Unclear("a value is not valid Unicode")
+    try:
+        _ask_driver(device)
+    except ConfigError as error:
+        raise Unclear(str(error).replace("the secret has no key", "has no value for")) from None
+    return device
+
+
+def _is_timeout(text: str) -> bool:
+    try:
+        return 1 <= durations.seconds(text) <= 3600
+    except ValueError:
+        return False
+
+
+def _ask_driver(device: Device) -> None:
+    """Nothing is dialled. The clouds' libraries and the fence agents need not be installed where the import runs."""
+    address, options = _filled(device)
+    if address.startswith(_CLOUDS):
+        if not re.fullmatch(r"\{providerID\}|[a-z]+://[^\s@]+", address):
+            raise Unclear("the address must be a cloud machine's providerID")
+    elif agent := re.fullmatch(r"fence-agent://(?:fence_)?([a-z0-9][a-z0-9_-]{0,63})", address):
+        _agent_input.settings(agent[1], options, device.secret)
+    elif address.startswith("ssh://"):
+        if not device.secret_name:
+            raise Unclear("an SSH device needs a Secret with known_hosts. Name it in a column secret")
+        Switch(address, options, _stand_in_for_ssh(address))
+    else:
+        Switch(address, options, {"username": "a", "password": "b"} if device.secret_name else device.secret)
+
+
+def _stand_in_for_ssh(address: str) -> dict[str, str]:
+    """The driver checks the address and the options only together with a host key for that address."""
+    host, port = re.findall(r"^ssh://(\[[^\]]*\]|[^:/]*):?([0-9]*)", address)[0]
+    name = host.strip("[]") if port in ("", "22") else f"[{host.strip('[]')}]:{port}"
+    return {"username": "a", "password": "b", "known_hosts": f"{name} ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI{'A' * 43}"}
+
+
+def _filled(device: Device) -> tuple[str, dict[str, str]]:
+    node = device.node or "any-node"
+    options = {name: value.replace("{node}", node) for name, value in device.options.items()}
+    return device.address.replace("{node}", node), options
+
+
+def _target(device: Device) -> Hashable:
+    """Equal for two devices that switch the same thing."""
+    address, options = _filled(device)
+    scheme, _, rest = address.partition("://")
+    if scheme not in _DEFAULT_PORTS:
+        return address, tuple(sorted(options.items())), device.node if address == "{providerID}" else None
+    place, _, path = rest.partition("/")
+    return scheme, place.lower().removesuffix(f":{_DEFAULT_PORTS[scheme]}"), path.rstrip("/").partition("Systems/")[2]

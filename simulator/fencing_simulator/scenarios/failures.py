@@ -1,0 +1,63 @@
+"""Scenarios in which one node fails and is fenced."""
+
+from fencing.api import keys
+from fencing.api.objects import Node
+from fencing.kube.client import STRATEGIC
+from fencing_simulator.lab import Lab
+from fencing_simulator.scenarios.stage import NODE, VICTIM, expect_rejoin, expect_release, require, stage
+
+# The shortest times that leave room for a busy laptop. A real cluster wants longer ones.
+QUICK_WATCHDOG = {"isolationTimeout": "8s", "watchdogTimeout": "2s"}
+
+
+def panic(lab: Lab) -> str:
+    policy = {"triggers": {"machineSilent": "3s"}}
+    with stage(lab, policy, agents=True, heartbeat=10) as timeline:
+        machine = lab.machines[VICTIM]
+        machine.panic()
+        timeline.say(f"machine {VICTIM}", "hangs in a kernel panic. The policy says machineSilent: 3s")
+        summary = expect_release(lab, timeline)
+        expect_rejoin(timeline, machine, ["off", "on"])
+    return summary
+
+
+def manual(lab: Lab) -> str:
+    with stage(lab, None, device="ipmi") as timeline:
+        machine = lab.machines[VICTIM]
+        machine.hang_kubelet()
+        timeline.say(f"machine {VICTIM}", "hangs, and db-0 may still be writing")
+        timeline.say("admin", f"sets the condition {keys.REQUIRED} on {VICTIM}")
+        request = {"status": {"conditions": [{"type": keys.REQUIRED, "status": "True"}]}}
+        lab.client.patch(Node, VICTIM, request, "status", STRATEGIC)
+        summary = expect_release(lab, timeline)
+        expect_rejoin(timeline, machine, ["off", "on"])
+    return summary
+
+
+def hang(lab: Lab) -> str:
+    conditions = [{"type": "Ready", "status": "Unknown", "for": "2s"}]
+    lab.plane.start_workload_controllers(node_monitor_grace=6)
+    with stage(lab, {"triggers": {"heartbeatLate": "4s", "conditions": conditions}}) as timeline:
+        machine = lab.machines[VICTIM]
+        machine.hang_kubelet()
+        timeline.say(f"machine {VICTIM}", "hangs, and db-0 may still be writing. The policy waits 2s for Ready=Unknown")
+        timeline.expect(NODE, f"{keys.TRIAGED}=True")
+        summary = expect_release(lab, timeline)
+        expect_rejoin(timeline, machine, ["off", "on"])
+    return summary
+
+
+def partition(lab: Lab) -> str:
+    policy = {"triggers": {"machineSilent": "3s"}, "selfFence": QUICK_WATCHDOG}
+    with stage(lab, policy, agents=True, device=None) as timeline:
+        machine = lab.machines[VICTIM]
+        machine.partition()
+        timeline.say(f"machine {VICTIM}", "is cut off from the network, and db-0 goes on writing. It has no BMC")
+        timeline.until(lambda: machine.watchdog_resets, f"the watchdog of {VICTIM} to reset it")
+        timeline.say(f"machine {VICTIM}", "is reset by its watchdog")
+        summary = expect_release(lab, timeline)
+        machine.heal()
+        timeline.say(f"machine {VICTIM}", "gets its network back")
+        expect_rejoin(timeline, machine, [])
+        require(machine.watchdog_resets == 1, f"{VICTIM} was reset {machine.watchdog_resets} times")
+    return summary

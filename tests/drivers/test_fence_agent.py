@@ -1,0 +1,118 @@
+"""The bridge to fence agents, with small programs that stand for an agent."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from fencing_drivers import ConfigError, Power
+from tests.support.wait import wait_for
+
+
+@pytest.fixture
+def agent(tmp_path, monkeypatch, connect):
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setattr("fencing_drivers._call._BACK_OFF", (0.0,))
+
+    def install(script, options=(), secret=()):
+        (tmp_path / "fence_test").write_text(f"#!/bin/sh\ncd {tmp_path}\n{script}\n")
+        (tmp_path / "fence_test").chmod(0o755)
+        return connect("fence-agent://test", options, secret)
+
+    return install
+
+
+def alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+@pytest.mark.parametrize(
+    ("script", "power"),
+    [
+        ("echo 'Status: ON'", Power.ON),
+        ("echo 'a warning' >&2; echo 'Status: OFF'; exit 2", Power.OFF),
+        ("exit 2", Power.OFF),
+        ("echo 'unknown argument' >&2; exit 2", Power.UNKNOWN),
+        ("echo 'usage: fence_test'; exit 2", Power.UNKNOWN),
+        ("if then", Power.UNKNOWN),
+        ("echo 'Status: ON'; exit 2", Power.UNKNOWN),
+        ("echo 'Status: OFF'; exit 1", Power.UNKNOWN),
+        ("echo 'Status: OFF'", Power.UNKNOWN),
+        ("yes", Power.UNKNOWN),
+    ],
+)
+def test_only_a_clear_off_is_off(agent, script, power):
+    assert agent(script).read(60).power is power
+
+
+def test_the_login_goes_on_standard_input_and_nowhere_else(agent, tmp_path, monkeypatch):
+    monkeypatch.setenv("FENCING_PASSWORD", "ambient")
+    monkeypatch.setenv("PYTHONPATH", "ambient")
+    secret = {"username": "LAB\\admin", "password": "s3cret '$x ", "ca.crt": "not for agents"}
+    outcome = agent('tee input >&2; (env; echo "$#") > rest; exit 1', {"plug": "web 1"}, secret).read(60)
+    lines = ["action=status", "plug=web 1", "username=LAB\\admin", 'password="s3cret \'$x "']
+    assert (tmp_path / "input").read_text().splitlines() == lines
+    rest = (tmp_path / "rest").read_text()
+    assert rest.endswith("\n0\n") and "s3cret" not in rest and "ambient" not in rest
+    assert "***" in outcome.error and "s3cret" not in outcome.error
+
+
+def test_a_hung_agent_is_killed_with_its_children(agent, tmp_path):
+    away = f"{sys.executable} -S -c 'import os, time; os.setsid(); print(os.getpid(), flush=True); time.sleep(100)'"
+    switch = agent(f"echo $$ > pids; sleep 100 & echo $! >> pids; {away} >> pids")
+    pids = tmp_path / "pids"
+    for timeout in (1, 5, 30):  # a busy machine may need longer to start all three
+        assert switch.read(timeout).cause == "Unreachable"
+        if pids.exists() and len(started := pids.read_text().split()) == 3:
+            break
+    assert len(started) == 3
+    wait_for(lambda: not any(map(alive, started)), "all three to be gone")
+
+
+def test_a_child_that_is_left_behind_delays_nothing_and_is_killed(agent, tmp_path):
+    assert agent("sleep 100 & echo $! > pid").read(60).power is Power.ON
+    wait_for(lambda: not alive((tmp_path / "pid").read_text().strip()), "the child to be gone")
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["action", "option", "password_script", "passwd-script", "Password_Script", "snmp_priv_passwd_script", "ipmitool_path", "ssh-path", "exec", "ssh_options", "use_sudo", "runonfail", "openrc", "debug_file", "debug", "status_file", "missing_as_off", "password", "help", "a=b", "#a"],
+)
+def test_options_that_are_not_about_the_device_are_refused(agent, name):
+    with pytest.raises(ConfigError, match="is not passed to a fence agent"):
+        agent("exit 0", {name: "x"})
+
+
+@pytest.mark.parametrize("value", ["a\naction=reboot", "a\rb", "-oX=y", "a -x", "a b", "a'b", "$(a)", "a;b", "\\-x"])
+def test_a_value_stays_one_value(agent, value):
+    with pytest.raises(ConfigError, match="the option ip"):
+        agent("exit 0", {"ip": value})
+    with pytest.raises(ConfigError, match="the secret's username"):
+        agent("exit 0", secret={"username": value})
+
+
+def test_a_password_cannot_start_another_option(agent):
+    with pytest.raises(ConfigError, match="line break"):
+        agent("exit 0", secret={"password": "x\naction=reboot"})
+
+
+@pytest.mark.parametrize("name", ["", "../sh", "test/x", "test;x", "Test", "ack_manual", "test.sh"])
+def test_only_an_agent_can_be_named(connect, name):
+    with pytest.raises(ConfigError, match="must name a fence agent"):
+        connect(f"fence-agent://{name}")
+
+
+def test_a_missing_agent_is_named(connect):
+    with pytest.raises(ConfigError, match="fence_absent is not installed"):
+        connect("fence-agent://absent")
+
+
+@pytest.mark.system
+def test_fence_dummy(connect, tmp_path):
+    (state := tmp_path / "state").write_text("on")
+    switch = connect("fence-agent://dummy", {"status_file": str(state)}, {"username": "ignored"})
+    assert (switch.set(Power.OFF, 60).error, state.read_text()) == ("", "off")

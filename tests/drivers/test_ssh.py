@@ -1,0 +1,111 @@
+"""What is particular to SSH: host keys, presets, and the user's own commands."""
+
+import threading
+
+import paramiko
+import pytest
+
+from fencing_drivers import ConfigError, Power, _ssh_shell
+from tests.support import peers
+from tests.support.wait import wait_for
+
+OWN = {"status": "power status", "off": "power off", "on": "power on"}
+
+
+@pytest.fixture
+def console(bmc_simulator):
+    return bmc_simulator.add("worker-1", protocols=("ssh",))
+
+
+@pytest.fixture(scope="module")
+def sshd():
+    with peers.openssh() as peer:
+        yield peer
+
+
+@pytest.mark.parametrize("options", [{"preset": "proxmox", "target": "101"}, OWN], ids=["proxmox", "own"])
+def test_other_commands_than_libvirt_s(bmc_simulator, connect, options):
+    machine = bmc_simulator.add("101", protocols=("ssh",))
+    switch = connect(machine.address("ssh"), options, machine.secret("ssh"))
+    assert switch.read(60).uuid == (machine.uuid if "preset" in options else None)
+    assert [switch.set(want, 60).error for want in (Power.OFF, Power.ON)] == ["", ""]
+    assert machine.power_commands == ["off", "on"]
+
+
+def test_a_domain_that_is_not_found_is_not_off(console, reach):
+    outcome = reach(console, "ssh", {"target": "worker-2", "uri": "qemu:///system"}).read(60)
+    assert (outcome.power, outcome.cause) == (Power.UNKNOWN, "DeviceError")
+
+
+def test_another_host_key_gets_no_login(console, reach):
+    key = paramiko.ECDSAKey.generate()
+    outcome = reach(console, "ssh", known_hosts=f"* {key.get_name()} {key.get_base64()}").set(Power.OFF, 60)
+    assert (outcome.cause, console.commands) == ("BadConfig", [])
+    assert "host key" in outcome.error
+
+
+def test_known_hosts_is_read_as_openssh_reads_it(console, reach):
+    name, key = console.secret("ssh")["known_hosts"].strip().split(" ", 1)
+    for hosts in (paramiko.HostKeys.hash_host(name), f"other,{name}", "127.0.0.1", "127.0.0.*"):
+        assert reach(console, "ssh", known_hosts=f"# a comment\n\n{hosts} {key}\r\n").read(60).error == "", hosts
+    for text in ("", f"other {key}", f"*,!*127* {key}", f"{name} {key}\n@revoked * {key}", f"|1|x {key}"):
+        with pytest.raises(ConfigError, match="ssh-keyscan"):
+            reach(console, "ssh", known_hosts=text)
+
+
+def test_an_idle_connection_gives_its_thread_back(console, reach, monkeypatch):
+    monkeypatch.setattr(_ssh_shell, "_IDLE_LIMIT", 0.1)
+    switch = reach(console, "ssh")
+    assert switch.read(60).error == ""
+    transport = switch._idle._shell._transport
+    wait_for(lambda: transport not in threading.enumerate(), "paramiko's thread to end")
+    assert switch.read(60).error == ""
+
+
+@pytest.mark.parametrize(
+    ("options", "secret", "says"),
+    [
+        ({}, {}, "status is missing"),
+        ({"preset": "xen", "target": "a"}, {}, "one of libvirt, proxmox"),
+        ({"preset": "libvirt"}, {}, "needs the option target"),
+        ({"preset": "libvirt", "target": "--all"}, {}, "dash"),
+        ({"preset": "libvirt", "target": "7"}, {}, "changes at each start"),
+        ({"preset": "libvirt", "target": "a", "off": "true"}, {}, "exclude each other"),
+        ({"preset": "proxmox", "target": "web"}, {}, "numeric ID"),
+        ({**OWN, "off": "cut {target}"}, {}, "target is missing"),
+        ({**OWN, "off": "cut '{target}'", "target": "a b"}, {}, "must not be in quotes"),
+        ({**OWN, "offText": "ON"}, {}, "must differ"),
+        (OWN, {"ssh-privatekey": "nonsense"}, "not an Ed25519, ECDSA or RSA key"),
+    ],
+)
+def test_bad_configuration_is_named(console, connect, options, secret, says):
+    with pytest.raises(ConfigError, match=says):
+        connect(console.address("ssh"), options, console.secret("ssh") | secret)
+
+
+@pytest.mark.system
+@pytest.mark.parametrize(
+    ("status", "texts", "power"),
+    [
+        ("echo ' OFF '", {}, Power.OFF),
+        ("echo off; exit 1", {}, Power.UNKNOWN),
+        ("echo off; kill -9 $$", {}, Power.UNKNOWN),
+        ("echo off >&2", {}, Power.UNKNOWN),
+        ("echo powering off", {}, Power.UNKNOWN),
+        ("echo error; echo off", {}, Power.UNKNOWN),
+        ("echo off; head -c 200000 /dev/zero | tr '\\0' ' '", {}, Power.UNKNOWN),
+        ("echo PDU; echo 'Outlet 3:  Off'", {"onText": "Outlet 3: On", "offText": "Outlet 3: Off"}, Power.OFF),
+        ("echo up; echo down", {"onText": "up", "offText": "down"}, Power.UNKNOWN),
+    ],
+)
+def test_a_failed_or_unclear_status_is_unknown(sshd, connect, monkeypatch, status, texts, power):
+    monkeypatch.setattr("fencing_drivers._call._BACK_OFF", (0.0,))
+    assert connect(sshd.address, {**OWN, "status": status, **texts}, sshd.secret).read(60).power is power
+
+
+@pytest.mark.system
+def test_a_target_stays_one_word(sshd, connect, tmp_path):
+    target = """it's "a" $(echo b); `echo c` *"""
+    options = {**OWN, "target": target, "status": f"printf '%s|' {{target}} > {tmp_path}/seen; echo on"}
+    assert connect(sshd.address, options, sshd.secret).read(60).power is Power.ON
+    assert (tmp_path / "seen").read_text() == f"{target}|"
