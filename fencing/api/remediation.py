@@ -8,6 +8,7 @@ from typing import Annotated
 
 from msgspec import field
 
+from fencing.api import keys
 from fencing.api.objects import Model
 from fencing.api.policy import Action
 from fencing.api.schema import Conditions, Resource, column, doc, our_kind
@@ -38,6 +39,15 @@ class FencingRemediation(Resource, frozen=True):
     )
     spec: Annotated[RemediationSpec, doc("The request, copied from the template.")] = RemediationSpec()
     status: Annotated[RemediationStatus, doc("What became of it.")] = RemediationStatus()
+
+    @property
+    def settled(self) -> bool:
+        """It has succeeded or failed, which is final."""
+        return any(each.type == keys.SUCCEEDED and each.status != "Unknown" for each in self.status.conditions)
+
+    def owner(self, kind: str) -> str:
+        """The name of its owner of that kind, if it has one."""
+        return next((owner.name for owner in self.metadata.owner_references if owner.kind == kind), "")
 
 
 class Template(Model, frozen=True):

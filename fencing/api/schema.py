@@ -74,12 +74,12 @@ Conditions = Annotated[tuple[StatusCondition, ...], keyed_list("The object's con
 
 
 def with_conditions(
-    old: tuple[StatusCondition, ...], new: Iterable[tuple[str, bool, str, str]], wall: float
+    old: tuple[StatusCondition, ...], new: Iterable[tuple[str, bool | None, str, str]], wall: float
 ) -> tuple[StatusCondition, ...]:
-    """`old` with each (type, holds, reason, message) set. Other conditions, and unchanged times, are kept."""
+    """`old` with each (type, holds, reason, message) set; None is Unknown. The rest, and unchanged times, are kept."""
     merged = {condition.type: condition for condition in old}
     for name, holds, reason, message in new:
-        status: Literal["True", "False"] = "True" if holds else "False"
+        status: Literal["True", "False", "Unknown"] = "Unknown" if holds is None else "True" if holds else "False"
         before = merged.get(name)
         since = before.last_transition_time if before and before.status == status else times.stamp(wall)
         merged[name] = StatusCondition(name, status, reason, message, since)

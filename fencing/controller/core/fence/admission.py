@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from fencing.api import keys
 from fencing.api.objects import Node
-from fencing.controller.core import devices, limits, lock, marks
+from fencing.controller.core import devices, limits, lock, marks, remediation
 from fencing.controller.core.fence import proof, triage
 from fencing.controller.core.fence.case import Case
 from fencing.controller.core.fence.marking import mark
@@ -20,13 +20,17 @@ def next_step(case: Case) -> Step | None:
     if fence.deleting or case.spec.cancel:
         return _cancel(case, "An admin withdrew it before it acted.")
     if node is None or chart is None:
-        return _cancel(case, f"Node {case.name} " + ("is a later one of that name." if case.later_node else "does not exist."))
+        return _cancel(
+            case, f"Node {case.name} " + ("is a later one of that name." if case.later_node else "does not exist.")
+        )
     if keys.FENCE_FINALIZER not in fence.metadata.finalizers:
         return _bind(case, node)
     if node.boot_id != case.spec.boot_id:
         return _cancel(case, f"{case.name} is on another boot than the one that was to be fenced.")
     if _request_withdrawn(case, node):
         return _cancel(case, f"The FencingRequired {case.spec.source.lower()} that asked for it was removed.")
+    if withdrawn := remediation.withdrawal(view, fence, node):
+        return _cancel(case, withdrawn) if isinstance(withdrawn, str) else withdrawn
 
     pending = case.status.phase == "Pending"
     if pending and limits.claim_on_its_way(view, fence):

@@ -6,7 +6,8 @@ from fencing.api import agent_lease
 from fencing.api.device import FenceDevice
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Lease, Node
-from fencing.controller.core import lock
+from fencing.api.remediation import FencingRemediation
+from fencing.controller.core import lock, remediation
 from fencing.controller.core.census import LIMITS
 from fencing.controller.core.fence import admission, proof, rejoin, release, triage
 from fencing.controller.core.fence.case import Case
@@ -64,7 +65,9 @@ def _tell_limits(case: Case) -> None:
 
 def _forget_finished(view: View) -> None:
     memory, unfinished = view.memory, view.world.unfinished
-    if any(effort.fence not in unfinished or unfinished[effort.fence].uid != uid for uid, effort in memory.efforts.items()):
+    if any(
+        effort.fence not in unfinished or unfinished[effort.fence].uid != uid for uid, effort in memory.efforts.items()
+    ):
         uids = {fence.uid for fence in unfinished.values()}
         for uid in [uid for uid in memory.efforts if uid not in uids]:
             del memory.efforts[uid]
@@ -82,6 +85,12 @@ def _node_of_lease(world: World, old: Lease | None, new: Lease | None) -> Iterab
 RECONCILER = Reconciler(
     "fence",
     decide,
-    {Node: its_name, NodeFence: its_node, Lease: _node_of_lease, FenceDevice: nodes_it_serves},
+    {
+        Node: its_name,
+        NodeFence: its_node,
+        Lease: _node_of_lease,
+        FenceDevice: nodes_it_serves,
+        FencingRemediation: remediation.node_it_is_about,
+    },
     urgent=True,
 )
