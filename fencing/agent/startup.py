@@ -15,6 +15,7 @@ from fencing.agent.state_file import StateFile
 from fencing.api.agent_lease import MAX_NODE_NAME, endpoint
 from fencing.api.witness import PORT
 from fencing.errors import FencingError, UsageError
+from fencing.serving import bind
 
 STATE_DIR = Path("/var/lib/node-fencing")
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
@@ -43,8 +44,8 @@ def run(settings: Settings) -> None:
     if len(settings.namespace) > 63 or not re.fullmatch(_LABEL, settings.namespace):
         raise UsageError(f"--namespace {settings.namespace[:70]!r} is not the name of a namespace")
     access = login.find(settings.kubeconfig, settings.context)
-    udp = _bind("--listen", settings.listen or (_own_address(access), PORT), socket.SOCK_DGRAM)
-    listener = settings.metrics_address and _bind("--metrics-address", settings.metrics_address, socket.SOCK_STREAM)
+    udp = bind("--listen", settings.listen or (_own_address(access), PORT), socket.SOCK_DGRAM)
+    listener = settings.metrics_address and bind("--metrics-address", settings.metrics_address, socket.SOCK_STREAM)
 
     claims = access.claims()
     if claims.namespace != settings.namespace:
@@ -76,18 +77,6 @@ def _boot_id(given: str | None) -> str:
     if not (0 < len(given) <= 128 and given.isascii() and given.isprintable()):
         raise UsageError("--boot-id must be 1 to 128 printable ASCII characters")
     return given
-
-
-def _bind(flag: str, address: Address, kind: socket.SocketKind) -> socket.socket:
-    host, port = address
-    try:
-        bound = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, kind)
-        if kind is socket.SOCK_STREAM:
-            bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        bound.bind(address)
-    except (OSError, TypeError) as error:
-        raise FencingError(f"{flag} {host}:{port} cannot be used: {getattr(error, 'strerror', error)}") from None
-    return bound
 
 
 def _own_address(access: login.Login) -> str:

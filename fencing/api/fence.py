@@ -44,9 +44,7 @@ class Proof(Model, frozen=True):
 
 class Command(Model, frozen=True):
     device: Annotated[str, doc("The FenceDevice.")]
-    state: Annotated[
-        CommandState, doc("The last command, stored before it is sent. On is read back.")
-    ]
+    state: Annotated[CommandState, doc("The last command, stored before it is sent. On is read back.")]
 
 
 class WatchdogRecord(Model, frozen=True):

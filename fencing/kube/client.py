@@ -4,6 +4,7 @@ The `kubernetes` library finds the cluster, logs in and keeps the connections. R
 decoded straight into our small types, which is what keeps 5,000 Nodes cheap.
 """
 
+import contextlib
 import logging
 import os
 import socket
@@ -18,7 +19,7 @@ from kubernetes.client import Configuration
 from kubernetes.client.rest import RESTClientObject
 
 from fencing import __version__
-from fencing.api.objects import Meta, Object
+from fencing.api.objects import Meta, Namespace, Object
 from fencing.errors import FencingError
 from fencing.kube.errors import ApiError, NotInstalled, from_reply
 
@@ -188,7 +189,15 @@ class Client:
         return self.snapshot(kind, **scope)[0]
 
     def create(self, obj: T, **options: Any) -> T:
+        """Makes the object's namespace too, if that is missing and we may."""
         path = path_of(type(obj), namespace=obj.metadata.namespace)
+        try:
+            return self.typed(type(obj), "POST", path, to_json(obj), **options)
+        except ApiError as error:
+            if error.status != 404 or error.details.get("kind") != "namespaces":
+                raise
+        with contextlib.suppress(ApiError):
+            self.create(Namespace(Meta(obj.metadata.namespace)), **options)
         return self.typed(type(obj), "POST", path, to_json(obj), **options)
 
     def update(self, obj: T, subresource: str = "", **options: Any) -> T:

@@ -75,7 +75,9 @@ def check_node(view: View, name: str) -> None:
         view.memory.gauges.pop(name, None)
 
 
-def _open_check(view: View, node: Node | None, device: FenceDevice, subject: tuple[str, str, str], first: bool) -> Check:
+def _open_check(
+    view: View, node: Node | None, device: FenceDevice, subject: tuple[str, str, str], first: bool
+) -> Check:
     seen_on = node is not None and device.hash_for(node) in _stored_seen_on(view, device)
     # What an earlier leader found good is checked again at its own point in the period, not all at once.
     known_good = first and seen_on and not device.status.failing
@@ -96,6 +98,14 @@ def was_seen_on(view: View, node: Node, device: FenceDevice) -> bool:
     if check and (check.subject[0], check.subject[2]) == (device.edition, node.uid):
         return check.seen_on
     return device.hash_for(node) in _stored_seen_on(view, device)
+
+
+def has_working_level(view: View, node: Node) -> bool:
+    """Whether the node has a level of which no device has failed its last check."""
+    checks = view.memory.part(Rounds).checks.get(node.name, {})
+    failing = {name for name, check in checks.items() if check.finding and check.finding.problem}
+    levels = devices.levels_of(view, node.name).values()
+    return any(failing.isdisjoint(device.name for device in level) for level in levels)
 
 
 def _pursue(view: View, node: Node | None, machine: Machine, device: FenceDevice, check: Check) -> None:

@@ -200,7 +200,9 @@ class Engine:
             if old is None or (chart and chart.unhealthy) or self.world.active_fence(name):
                 self._agenda.wake("census", name)
 
-    def _note(self, event: events.Powered | events.Quiet | events.Answering | events.Acknowledged, memory: Memory) -> None:
+    def _note(
+        self, event: events.Powered | events.Quiet | events.Answering | events.Acknowledged, memory: Memory
+    ) -> None:
         if isinstance(event, events.Powered):
             job = event.job
             if job.term == memory.term and isinstance(step := job.step, steps.Operate):
@@ -247,7 +249,9 @@ class Engine:
         step, started = done.job.step, done.job.started
         if done.listed:
             watched = done.listed.scope in self.world.tables
-            memory.fetched[done.listed.scope] = Fetched(() if watched else tuple(done.listed.objects), started, self._now)
+            memory.fetched[done.listed.scope] = Fetched(
+                () if watched else tuple(done.listed.objects), started, self._now
+            )
         elif isinstance(step, steps.Read):
             if not done.error:
                 memory.fetched[step.kind, step.key] = Fetched(tuple(done.seen), started, self._now)

@@ -75,7 +75,9 @@ class Case:
             conditions.append((keys.LEFT_OFF, False, status.reason, ""))
         # Naming the term changes the fence, which fails any write that an earlier leader still has on its way.
         status = replace(
-            status, leader=self.view.memory.term, conditions=with_conditions(status.conditions, conditions, self.view.wall)
+            status,
+            leader=self.view.memory.term,
+            conditions=with_conditions(status.conditions, conditions, self.view.wall),
         )
         said_before = (status.reason, status.message) == (self.status.reason, self.status.message)
         about = (self.fence, self.node) if self.node else (self.fence,)

@@ -64,7 +64,9 @@ def _read_again(case: Case, level: list[FenceDevice], readings: dict[str, Readin
     stale = [
         device
         for device in level
-        if not (reading := readings.get(device.name)) or reading.started < floors[device.name] or reading.finished < oldest
+        if not (reading := readings.get(device.name))
+        or reading.started < floors[device.name]
+        or reading.finished < oldest
     ]
     if stale:
         # All together: devices that are read in turns could keep outdating each other.

@@ -170,7 +170,8 @@ def _void(case: Case, why: str) -> Step:
     case.effort.admitted = None
     return case.record(
         "ProofVoid",
-        f"{why} Pods that were released may be running twice." + (f" {devices.names(liars)} is distrusted." if liars else ""),
+        f"{why} Pods that were released may be running twice."
+        + (f" {devices.names(liars)} is distrusted." if liars else ""),
         condition=keys.PROOF_VOID,
         phase="Fencing",
         proof=None,

@@ -54,14 +54,20 @@ def _kept_out(case: Case, back: bool) -> Step | Hold | None:
         return None
     by_watchdog = status.proof.kind in ("WatchdogDeadline", "NewBoot")
     # Whoever switches a machine on by hand means it to come back. A watchdog reset means no such thing.
-    stays_out = status.action == "PowerOff" if by_watchdog else not back and not any(c.state != "OffSent" for c in status.commands)
+    stays_out = (
+        status.action == "PowerOff"
+        if by_watchdog
+        else not back and not any(c.state != "OffSent" for c in status.commands)
+    )
     if stays_out:
         if status.repeat_limit:
             why = "it has reached maxFencesPerNode"
         else:
             why = "its action is PowerOff" if status.action == "PowerOff" else "we did not switch it off"
         how = f"fencing rejoin {name}" if by_watchdog or status.proof.devices else "switch it on"
-        hold = Hold("LeftOff", f"{name} is left {'out' if by_watchdog else 'off'}, since {why}. To bring it back: {how}")
+        hold = Hold(
+            "LeftOff", f"{name} is left {'out' if by_watchdog else 'off'}, since {why}. To bring it back: {how}"
+        )
         return hold if case.fence.holds(keys.LEFT_OFF) else case.record(*hold, condition=keys.LEFT_OFF)
     if status.rejoin == "Manual":
         return Hold("AwaitingAdmin", f"Its policy has rejoin: Manual. To let it back in: fencing rejoin {name}")
@@ -94,7 +100,9 @@ def finish(case: Case) -> Step | None:
         if step := view.list_since(pods_on(case.name), case.effort.began) or watchdog.let_go_of_pods(pods):
             return step
     if node and case.chart:
-        asked_meanwhile = case.fence.automatic and not case.fence.acted and not case.spec.cancel and marks.request_on(node)
+        asked_meanwhile = (
+            case.fence.automatic and not case.fence.acted and not case.spec.cancel and marks.request_on(node)
+        )
         step = None if asked_meanwhile else marks.apply(view, node, Marks())
         if step := step or watchdog.clear_stale_revocation(view, node):
             return step

@@ -24,7 +24,11 @@ def next_step(case: Case) -> Step | None:
     if rebooted and not (case.status.watchdog and node and node.tainted(keys.REQUIRED_TAINT, "NoExecute")):
         return _withdraw(case, f"{case.name} started again before the release was complete.")
     pulse = view.pulse(case.name)
-    if not rebooted and pulse.stirred_after(effort.proof_held) and not view.seen_through(pulse.seen + case.heartbeat_late):
+    if (
+        not rebooted
+        and pulse.stirred_after(effort.proof_held)
+        and not view.seen_through(pulse.seen + case.heartbeat_late)
+    ):
         return case.wait(Hold("SignOfLife", "The kubelet's Lease was renewed after the proof, so the release pauses."))
     pods = view.pods(case.name)
     if pods is None:
@@ -104,7 +108,9 @@ def _delete(case: Case, pods: list[Pod]) -> Step | None:
     # Safety rule 4: a pod that we learned of after we last read the Node may belong to a later Node, or a later boot.
     newest = max(seen.setdefault(pod.uid, view.now) for pod in doomed)
     news = Announce((case.fence,), "PodsDeleted", f"{len(doomed)} pods of {case.name} are force-deleted.")
-    return view.read_since(Node, case.name, newest) or view.read_lately(Node, case.name) or DeletePods(doomed, news=news)
+    return (
+        view.read_since(Node, case.name, newest) or view.read_lately(Node, case.name) or DeletePods(doomed, news=news)
+    )
 
 
 def _obstacle(pods: list[Pod], rebooted: bool) -> str:

@@ -29,7 +29,9 @@ def restore(case: Case, *, patient: bool) -> tuple[bool, Step | None]:
     if any(devices.gauge_of(view, case.machine, device).busy and states[device.name] == "OffSent" for device in owed):
         return False, None
     if not view.after(settled):
-        why = f"An Off that was sent to {case.name} may take effect until {view.stamp(settled)}, so it waits until then."
+        why = (
+            f"An Off that was sent to {case.name} may take effect until {view.stamp(settled)}, so it waits until then."
+        )
         return False, case.wait(Hold("Settling", why), warning=False)
     if not owed or not _wanted_on(case):
         return True, None

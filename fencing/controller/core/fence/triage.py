@@ -53,7 +53,9 @@ def judge(view: View, node: Node, chart: Chart) -> Verdict | None:
     name, policy = node.name, chart.policy
     finding = f"{name} {diagnosis.symptom}."
     if node.excluded:
-        hold = Hold("Excluded", f"{finding} Its label excludes it from automatic fencing. To fence it: fencing node {name}")
+        hold = Hold(
+            "Excluded", f"{finding} Its label excludes it from automatic fencing. To fence it: fencing node {name}"
+        )
         return Verdict(finding, hold, barred=True, worth_marking=diagnosis.worth_marking)
     off = devices.found_off(view, node) if chart.late_at is not None or diagnosis.due else []
     if off and diagnosis.due_if_off and all(checks.was_seen_on(view, node, device) for device in off):

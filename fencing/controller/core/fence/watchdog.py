@@ -133,7 +133,9 @@ def _collect(case: Case, agent: AgentLease, acks: set[str]) -> Waiting | None:
         effort.watchdog_began = view.now
     if view.now < effort.watchdog_began + LOOK_AGAIN:
         return None
-    message = f"Its Lease is revoked, but too few witnesses have acknowledged that. No answer from: {', '.join(missing)}."
+    message = (
+        f"Its Lease is revoked, but too few witnesses have acknowledged that. No answer from: {', '.join(missing)}."
+    )
     return Waiting(Hold("AwaitingWitnesses", message))
 
 

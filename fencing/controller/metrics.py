@@ -1,0 +1,117 @@
+"""The controller's metrics. No label holds a node's name, so their number does not grow with the cluster.
+
+Counters are counted as things happen. Gauges are read from the engine at each scrape, and only the leader has them.
+"""
+
+import threading
+import time
+from collections import Counter as Tally
+from collections.abc import Iterator, Mapping
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from fencing.api import keys, times
+from fencing.api.fence import NodeFence
+from fencing.controller.core import checks
+from fencing.controller.core.engine import Engine
+from fencing.controller.core.fence import watchdog
+from fencing.controller.core.view import View
+
+_PHASES = ("Pending", "Fencing", "Fenced", "Released")
+_HOLDS = ("Storm", "Quorum", "Concurrency", "MaintenanceLease", "OwnNode")
+_BUCKETS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900)
+
+
+class Metrics(Collector):
+    """`lock` is held by whoever uses the engine."""
+
+    def __init__(self, engine: Engine, lock: threading.Lock) -> None:
+        self._engine, self._lock = engine, lock
+        registry = self.registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self.steps = Counter("fencing_steps", "Steps taken, by the reason of their Event.", ["step"], registry=registry)
+        self.power = Counter(
+            "fencing_power_operations", "Reads and switches of devices.", ["operation", "result"], registry=registry
+        )
+        self.api_errors = Counter(
+            "fencing_api_errors", "Failed requests, by HTTP status. 0 is no reply.", ["code"], registry=registry
+        )
+        self.crashes = Counter("fencing_internal_errors", "Decisions and steps that raised.", registry=registry)
+        self.release = Histogram(
+            "fencing_release_seconds", "From a fence's request to its release.", buckets=_BUCKETS, registry=registry
+        )
+        registry.register(self)
+
+    def collect(self) -> list[GaugeMetricFamily]:
+        with self._lock:
+            view, live = self._engine.view, self._engine.sight.live(time.monotonic())
+            return [
+                _gauge("fencing_leader", "1 if this controller leads.", view is not None),
+                _gauge("fencing_watch_live", "1 if the leader knows that its watch is live.", live),
+                *(_fences(view) if view else ()),
+                *(_nodes(view) if view else ()),
+            ]
+
+
+def _gauge(name: str, meaning: str, value: float | Mapping[str, float], label: str = "") -> GaugeMetricFamily:
+    if not isinstance(value, Mapping):
+        return GaugeMetricFamily(name, meaning, float(value))
+    family = GaugeMetricFamily(name, meaning, labels=[label])
+    for key, each in value.items():
+        family.add_metric([key], float(each))
+    return family
+
+
+def _fences(view: View) -> Iterator[GaugeMetricFamily]:
+    active, oldest = dict.fromkeys(_PHASES, 0), dict.fromkeys(_PHASES, 0.0)
+    left_off = dict.fromkeys(("RepeatLimit", "PowerOff", "FoundOff"), 0)
+    for fence in view.world.unfinished.values():
+        phase = fence.status.phase
+        active[phase] += 1
+        if fence.holds(keys.LEFT_OFF):
+            left_off[_why_left_off(fence)] += 1
+        else:
+            entered = fence.step(phase)
+            since = times.parse(entered.time if entered else fence.metadata.creation_timestamp)
+            oldest[phase] = max(oldest[phase], time.time() - since if since else 0.0)
+    editions = {device.edition for device in view.world.devices.values()}
+    void = sum(
+        fence.holds(keys.PROOF_VOID) and not (fence.finished and editions.isdisjoint(fence.status.distrusted))
+        for fence in view.world.all(NodeFence).values()
+    )
+    yield _gauge("fencing_active_fences", "Fences that have not ended.", active, "phase")
+    yield _gauge("fencing_oldest_fence_seconds", "The longest stay in a phase, LeftOff aside.", oldest, "phase")
+    yield _gauge("fencing_nodes_left_off", "Nodes that stay out until an admin acts.", left_off, "reason")
+    yield _gauge("fencing_void_proofs", "Void proofs whose fence is active, or whose device is unchanged.", void)
+
+
+def _why_left_off(fence: NodeFence) -> str:
+    if fence.status.repeat_limit:
+        return "RepeatLimit"
+    return "PowerOff" if fence.status.action == "PowerOff" else "FoundOff"
+
+
+def _nodes(view: View) -> Iterator[GaugeMetricFamily]:
+    world, memory = view.world, view.memory
+    tallies = {name: tally for name, tally in memory.tallies.items() if name in world.policies}
+    for name, meaning, field in (
+        ("fencing_nodes", "Nodes that a policy covers.", "nodes"),
+        ("fencing_unhealthy_nodes", "Unhealthy nodes that a policy covers.", "unhealthy"),
+        ("fencing_storm", "1 while a storm holds a policy back.", "storm"),
+    ):
+        yield _gauge(name, meaning, {policy: getattr(tally, field) for policy, tally in tallies.items()}, "policy")
+    held = dict.fromkeys(_HOLDS, 0) | Tally(chart.held for chart in memory.charts.values() if chart.held)
+    yield _gauge("fencing_held_nodes", "Nodes whose fence is due, and held back by a limit.", held, "reason")
+    unfenceable = sum(
+        not (node.excluded or checks.has_working_level(view, node) or watchdog.usable(view, node))
+        for name, node in world.nodes.items()
+        if (chart := memory.charts.get(name)) and chart.policy.name
+    )
+    yield _gauge("fencing_unfenceable_nodes", "Nodes of a policy with no working device or watchdog.", unfenceable)
+    states = dict.fromkeys(("ready", "failing", "unchecked"), 0)
+    for device in world.devices.values():
+        checked = device.status.observed_generation == device.metadata.generation
+        states["unchecked" if not checked else "failing" if device.status.failing else "ready"] += 1
+    yield _gauge("fencing_devices", "FenceDevices, by the result of their last check.", states, "state")

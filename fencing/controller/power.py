@@ -1,0 +1,98 @@
+"""Carrying out power steps, each in a thread of its own, so that a device that hangs delays no other."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from fencing.api import identity
+from fencing.api.objects import Secret
+from fencing.controller.core.steps import Operate
+from fencing_drivers import ConfigError, Outcome, Power
+from fencing_drivers.switch import Switch
+
+# A BMC has few sessions, so one is kept only while a node is in trouble.
+IDLE_SESSION = 45.0
+
+
+@dataclass
+class _Session:
+    switch: Switch
+    settings: object
+    idle_since: float = float("inf")
+
+
+class Devices:
+    def __init__(self, leads: Callable[[str], bool]) -> None:
+        self._leads = leads
+        self._lock = threading.Lock()
+        self._sessions: dict[tuple[str, str], _Session] = {}
+
+    def start(self, term: str, step: Operate, secret: Secret | None, done: Callable[[Outcome], object]) -> None:
+        try:
+            _in_background(lambda: self._operate(term, step, secret, done))
+        except RuntimeError as error:
+            done(Outcome(error=f"cannot start a thread for the device: {error}", cause="DeviceError"))
+
+    def close_idle(self, longer_than: float = IDLE_SESSION) -> list[threading.Thread]:
+        with self._lock:
+            cutoff = time.monotonic() - longer_than
+            idle = [key for key, session in self._sessions.items() if session.idle_since <= cutoff]
+            return [_in_background(self._sessions.pop(key).switch.close) for key in idle]
+
+    def _operate(self, term: str, step: Operate, secret: Secret | None, done: Callable[[Outcome], object]) -> None:
+        try:
+            session = self._session(step, secret)
+        except (ConfigError, ValueError) as error:
+            done(Outcome(error=str(error), cause=ConfigError.cause))
+            return
+        if step.operation == "read":
+            outcome = session.switch.read(step.timeout)
+        else:
+            want = Power.OFF if step.operation == "off" else Power.ON
+            outcome = session.switch.set(want, step.timeout, lambda uuid: self._refusal(term, step, uuid))
+        session.idle_since = time.monotonic()
+        done(outcome)
+        if step.routine:
+            session.switch.close()
+
+    def _refusal(self, term: str, step: Operate, uuid: str | None) -> str | None:
+        """Safety rules 3 and 5, asked just before each send."""
+        if step.device.spec.check_identity and identity.compare(step.system_uuid, uuid) == "Mismatch":
+            return "it belongs to another machine"
+        return None if self._leads(term) else "this controller no longer leads"
+
+    def _session(self, step: Operate, secret: Secret | None) -> _Session:
+        device, key = step.device, (step.node, step.device.name)
+        address, options = device.resolve(step.node, step.provider_id)
+        settings = (address, options, _login(device.spec.secret_name, secret), device.spec.check_identity)
+        with self._lock:
+            old = self._sessions.get(key)
+            if old and old.settings == settings:
+                old.idle_since = float("inf")
+                return old
+        session = _Session(Switch(*settings[:3], identify=settings[3]), settings)
+        with self._lock:
+            if replaced := self._sessions.get(key):
+                _in_background(replaced.switch.close)
+            self._sessions[key] = session
+        return session
+
+
+def _login(name: str, secret: Secret | None) -> dict[str, str]:
+    if secret is None:
+        if name:
+            raise ValueError(
+                f"there is no Secret {name} in the controller's namespace. Create it, or correct secretName"
+            )
+        return {}
+    try:
+        return {key: value.decode() for key, value in secret.data.items()}
+    except UnicodeDecodeError:
+        raise ValueError(f"a value in Secret {name} is not UTF-8 text") from None
+
+
+def _in_background(work: Callable[[], object]) -> threading.Thread:
+    thread = threading.Thread(target=work, name="power", daemon=True)
+    thread.start()
+    return thread

@@ -1,0 +1,152 @@
+"""Carrying out API steps. Each ends in one `Done`, and none is retried here: the task is decided afresh instead."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import msgspec
+
+from fencing.api import keys
+from fencing.api.objects import Condition, Node, Object, Pod
+from fencing.controller.core import steps
+from fencing.controller.core.events import Done
+from fencing.controller.core.steps import Job
+from fencing.kube.client import STRATEGIC, Client, path_of
+from fencing.kube.errors import ApiError, NotInstalled
+from fencing.kube.watch import list_scope
+
+PODS_AT_ONCE = 16
+
+
+class _Deleted(msgspec.Struct):
+    kind: str = ""
+
+
+class Requests:
+    """`leads(term)` is asked before every request. `failed(status)` hears of every error."""
+
+    def __init__(
+        self, client: Client, leads: Callable[[str], bool], failed: Callable[[int], object] = lambda status: None
+    ) -> None:
+        self._client, self._leads, self._failed = client, leads, failed
+        self._pods = ThreadPoolExecutor(PODS_AT_ONCE, "pods")
+
+    def close(self) -> None:
+        self._pods.shutdown(wait=False, cancel_futures=True)
+
+    def carry_out(self, job: Job) -> Done:
+        return self._guarded(job, getattr(job.step, "obj", None), lambda: self._send(job))
+
+    def _send(self, job: Job) -> Done:
+        client = self._client
+        match job.step:
+            case steps.Read(kind, key, cached):
+                return _found(job, cached, client.get(kind, key))
+            case steps.Relist(scope):
+                return Done(job, listed=list_scope(client, scope))
+            case steps.Create(obj):
+                return Done(job, seen=[client.create(obj)])
+            case steps.Update(obj):
+                return _written(job, client.update(obj))
+            case steps.UpdateStatus(obj):
+                return _written(job, client.update(obj, "status"))
+            case steps.Delete(obj):
+                return self._delete(job, obj, {})
+            case steps.PatchNode() as step:
+                return _written(job, client.patch(Node, step.obj.name, _node_patch(step)))
+            case steps.SetConditions(node, conditions):
+                patch = {"metadata": _unchanged(node), "status": _conditions(conditions, "lastHeartbeatTime")}
+                return _written(job, client.patch(Node, node.name, patch, "status", STRATEGIC))
+            case steps.DeletePods(pods):
+                return self._each(job, pods, lambda pod: self._delete(job, pod, {"gracePeriodSeconds": 0}))
+            case steps.SetPodFinalizer(pods, present):
+                field = "finalizers" if present else "$deleteFromPrimitiveList/finalizers"
+                return self._each(job, pods, lambda pod: self._patch_pod(job, pod, {field: [keys.POD_FINALIZER]}))
+            case steps.MarkNotReady(pods, condition):
+                status = _conditions([condition], "lastProbeTime")
+                return self._each(job, pods, lambda pod: self._patch_pod(job, pod, {}, status))
+        raise TypeError(f"{type(job.step).__name__} is no API step")
+
+    def _guarded(self, job: Job, obj: Object | None, send: Callable[[], Done]) -> Done:
+        if not self._leads(job.term):
+            return Done(job, error="this controller no longer leads")
+        try:
+            try:
+                return send()
+            except ApiError as error:
+                # A patch that names the UID of a pod that has been replaced is answered 422.
+                if obj is None or error.status not in (404, 409, 422) or isinstance(error, NotInstalled):
+                    raise
+                found = self._client.get(type(obj), obj.key)
+                overtaken = (found.metadata if found else type(obj.metadata)()).resource_version
+                if overtaken == obj.metadata.resource_version:
+                    raise
+                return msgspec.structs.replace(_found(job, obj if obj.uid else None, found), conflict=True)
+        except ApiError as error:
+            self._failed(error.status)
+            return Done(job, error=str(error), retry_after=error.retry_after)
+
+    def _each(self, job: Job, pods: Sequence[Pod], send: Callable[[Pod], Done]) -> Done:
+        results = list(self._pods.map(lambda pod: self._guarded(job, pod, lambda: send(pod)), pods))
+        return Done(
+            job,
+            seen=[obj for each in results for obj in each.seen],
+            gone=[obj for each in results for obj in each.gone],
+            conflict=any(each.conflict and not each.gone for each in results),
+            error=next((each.error for each in results if each.error), ""),
+            retry_after=max((each.retry_after for each in results), default=0.0),
+        )
+
+    def _delete(self, job: Job, obj: Object, options: dict[str, Any]) -> Done:
+        body = {"preconditions": {"uid": obj.uid}, **options}
+        data = self._client.open("DELETE", path_of(type(obj), obj.key), body).data
+        if msgspec.json.decode(data, type=_Deleted).kind == "Status":
+            return Done(job, gone=[obj])
+        reply = msgspec.json.decode(data, type=type(obj))
+        return _written(job, reply) if reply.deleting else Done(job, gone=[reply])
+
+    def _patch_pod(self, job: Job, pod: Pod, metadata: dict[str, Any], status: Any = None) -> Done:
+        patch = {"metadata": {"uid": pod.uid, **metadata}, **({"status": status} if status else {})}
+        return _written(job, self._client.patch(Pod, pod.key, patch, "status" if status else "", STRATEGIC))
+
+
+def _found(job: Job, cached: Object | None, found: Object | None) -> Done:
+    replaced = cached is not None and (found is None or found.uid != cached.uid)
+    return Done(job, seen=[found] if found else [], gone=[cached] if cached and replaced else [])
+
+
+def _written(job: Job, obj: Object) -> Done:
+    """The reply to the write that removes a deleted object's last finalizer is that object, though it is gone."""
+    meta = obj.metadata
+    gone = obj.deleting and not meta.finalizers and not meta.deletion_grace_period_seconds
+    return Done(job, gone=[obj]) if gone else Done(job, seen=[obj])
+
+
+def _unchanged(obj: Object) -> dict[str, Any]:
+    return {"uid": obj.uid, "resourceVersion": obj.metadata.resource_version}
+
+
+def _node_patch(step: steps.PatchNode) -> dict[str, Any]:
+    metadata = {"annotations": step.annotations, "labels": step.labels, "finalizers": step.finalizers}
+    spec = {"taints": step.taints, "unschedulable": step.unschedulable}
+    return {
+        "metadata": _unchanged(step.obj) | {name: value for name, value in metadata.items() if value is not None},
+        "spec": {name: value for name, value in spec.items() if value is not None},
+    }
+
+
+def _conditions(conditions: Sequence[Condition], other_time: str) -> dict[str, Any]:
+    """A strategic patch merges a condition field by field, so every field is sent, the empty ones too."""
+    return {
+        "conditions": [
+            {
+                "type": each.type,
+                "status": each.status,
+                "reason": each.reason,
+                "message": each.message,
+                "lastTransitionTime": each.last_transition_time,
+                other_time: each.last_transition_time,
+            }
+            for each in conditions
+        ]
+    }
