@@ -180,3 +180,25 @@ CAPI_ROLES = _key(
     "Gives Cluster API the right to ask us for a fence.",
     "our manifests",
 )
+
+# What our manifests carry
+_SHIPPED = "our manifests"
+APP_NAME = _key("label", "app.kubernetes.io/name", "what we install", "`uninstall` finds our objects by it.", _SHIPPED)
+APP_COMPONENT = _key("label", "app.kubernetes.io/component", "our pods", "`controller` or `agent`.", _SHIPPED)
+POD_SECURITY = _key(
+    "label", "pod-security.kubernetes.io/", "our namespace", "The prefix of the labels that admit the agent.", _SHIPPED
+)
+OPERATING_SYSTEM = _key("label", "kubernetes.io/os", "Node", "Our pods run on `linux` only.", KUBERNETES)
+HOSTNAME = _key("label", "kubernetes.io/hostname", "Node", "The controller's replicas are spread over it.", KUBERNETES)
+NAMESPACE_NAME = _key(
+    "label",
+    "kubernetes.io/metadata.name",
+    "Namespace",
+    "Our admission policy selects by it.",
+    KUBERNETES,
+)
+SCRAPE = _key("annotation", "prometheus.io/scrape", "our pods", "Asks Prometheus to collect the metrics.", _SHIPPED)
+SCRAPE_PORT = _key("annotation", "prometheus.io/port", "our pods", "The port of the metrics.", _SHIPPED)
+HELM_KEEP = _key(
+    "annotation", "helm.sh/resource-policy", f"namespace {MAINTENANCE_LEASES}", "Helm leaves it to others.", "our chart"
+)

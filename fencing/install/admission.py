@@ -54,9 +54,7 @@ def confinement() -> list[Json]:
             "resourceRules": [leases],
             # Keeps the policy off the path of the kubelets' heartbeats.
             "namespaceSelector": {
-                "matchExpressions": [
-                    {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": [keys.KUBELET_LEASES]}
-                ]
+                "matchExpressions": [{"key": keys.NAMESPACE_NAME, "operator": "NotIn", "values": [keys.KUBELET_LEASES]}]
             },
         },
         "matchConditions": [{"name": "is-an-agent", "expression": is_agent}],

@@ -82,7 +82,7 @@ def _template(objects: list[Json], condition: str = "") -> str:
 
 def _shared_namespace(namespace: Json) -> str:
     """Other tools use it too, so the chart makes it only if it is missing, and never deletes it."""
-    namespace["metadata"]["annotations"] = {"helm.sh/resource-policy": "keep"}
+    namespace["metadata"]["annotations"] = {keys.HELM_KEEP: "keep"}
     return _template([namespace], f'not (lookup "v1" "Namespace" "" "{keys.MAINTENANCE_LEASES}")')
 
 

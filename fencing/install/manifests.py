@@ -41,9 +41,7 @@ def access(namespace: str = names.APP) -> list[Json]:
 def namespaces(namespace: str) -> list[Json]:
     ours = manifest("v1", "Namespace", namespace)
     # For the agent. The controller meets `restricted`.
-    ours["metadata"]["labels"] |= {
-        f"pod-security.kubernetes.io/{mode}": "privileged" for mode in ("enforce", "audit", "warn")
-    }
+    ours["metadata"]["labels"] |= {f"{keys.POD_SECURITY}{mode}": "privileged" for mode in ("enforce", "audit", "warn")}
     # Other tools share this one, so it does not carry our label.
     return [ours, {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": keys.MAINTENANCE_LEASES}}]
 

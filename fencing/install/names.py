@@ -1,5 +1,6 @@
 """The names, labels and ports of what we install."""
 
+from fencing.api import keys
 from fencing.install.settings import Json
 
 APP = "node-fencing"
@@ -11,7 +12,7 @@ CONTROLLER_METRICS_PORT, WITNESS_PORT, AGENT_METRICS_PORT = 9740, 9741, 9742
 
 
 def labels(component: str = "") -> dict[str, str]:
-    return {"app.kubernetes.io/name": APP} | ({"app.kubernetes.io/component": component} if component else {})
+    return {keys.APP_NAME: APP} | ({keys.APP_COMPONENT: component} if component else {})
 
 
 def manifest(api_version: str, kind: str, name: str, namespace: str = "", **body: object) -> Json:

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Meta, field
 
 from fencing import __version__
+from fencing.api import keys
 
 Json = dict[str, Any]
 IMAGE_PATTERN = r"^[A-Za-z0-9\[][A-Za-z0-9._:/@\[\]-]{0,511}$"
@@ -16,7 +17,7 @@ class _Values(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields
 
 
 def _linux() -> dict[str, str]:
-    return {"kubernetes.io/os": "linux"}
+    return {keys.OPERATING_SYSTEM: "linux"}
 
 
 class Controller(_Values, frozen=True):

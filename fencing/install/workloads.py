@@ -36,7 +36,7 @@ def controller(namespace: str, settings: Settings) -> list[Json]:
         "affinity": {
             "podAntiAffinity": {
                 "requiredDuringSchedulingIgnoredDuringExecution": [
-                    {"labelSelector": selector, "topologyKey": "kubernetes.io/hostname"}
+                    {"labelSelector": selector, "topologyKey": keys.HOSTNAME}
                 ],
                 "preferredDuringSchedulingIgnoredDuringExecution": [
                     {"weight": 50, "podAffinityTerm": {"labelSelector": selector, "topologyKey": keys.ZONE}}
@@ -133,7 +133,7 @@ def _container(command: str, settings: Settings, *flags: str) -> Json:
 
 
 def _template(component: str, metrics_port: int, settings: Settings, pod: Json) -> Json:
-    scrape = {"prometheus.io/scrape": "true", "prometheus.io/port": str(metrics_port)}
+    scrape = {keys.SCRAPE: "true", keys.SCRAPE_PORT: str(metrics_port)}
     # `Default` is the node's own resolver. The cluster's DNS may have run on the node that has died.
     common = {"dnsPolicy": "Default", "enableServiceLinks": False}
     secrets = {"imagePullSecrets": settings.image_pull_secrets} if settings.image_pull_secrets else {}
