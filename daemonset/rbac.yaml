@@ -102,13 +102,6 @@ rules:
   - update
   - patch
   - delete
-- apiGroups:
-  - nodefencing.io
-  resources:
-  - nodemaintenances
-  verbs:
-  - update
-  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -203,6 +196,7 @@ rules:
   verbs:
   - create
   - update
+  - delete
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -400,6 +394,7 @@ rules:
   verbs:
   - get
   - list
+  - watch
   - create
   - update
 ---

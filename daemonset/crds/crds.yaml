@@ -924,6 +924,584 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: nodemaintenances.nodefencing.io
+spec:
+  group: nodefencing.io
+  names:
+    kind: NodeMaintenance
+    plural: nodemaintenances
+    singular: nodemaintenance
+    categories:
+    - fencing
+  scope: Cluster
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            type: object
+            properties:
+              nodeName:
+                type: string
+                description: The one node that it is for.
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                maxLength: 253
+              nodeSelector:
+                type: object
+                properties:
+                  matchLabels:
+                    type: object
+                    additionalProperties:
+                      type: string
+                      description: A label's value.
+                      maxLength: 63
+                    description: Labels that must all match.
+                    maxProperties: 32
+                    default: {}
+                  matchExpressions:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        key:
+                          type: string
+                          description: The label's key.
+                          minLength: 1
+                          maxLength: 317
+                        operator:
+                          type: string
+                          enum:
+                          - DoesNotExist
+                          - Exists
+                          - In
+                          - NotIn
+                          description: How the label is tested.
+                        values:
+                          type: array
+                          items:
+                            type: string
+                            description: A label's value.
+                            maxLength: 63
+                          description: The values for In and NotIn.
+                          maxItems: 5000
+                          default: []
+                      required:
+                      - key
+                      - operator
+                      x-kubernetes-validations:
+                      - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                        message: In and NotIn need values; Exists and DoesNotExist take none
+                    description: Tests that must all pass.
+                    maxItems: 32
+                    default: []
+                description: The nodes that it is for, as they come and go. {} is all.
+              stage:
+                type: string
+                enum:
+                - Complete
+                - Cordon
+                - Drain
+                - Idle
+                description: Idle only announces the work. Cordon takes the maintenance lease and cordons, Drain also evicts,
+                  and Complete undoes both. Deleting the NodeMaintenance implies Complete.
+                maxLength: 8
+                x-kubernetes-validations:
+                - rule: oldSelf == 'Idle' || self in [oldSelf, 'Complete'] || (oldSelf == 'Cordon' && self == 'Drain')
+                  message: 'moves only forward: Idle, Cordon, Drain, Complete. To start again, make a new NodeMaintenance'
+                default: Idle
+              reason:
+                type: string
+                description: Why, for the record.
+                maxLength: 1024
+                default: ''
+              drainPlan:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    podPriority:
+                      type: integer
+                      description: It covers pods of this priority or lower.
+                      minimum: -2147483648
+                      maximum: 2147483647
+                      default: 2147483647
+                    podType:
+                      type: string
+                      enum:
+                      - DaemonSet
+                      - Default
+                      - Static
+                      description: It covers pods of this type. Default is every pod of neither other type.
+                      default: Default
+                    podSelector:
+                      type: object
+                      properties:
+                        matchLabels:
+                          type: object
+                          additionalProperties:
+                            type: string
+                            description: A label's value.
+                            maxLength: 63
+                          description: Labels that must all match.
+                          maxProperties: 32
+                          default: {}
+                        matchExpressions:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              key:
+                                type: string
+                                description: The label's key.
+                                minLength: 1
+                                maxLength: 317
+                              operator:
+                                type: string
+                                enum:
+                                - DoesNotExist
+                                - Exists
+                                - In
+                                - NotIn
+                                description: How the label is tested.
+                              values:
+                                type: array
+                                items:
+                                  type: string
+                                  description: A label's value.
+                                  maxLength: 63
+                                description: The values for In and NotIn.
+                                maxItems: 5000
+                                default: []
+                            required:
+                            - key
+                            - operator
+                            x-kubernetes-validations:
+                            - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                              message: In and NotIn need values; Exists and DoesNotExist take none
+                          description: Tests that must all pass.
+                          maxItems: 32
+                          default: []
+                      description: If set, it covers only pods with these labels.
+                description: The order of the drain. Entries go by podType, then by podPriority, and one entry's pods are
+                  gone from all the nodes before the next starts. Default pods that no entry covers follow the Default entries,
+                  low priority first. DaemonSet and static pods that no entry covers stay.
+                maxItems: 32
+                x-kubernetes-validations:
+                - rule: self == oldSelf
+                  message: cannot be changed
+                default: []
+            x-kubernetes-validations:
+            - rule: has(self.nodeName) != has(self.nodeSelector)
+              message: set exactly one of nodeName and nodeSelector
+            description: The work.
+          status:
+            type: object
+            properties:
+              observedGeneration:
+                type: integer
+                description: The generation that this status describes.
+              selected:
+                type: integer
+                description: How many nodes it selects.
+              drained:
+                type: integer
+                description: How many of them are drained.
+              nodes:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    name:
+                      type: string
+                      description: The node.
+                    reason:
+                      type: string
+                      description: What the work is doing or waiting for there, in one word.
+                    message:
+                      type: string
+                      description: The same in a sentence.
+                    drained:
+                      type: boolean
+                      description: Whether every pod that is to go has gone.
+                    podsLeft:
+                      type: integer
+                      description: How many pods are still to go.
+                    blockers:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          pod:
+                            type: string
+                            description: The pod, as NAMESPACE/NAME.
+                          reason:
+                            type: string
+                            description: Why it is still there, in one word.
+                          message:
+                            type: string
+                            description: The same in a sentence.
+                          budgets:
+                            type: array
+                            items:
+                              type: string
+                            description: The PodDisruptionBudgets that hold it.
+                        required:
+                        - pod
+                        - reason
+                        - message
+                      description: The first 10 pods that hold the drain up.
+                    staying:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          pod:
+                            type: string
+                            description: The pod, as NAMESPACE/NAME.
+                          reason:
+                            type: string
+                            description: Why it is still there, in one word.
+                          message:
+                            type: string
+                            description: The same in a sentence.
+                          budgets:
+                            type: array
+                            items:
+                              type: string
+                            description: The PodDisruptionBudgets that hold it.
+                        required:
+                        - pod
+                        - reason
+                        - message
+                      description: The first 10 pods that the plan names and a drain cannot stop.
+                  required:
+                  - name
+                description: Each node's progress. Past 100 nodes, those that are held up first.
+              conditions:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: The condition's name.
+                      maxLength: 316
+                    status:
+                      type: string
+                      enum:
+                      - 'False'
+                      - 'True'
+                      - Unknown
+                      description: Whether it holds.
+                    reason:
+                      type: string
+                      description: Why, in one word.
+                    message:
+                      type: string
+                      description: Why, in a sentence.
+                    lastTransitionTime:
+                      type: string
+                      description: When the status last changed.
+                      format: date-time
+                    observedGeneration:
+                      type: integer
+                      description: The generation that it describes.
+                  required:
+                  - type
+                  - status
+                description: The object's conditions.
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+            description: How far it has come.
+        required:
+        - spec
+        description: Planned work on some nodes. It cordons and drains them, and keeps fencing away while they are down.
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Stage
+      jsonPath: .spec.stage
+      type: string
+    - name: Nodes
+      jsonPath: .status.selected
+      type: integer
+    - name: Drained
+      jsonPath: .status.drained
+      type: integer
+    - name: Reason
+      jsonPath: .spec.reason
+      type: string
+    - name: Message
+      jsonPath: .status.conditions[?(@.type=="Drained")].message
+      type: string
+      priority: 1
+    - name: Age
+      jsonPath: .metadata.creationTimestamp
+      type: date
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodelifecycles.nodefencing.io
+spec:
+  group: nodefencing.io
+  names:
+    kind: NodeLifecycle
+    plural: nodelifecycles
+    singular: nodelifecycle
+    categories:
+    - fencing
+  scope: Cluster
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            type: object
+            properties:
+              retire:
+                type: boolean
+                description: 'True: this node is going away for good. Unset means false.'
+              lifecycleHooks:
+                type: object
+                properties:
+                  preDrain:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                          description: What must be done first, such as EtcdQuorum.
+                          pattern: ^\S+$
+                          maxLength: 253
+                        owner:
+                          type: string
+                          description: Who does it, and then removes the hook.
+                          pattern: \S
+                          maxLength: 512
+                      required:
+                      - name
+                      - owner
+                    description: A retirement does not drain while one is left.
+                    x-kubernetes-list-type: map
+                    x-kubernetes-list-map-keys:
+                    - name
+                    maxItems: 64
+                    default: []
+                  preTerminate:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                          description: What must be done first, such as EtcdQuorum.
+                          pattern: ^\S+$
+                          maxLength: 253
+                        owner:
+                          type: string
+                          description: Who does it, and then removes the hook.
+                          pattern: \S
+                          maxLength: 512
+                      required:
+                      - name
+                      - owner
+                    description: A retirement does not power off or delete the Node while one is left.
+                    x-kubernetes-list-type: map
+                    x-kubernetes-list-map-keys:
+                    - name
+                    maxItems: 64
+                    default: []
+                description: Hooks have no order and no time-out, and only their owner removes them.
+                default: {}
+            description: What is asked of the node.
+            default: {}
+          status:
+            type: object
+            properties:
+              phase:
+                type: string
+                enum:
+                - Fenced
+                - Fencing
+                - Healthy
+                - Joining
+                - Maintenance
+                - Rejoining
+                - Retiring
+                - Triaged
+                description: Where the node is in its life.
+              message:
+                type: string
+                description: What its planned work is doing or waiting for.
+              wasReady:
+                type: boolean
+                description: The node has been Ready.
+              joined:
+                type: boolean
+                description: It has been Ready, and its startup taints have gone.
+              drain:
+                type: object
+                properties:
+                  began:
+                    type: string
+                    description: When the drain was asked for.
+                    format: date-time
+                  reached:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        podPriority:
+                          type: integer
+                          description: It covers pods of this priority or lower.
+                          minimum: -2147483648
+                          maximum: 2147483647
+                        podType:
+                          type: string
+                          enum:
+                          - DaemonSet
+                          - Default
+                          - Static
+                          description: It covers pods of this type. Default is every pod of neither other type.
+                        podSelector:
+                          type: object
+                          properties:
+                            matchLabels:
+                              type: object
+                              additionalProperties:
+                                type: string
+                                description: A label's value.
+                                maxLength: 63
+                              description: Labels that must all match.
+                              maxProperties: 32
+                            matchExpressions:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  key:
+                                    type: string
+                                    description: The label's key.
+                                    minLength: 1
+                                    maxLength: 317
+                                  operator:
+                                    type: string
+                                    enum:
+                                    - DoesNotExist
+                                    - Exists
+                                    - In
+                                    - NotIn
+                                    description: How the label is tested.
+                                  values:
+                                    type: array
+                                    items:
+                                      type: string
+                                      description: A label's value.
+                                      maxLength: 63
+                                    description: The values for In and NotIn.
+                                    maxItems: 5000
+                                required:
+                                - key
+                                - operator
+                                x-kubernetes-validations:
+                                - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                                  message: In and NotIn need values; Exists and DoesNotExist take none
+                              description: Tests that must all pass.
+                              maxItems: 32
+                          description: If set, it covers only pods with these labels.
+                    description: The pods that are being evicted. It only grows, so a drain never goes backwards.
+                required:
+                - began
+                description: Set while a maintenance or its retirement wants it drained.
+              retiringSince:
+                type: string
+                description: When its retirement began.
+                format: date-time
+              conditions:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: The condition's name.
+                      maxLength: 316
+                    status:
+                      type: string
+                      enum:
+                      - 'False'
+                      - 'True'
+                      - Unknown
+                      description: Whether it holds.
+                    reason:
+                      type: string
+                      description: Why, in one word.
+                    message:
+                      type: string
+                      description: Why, in a sentence.
+                    lastTransitionTime:
+                      type: string
+                      description: When the status last changed.
+                      format: date-time
+                    observedGeneration:
+                      type: integer
+                      description: The generation that it describes.
+                  required:
+                  - type
+                  - status
+                description: The object's conditions.
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+            description: Where it stands.
+        description: The life of the Node of the same name, from joining to gone. The controller makes it, and the Node owns
+          it.
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Phase
+      jsonPath: .status.phase
+      type: string
+    - name: Fenceable
+      jsonPath: .status.conditions[?(@.type=="Fenceable")].status
+      type: string
+    - name: Retire
+      jsonPath: .spec.retire
+      type: boolean
+    - name: Message
+      jsonPath: .status.message
+      type: string
+      priority: 1
+    - name: Age
+      jsonPath: .metadata.creationTimestamp
+      type: date
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: fencingremediations.nodefencing.io
 spec:
   group: nodefencing.io

@@ -2,6 +2,8 @@
 
 from fencing.api.device import FenceDevice
 from fencing.api.fence import NodeFence
+from fencing.api.lifecycle import NodeLifecycle
+from fencing.api.maintenance import NodeMaintenance
 from fencing.api.policy import FencingPolicy
 from fencing.api.remediation import FencingRemediation, FencingRemediationTemplate
 from fencing.api.schema import Json, Resource, crd
@@ -10,6 +12,8 @@ RESOURCES: tuple[type[Resource], ...] = (
     FenceDevice,
     FencingPolicy,
     NodeFence,
+    NodeMaintenance,
+    NodeLifecycle,
     FencingRemediation,
     FencingRemediationTemplate,
 )

@@ -128,6 +128,43 @@ FORMAT = _key(
     "annotation", f"{GROUP}/format", "Leases that we make", "The version of the Lease's format.", US, "nobody"
 )
 
+# Planned work
+MAINTENANCE_PLANNED = _key(
+    "condition", "MaintenancePlanned", "Node", "A NodeMaintenance that is not Complete selects the node."
+)
+MAINTENANCE_IN_PROGRESS = _key(
+    "condition", "MaintenanceInProgress", "Node", "A NodeMaintenance has cordoned the node. Its agent disarms."
+)
+DRAIN_IN_PROGRESS = _key("condition", "DrainInProgress", "Node", "A maintenance or a retirement is evicting its pods.")
+DRAINED = _key("condition", "Drained", "Node", "Every pod that is to go has gone.")
+_key("condition", DRAINED, "NodeLifecycle, NodeMaintenance", "The same. While False, it names what blocks the drain.")
+EVERY_NODE = _key("condition", "SelectsEveryNode", "NodeMaintenance", "A warning: its pods have nowhere to go.")
+FENCEABLE = _key("condition", "Fenceable", "NodeLifecycle", "A device or an armed watchdog could give proof.")
+DRAINABLE = _key("condition", "Drainable", "NodeLifecycle", "No `preDrain` hook is left.")
+TERMINABLE = _key("condition", "Terminable", "NodeLifecycle", "No `preTerminate` hook is left.")
+OWNS_CORDON = _key("annotation", f"{GROUP}/cordoned", "Node", "The cordon on this node is ours.")
+DRAINING_TAINT = _key(
+    "taint", f"{GROUP}/draining", "Node", "Keeps DaemonSets from starting again the pods that a drain plan names."
+)
+RETIRING_TAINT = _key("taint", f"{GROUP}/retiring", "Node", "The node is going away for good.")
+NO_LOAD_BALANCERS = _key(
+    "label",
+    "node.kubernetes.io/exclude-from-external-load-balancers",
+    "Node",
+    "Takes a retiring node out of external load balancers.",
+    f"{US} or {ADMIN}",
+    "whoever set it",
+)
+OWNS_NO_LOAD_BALANCERS = _key(
+    "annotation", f"{GROUP}/excluded-from-load-balancers", "Node", "The load balancer label on this node is ours."
+)
+RETIRE_FINALIZER = _key(
+    "finalizer", f"{GROUP}/retire", "Node", "Under `retireOnDelete`, keeps a deleted Node until it has retired."
+)
+HOOKS_FINALIZER = _key(
+    "finalizer", f"{GROUP}/hooks", "NodeLifecycle", "Keeps its hooks and its retirement for as long as its Node exists."
+)
+
 # Self-fencing
 AGENT_LEASE_PREFIX, CONTROLLER_KEYS_SECRET = "agent-", "fencing-controller-keys"
 _key("lease", f"{AGENT_LEASE_PREFIX}NODE", "the controller's namespace", "The node's agent.", "the agent", ADMIN)

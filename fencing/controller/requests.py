@@ -59,6 +59,9 @@ class Requests:
                 return _written(job, client.patch(Node, node.name, patch, "status", STRATEGIC))
             case steps.DeletePods(pods):
                 return self._each(job, pods, lambda pod: self._delete(job, pod, {"gracePeriodSeconds": 0}))
+            case steps.EvictPods(pods):
+                said = self._pods.map(lambda pod: self._guarded(job, None, lambda: self._evict(job, pod)).error, pods)
+                return Done(job, refused={pod.uid: why for pod, why in zip(pods, said, strict=True) if why})
             case steps.SetPodFinalizer(pods, present):
                 field = "finalizers" if present else "$deleteFromPrimitiveList/finalizers"
                 return self._each(job, pods, lambda pod: self._patch_pod(job, pod, {field: [keys.POD_FINALIZER]}))
@@ -104,6 +107,22 @@ class Requests:
             return Done(job, gone=[obj])
         reply = msgspec.json.decode(data, type=type(obj))
         return _written(job, reply) if reply.deleting else Done(job, gone=[reply])
+
+    def _evict(self, job: Job, pod: Pod) -> Done:
+        body = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name},
+            "deleteOptions": {"preconditions": {"uid": pod.uid}},
+        }
+        try:
+            self._client.open("POST", f"{path_of(Pod, pod.key)}/eviction", body)
+        except ApiError as error:
+            # A budget answers 429, which is no fault. That a pod is gone, the watch will show.
+            if error.status not in (404, 429):
+                raise
+            return Done(job, error=str(error) if error.status == 429 else "")
+        return Done(job)
 
     def _patch_pod(self, job: Job, pod: Pod, metadata: dict[str, Any], status: Any = None) -> Done:
         patch = {"metadata": {"uid": pod.uid, **metadata}, **({"status": status} if status else {})}

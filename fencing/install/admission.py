@@ -66,3 +66,28 @@ def confinement() -> list[Json]:
         manifest(_API, "ValidatingAdmissionPolicy", names.AGENT, spec=policy),
         manifest(_API, "ValidatingAdmissionPolicyBinding", names.AGENT, spec=binding),
     ]
+
+
+def every_node_warning() -> list[Json]:
+    """A CRD's own rules can only refuse, so the warning about an empty selector is a policy too."""
+    name = f"{names.APP}-every-node"
+    maintenances = {
+        "apiGroups": [keys.GROUP],
+        "apiVersions": ["*"],
+        "resources": ["nodemaintenances"],
+        "operations": ["CREATE", "UPDATE"],
+    }
+    narrowed = (
+        "!has(object.spec.nodeSelector) || object.spec.stage == 'Complete' || "
+        "size(object.spec.nodeSelector.matchLabels) + size(object.spec.nodeSelector.matchExpressions) > 0"
+    )
+    policy = {
+        "failurePolicy": "Ignore",
+        "matchConstraints": {"resourceRules": [maintenances]},
+        "validations": [{"expression": narrowed, "message": "it selects every node, so its pods have nowhere to go"}],
+    }
+    binding = {"policyName": name, "validationActions": ["Warn"]}
+    return [
+        manifest(_API, "ValidatingAdmissionPolicy", name, spec=policy),
+        manifest(_API, "ValidatingAdmissionPolicyBinding", name, spec=binding),
+    ]

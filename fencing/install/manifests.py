@@ -20,7 +20,7 @@ def parts(namespace: str = names.APP, settings: Settings = DEFAULTS) -> dict[str
         "crds": crds(),
         "namespaces": namespaces(namespace),
         # Before the agent's rights, so that it never has them unconfined.
-        "admission": admission.confinement(),
+        "admission": [*admission.confinement(), *admission.every_node_warning()],
         "rbac": [*rbac.controller(namespace, settings), *rbac.agent(namespace), *rbac.for_others()],
         "controller": workloads.controller(namespace, settings),
         "agent": workloads.agent(namespace, settings) if settings.agent.enabled else [],

@@ -56,7 +56,6 @@ def controller(namespace: str, settings: Settings) -> list[Json]:
             _allow(keys.GROUP, _KINDS, _READ),
             _allow(keys.GROUP, " ".join(f"{kind}/status" for kind in _KINDS.split()), "update patch"),
             _allow(keys.GROUP, "nodefences nodelifecycles", "create update patch delete"),
-            _allow(keys.GROUP, "nodemaintenances", "update patch"),
         ),
         *_grant(
             account,
@@ -69,7 +68,7 @@ def controller(namespace: str, settings: Settings) -> list[Json]:
             _allow("", "serviceaccounts", "get"),
             _allow(_RBAC, "rolebindings", "list"),
         ),
-        *_grant(account, keys.MAINTENANCE_LEASES, _allow(_LEASES, "leases", "create update")),
+        *_grant(account, keys.MAINTENANCE_LEASES, _allow(_LEASES, "leases", "create update delete")),
         # Events about cluster-scoped objects live there.
         *_grant(account, "default", _allow("", "events", "create")),
     ]
@@ -104,6 +103,6 @@ def for_others() -> list[Json]:
     return [
         _role(names.VIEWER, "", look),
         _role(names.OPERATOR, "", look + ask),
-        _role(names.LEASE_HOLDER, keys.MAINTENANCE_LEASES, [_allow(_LEASES, "leases", "get list create update")]),
+        _role(names.LEASE_HOLDER, keys.MAINTENANCE_LEASES, [_allow(_LEASES, "leases", "get list watch create update")]),
         remediation,
     ]

@@ -71,3 +71,38 @@ spec:
   policyName: node-fencing-agent
   validationActions:
   - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: node-fencing-every-node
+  labels:
+    app.kubernetes.io/name: node-fencing
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - nodefencing.io
+      apiVersions:
+      - '*'
+      resources:
+      - nodemaintenances
+      operations:
+      - CREATE
+      - UPDATE
+  validations:
+  - expression: '!has(object.spec.nodeSelector) || object.spec.stage == ''Complete'' || size(object.spec.nodeSelector.matchLabels)
+      + size(object.spec.nodeSelector.matchExpressions) > 0'
+    message: it selects every node, so its pods have nowhere to go
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: node-fencing-every-node
+  labels:
+    app.kubernetes.io/name: node-fencing
+spec:
+  policyName: node-fencing-every-node
+  validationActions:
+  - Warn

@@ -103,13 +103,6 @@ rules:
   - update
   - patch
   - delete
-- apiGroups:
-  - nodefencing.io
-  resources:
-  - nodemaintenances
-  verbs:
-  - update
-  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -204,6 +197,7 @@ rules:
   verbs:
   - create
   - update
+  - delete
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -401,6 +395,7 @@ rules:
   verbs:
   - get
   - list
+  - watch
   - create
   - update
 ---

@@ -1,6 +1,6 @@
 """Everything that the shell tells the engine. Instants are readings of the controller's monotonic clock."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
@@ -37,6 +37,7 @@ class Done(Struct, frozen=True):
     conflict: bool = False
     error: str = ""
     retry_after: float = 0.0
+    refused: Mapping[str, str] = {}  # by UID, what the server said of each pod that it did not evict
 
 
 class Powered(Struct, frozen=True):

@@ -91,6 +91,12 @@ class DeletePods(Step, frozen=True):
     pods: Sequence[Pod]
 
 
+class EvictPods(Step, frozen=True):
+    """Evicts each by UID, so that budgets hold. The pods are of one node. A refusal is no failure of the step."""
+
+    pods: Sequence[Pod]
+
+
 class SetPodFinalizer(Step, frozen=True):
     """Adds our finalizer to each pod, or removes it, by UID."""
 
