@@ -3,12 +3,35 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-system lint bench
+PYTEST := $(BIN)/pytest -n 4 --dist worksteal
 
-demo: $(READY)
+.PHONY: demo test test-system lint
+
+# The demo needs the product alone, so it does not wait for the test tools.
+demo: .venv/.product
 	$(BIN)/fencing demo
 
-$(READY):
+test: $(READY)
+	$(PYTEST) -m "not system"
+
+# These need root on Debian, and the packages in .ci/debian-packages.txt.
+test-system: $(READY)
+	$(PYTEST) -m system
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Debian's Python lacks ensurepip unless python3-venv is installed.
+.venv/.product: pyproject.toml requirements.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv || { echo "Install python3-venv, and try again."; exit 1; }
+	$(BIN)/pip install --quiet -r requirements.txt -e .
+	touch $@
+
+$(READY): .venv/.product requirements-dev.txt
+	$(BIN)/pip install --quiet -r requirements-dev.txt
 	touch $@
 
 .PHONY: generate requirements image-test qemu-test
@@ -18,12 +41,13 @@ generate: $(READY)
 	$(BIN)/python -m fencing.install.generate daemonset
 	$(BIN)/python -m tools.reference
 
-# Pins the image's dependencies. Pins that still fit are kept: delete the two files to move to the newest versions.
+# Pins every dependency. Pins that still fit are kept: delete the requirements*.txt files to move to the newest versions.
 PIN := $(BIN)/uv pip compile --quiet --no-header --no-annotate --python-version 3.11 --universal pyproject.toml
 requirements: $(READY)
 	$(BIN)/pip install --quiet uv
 	$(PIN) -o requirements.txt
 	$(PIN) --extra aws --extra gce --extra azure -c requirements.txt -o requirements-cloud.txt
+	$(PIN) requirements-dev.in --all-extras -c requirements-cloud.txt -o requirements-dev.txt
 
 # These need root on Debian, and the packages in machine_tests/debian-packages.txt.
 image-test qemu-test: %-test: $(READY)

@@ -20,7 +20,7 @@ def seconds(text: str) -> float:
 def spoken(span: float) -> str:
     """The two largest units, such as `41 s`, `2 m` or `1 h 30 m`."""
     left = max(0, round(span))
-    parts = []
+    parts: list[tuple[int, str]] = []
     for size, unit in ((86400, "d"), (3600, "h"), (60, "m"), (1, "s")):
         count, left = divmod(left, size)
         if count or parts:

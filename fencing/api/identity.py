@@ -37,5 +37,6 @@ def compare(node_uuid: str | None, device_uuid: str | None) -> Identity:
     if ours is None or theirs is None:
         return "Unknown"
     # A BMC that follows the IPMI specification to the letter sends all sixteen bytes in reverse.
-    reversed_order = canonical(str(uuid.UUID(bytes=uuid.UUID((device_uuid or "").strip()).bytes_le[::-1])))
-    return "Match" if ours in (theirs, reversed_order) else "Mismatch"
+    sent = uuid.UUID((device_uuid or "").strip())
+    backwards = [canonical(order[::-1].hex()) for order in (sent.bytes, sent.bytes_le)]
+    return "Match" if ours in (theirs, *backwards) else "Mismatch"

@@ -112,7 +112,7 @@ class Watch:
         try:
             if self._stopped.is_set():
                 return
-            for chunk in reply.stream(None) if reply.chunked else iter(reply.read1, b""):  # type: ignore[attr-defined]
+            for chunk in reply.stream(None) if reply.chunked else iter(reply.read1, b""):
                 *lines, rest = (rest + chunk).split(b"\n")
                 yield from (_decode_line(line) for line in lines if line)
         except (urllib3.exceptions.HTTPError, OSError, msgspec.DecodeError) as error:

@@ -100,7 +100,7 @@ class Engine:
         self.sight.lose(self._now)
         self._deciding = False
         self._agenda = Agenda([_TAKE_OVER[0], *self._reconcilers])
-        self.view = memory and View(self.settings, self.world, self.sight, self._pulses, memory)
+        self.view = View(self.settings, self.world, self.sight, self._pulses, memory) if memory else None
         if memory:
             self._agenda.wake(*_TAKE_OVER)
 

@@ -33,7 +33,7 @@ def admit(view: View, node: Node, chart: Chart, fence: NodeFence | None, *, harm
             )
         hold = hold and Hold(hold.reason, f"{hold.message} {_OVERRIDE.format(node.name)}")
     # With no fence yet there is nothing for a successor to take up, so the fence is opened first.
-    hold = hold or (fence and _own_node(view, node))
+    hold = hold or (_own_node(view, node) if fence else None)
     chart.held = hold.reason if hold else ""
     return hold
 

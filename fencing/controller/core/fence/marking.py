@@ -21,7 +21,7 @@ def mark(case: Case, *, held: Hold | None = None, complete: bool = False) -> Ste
         required="" if held and fence.automatic else sentence,
         no_execute=status.watchdog is not None
         and (case.effort.pods_held or node.tainted(keys.REQUIRED_TAINT, "NoExecute")),
-        complete=proof and Hold(proof.kind, proof.message),
+        complete=Hold(proof.kind, proof.message) if proof else None,
         out_of_service=proof is not None and status.release != "None",
     )
     return marks.apply(case.view, node, wanted)
