@@ -2,12 +2,14 @@
 
 import msgspec
 import pytest
+import yaml
 
 from fencing.api.device import FenceDevice
 from fencing.api.fence import NodeFence
 from fencing.api.policy import FencingPolicy, PolicySpec
 from fencing.kube.client import path_of
 from fencing.kube.errors import ApiError
+from tests.support.manual import blocks
 
 DEVICE = {"nodeName": "n", "address": "ipmi://127.0.0.9"}
 
@@ -17,12 +19,12 @@ def create(cluster, kind, spec, dry_run=True):
     return cluster.client.request("POST", path_of(kind), body, query={"dryRun": "All"} if dry_run else None)
 
 
-def test_the_server_fills_in_the_defaults_that_the_code_has(shared_control_plane):
+def test_the_server_fills_in_the_defaults_that_the_code_has_and_the_manual_shows(shared_control_plane):
     stored = create(shared_control_plane, FencingPolicy, {})["spec"]
     assert msgspec.convert(stored, PolicySpec) == PolicySpec()
-    assert stored["triggers"]["heartbeatLate"] == "15s"
-    assert stored["limits"]["maxFencesPerNode"] == {"count": 3, "within": "1h"}
-    assert stored["selfFence"] == {"enabled": True, "isolationTimeout": "20s", "watchdogTimeout": "10s", "witnesses": 5}
+    shown = yaml.safe_load(blocks("docs/policy.md", "yaml")[0].text)["spec"]
+    assert create(shared_control_plane, FencingPolicy, shown)["spec"] == stored
+    assert shown.keys() == stored.keys()
 
 
 @pytest.mark.parametrize(
