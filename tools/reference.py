@@ -99,7 +99,7 @@ def _argument(action: argparse.Action) -> Sequence[str]:
     return f"`{' '.join(words)}`{optional}", (action.help or "") % vars(action)
 
 
-def _subcommands(parser: argparse.ArgumentParser) -> dict[str, argparse.ArgumentParser]:
+def subcommands(parser: argparse.ArgumentParser) -> dict[str, argparse.ArgumentParser]:
     actions = (action for action in parser._actions if isinstance(action, argparse._SubParsersAction))
     return {name: command for action in actions for name, command in action.choices.items()}
 
@@ -114,7 +114,7 @@ def _command(parser: argparse.ArgumentParser, depth: int) -> Iterator[str]:
         yield _table(("Argument", "Meaning"), map(_argument, actions))
     if examples := (parser.epilog or "").partition("examples:\n")[2]:
         yield f"```sh\n{inspect.cleandoc(chr(10) + examples)}\n```"
-    for command in _subcommands(parser).values():
+    for command in subcommands(parser).values():
         yield from _command(command, depth + 1)
 
 
@@ -126,7 +126,7 @@ def _commands() -> Iterator[str]:
         "`NO_COLOR=1` turns it off."
     )
     yield _table(("Command", "Does"), ((f"[`{name}`](#fencing-{name})", does) for name, does in COMMANDS.items()))
-    for command in _subcommands(build_parser(COMMANDS)).values():
+    for command in subcommands(build_parser(COMMANDS)).values():
         yield from _command(command, 2)
 
 

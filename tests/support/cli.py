@@ -100,6 +100,10 @@ class Stage:
 
     def as_holder_of(self, role):
         """The flag with which a command has only the rights of one shipped ClusterRole."""
+        return f"--kubeconfig={self.kubeconfig_of(role, NodeFence)}"
+
+    def kubeconfig_of(self, role, kind):
+        """That of an account with one ClusterRole, once it may list `kind`."""
         rbac = "rbac.authorization.k8s.io"
         self.plane.apply(
             {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": role, "namespace": "default"}},
@@ -111,9 +115,9 @@ class Stage:
                 "subjects": [{"kind": "ServiceAccount", "name": role, "namespace": "default"}],
             },
         )
-        flag = f"--kubeconfig={self.plane.kubeconfig_for('default', role)}"
-        wait_for(lambda: run("history", flag).code == 0, "the role to take effect")
-        return flag
+        question = ("auth", "can-i", "list", kind.KIND.plural, f"--as=system:serviceaccount:default:{role}")
+        wait_for(lambda: self.plane.kubectl(*question, check=False).returncode == 0, "the role to take effect")
+        return self.plane.kubeconfig_for("default", role)
 
     def node(self, name, ready="True", conditions=(), spec=None, **metadata):
         self.plane.apply(
