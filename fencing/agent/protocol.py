@@ -273,7 +273,7 @@ class Agent:
         if self._disk_trouble:
             return self._disk_trouble
         if not witnesses_ready:
-            return "fewer than half of its witnesses answer; check that UDP reaches the agents' port between nodes"
+            return "it waits for half of its witnesses to answer. If that lasts, check UDP between the nodes"
         return "" if now < self.order.until else "it has no fresh proof"
 
     def _rotate_keys(self) -> None:

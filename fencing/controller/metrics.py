@@ -14,6 +14,7 @@ from prometheus_client.registry import Collector
 
 from fencing.api import keys, times
 from fencing.api.fence import NodeFence
+from fencing.api.witness_seal import REASONS
 from fencing.controller.core import checks
 from fencing.controller.core.engine import Engine
 from fencing.controller.core.fence import watchdog
@@ -38,6 +39,11 @@ class Metrics(Collector):
         self.api_errors = Counter(
             "fencing_api_errors", "Failed requests, by HTTP status. 0 is no reply.", ["code"], registry=registry
         )
+        self.rejected = Counter(
+            "fencing_witness_messages_rejected", "Datagrams that changed nothing.", ["reason"], registry=registry
+        )
+        for reason in REASONS:
+            self.rejected.labels(reason)
         self.crashes = Counter("fencing_internal_errors", "Decisions and steps that raised.", registry=registry)
         self.release = Histogram(
             "fencing_release_seconds", "From a fence's request to its release.", buckets=_BUCKETS, registry=registry

@@ -1,6 +1,6 @@
 """The thin shell around the engine: it feeds events in from one queue, and hands each job to whoever carries it out.
 
-Only this loop touches the engine, and it does no I/O but logging, so nothing that is slow can delay a decision.
+Only this loop runs the engine, and it does no I/O but logging, so nothing that is slow can delay a decision.
 """
 
 import logging
@@ -21,6 +21,7 @@ from fencing.controller.core.view import Settings
 from fencing.controller.metrics import Metrics
 from fencing.controller.power import Devices
 from fencing.controller.requests import Requests
+from fencing.controller.witnesses import Witnesses
 from fencing.kube.client import Client
 from fencing.kube.election import Election, Listener
 from fencing.kube.watch import Watch
@@ -56,6 +57,9 @@ class Controller:
         self._requests = Requests(client, self._election.leads, lambda code: self.metrics.api_errors.labels(code).inc())
         self._workers = ThreadPoolExecutor(REQUESTS_AT_ONCE, "requests")
         self._devices = Devices(self._election.leads)
+        self._witnesses = Witnesses(
+            self._engine, self._lock, lambda: post(None), lambda reason: self.metrics.rejected.labels(reason).inc()
+        )
 
     def healthy(self) -> bool:
         return time.monotonic() - self._ticked < _STUCK
@@ -93,7 +97,9 @@ class Controller:
                     self._under_way -= isinstance(event, events.Done)
                     engine.handle(event, time.monotonic())
                 event = self._inbox.get() if more else None
-            return engine.run(time.monotonic(), time.time())
+            jobs = engine.run(time.monotonic(), time.time())
+            self._witnesses.engine_ran()
+            return jobs
 
     def _dispatch(self, job: Job) -> None:
         match job.step:
@@ -106,6 +112,8 @@ class Controller:
                     f"{self._settings.namespace}/{step.device.spec.secret_name}"
                 )
                 self._devices.start(job.term, step, secret, lambda outcome: self._powered(job, step, outcome))
+            case steps.Collect() as step:
+                self._witnesses.collect(step)
             case steps.StartWatch(scope):
                 self._start_watch(scope)
             case steps.StopWatch(scope):
@@ -160,6 +168,7 @@ class Controller:
 
     def _close(self) -> None:
         self._election.stop()
+        self._witnesses.close()
         for watch in self._watches.values():
             watch.stop()
         self._workers.shutdown(wait=False, cancel_futures=True)

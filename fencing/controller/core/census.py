@@ -75,7 +75,8 @@ def _examine(view: View, node: Node, chart: Chart) -> None:
 
     fence = view.world.active_fence(name)
     requested = fence.spec.source != "Retirement" if fence else marks.request_on(node) is not None
-    chart.unhealthy = bool(requested or bad or chart.late_at is not None or quiet_of(view, node, chart))
+    silent = quiet_of(view, node, chart) or (chart.quiet and chart.quiet.kernel_silent and _stands(view, node, chart))
+    chart.unhealthy = bool(requested or bad or chart.late_at is not None or silent)
     key = spec.limits.topology_key
     chart.domain = node.metadata.labels.get(key, f"/{name}") if key else ""
 
@@ -90,10 +91,13 @@ def bad_conditions(node: Node, chart: Chart) -> list[ConditionTrigger]:
 
 def quiet_of(view: View, node: Node, chart: Chart) -> Quiet | None:
     """The witnesses' report that the machine is quiet, if nothing speaks against it."""
+    quiet = _stands(view, node, chart)
+    return None if quiet and quiet.needs_late_heartbeat and chart.late_at is None else quiet
+
+
+def _stands(view: View, node: Node, chart: Chart) -> Quiet | None:
     quiet = chart.quiet
-    if quiet is None or quiet.boot_id != node.boot_id or view.pulse(node.name).seen > quiet.through:
-        return None
-    return None if quiet.needs_late_heartbeat and chart.late_at is None else quiet
+    return quiet if quiet and quiet.boot_id == node.boot_id and view.pulse(node.name).seen <= quiet.through else None
 
 
 _Count = tuple[FencingPolicy, bool, str] | None

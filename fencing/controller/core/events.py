@@ -50,7 +50,8 @@ class Powered(Struct, frozen=True):
 class Quiet(Struct, frozen=True):
     """Nothing on the machine answered between two instants, though its agent had been answering.
 
-    With `needs_late_heartbeat` its kernel could not be probed, so the kubelet's Lease must be late as well.
+    With `needs_late_heartbeat` the evidence is weaker, so the kubelet's Lease must be late as well. With
+    `kernel_silent` the node counts towards a storm even before that.
     """
 
     node: str
@@ -58,6 +59,7 @@ class Quiet(Struct, frozen=True):
     since: float
     through: float
     needs_late_heartbeat: bool = False
+    kernel_silent: bool = False
 
 
 class Answering(Struct, frozen=True):

@@ -1,6 +1,7 @@
 """Every job of the controller. Whenever several are due, they are decided in this order."""
 
 from fencing.controller.core import census, checks, history, lock, policies, remediation
+from fencing.controller.core.agents import groups, keys
 from fencing.controller.core.fence import task as fence
 
 RECONCILERS = (
@@ -8,6 +9,10 @@ RECONCILERS = (
     lock.RECONCILER,
     fence.RECONCILER,
     remediation.RECONCILER,
+    groups.ROSTER,
+    keys.RECONCILER,
+    groups.GROUPS,
+    groups.ASSIGNMENTS,
     history.RECONCILER,
     checks.NODES,
     checks.DEVICES,

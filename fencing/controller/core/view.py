@@ -7,11 +7,14 @@ again, so no decision sleeps or polls.
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 from fencing.api import times
 from fencing.api.changes import Scope, pods_on
 from fencing.api.objects import Object, Pod
+from fencing.api.witness_keys import KeyPair
+from fencing.api.witness_seal import new_key
 from fencing.controller.core.memory import Memory
 from fencing.controller.core.sight import NO_PULSE, Pulse, Sight
 from fencing.controller.core.steps import Operate, Read, Relist, SideStep, Step, Task
@@ -24,6 +27,7 @@ LATELY = 2.0
 class Settings(NamedTuple):
     namespace: str
     node_name: str = ""  # the node that this controller runs on, if it is known
+    new_key: Callable[[], KeyPair] = partial(new_key, signing=True)  # the one source of chance
 
 
 class View:

@@ -1,20 +1,17 @@
 """The task of one node: triage while it has no fence, and then the fence's next step."""
 
-from collections.abc import Iterable
-
-from fencing.api import agent_lease
 from fencing.api.device import FenceDevice
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Lease, Node
 from fencing.api.remediation import FencingRemediation
-from fencing.controller.core import lock, remediation
+from fencing.controller.core import remediation
+from fencing.controller.core.agents.groups import node_of_lease
 from fencing.controller.core.census import LIMITS
 from fencing.controller.core.fence import admission, proof, rejoin, release, triage
 from fencing.controller.core.fence.case import Case
 from fencing.controller.core.memory import Hold
 from fencing.controller.core.steps import Step, UpdateStatus
 from fencing.controller.core.view import Reconciler, View, its_name, its_node, nodes_it_serves
-from fencing.controller.core.world import World
 
 
 def decide(view: View, name: str) -> Step | None:
@@ -75,20 +72,13 @@ def _forget_finished(view: View) -> None:
         view.notify(LIMITS)
 
 
-def _node_of_lease(world: World, old: Lease | None, new: Lease | None) -> Iterable[str]:
-    lease = new or old
-    if lease and lease.metadata.namespace == world.namespace and (name := agent_lease.node_of(lease.name)):
-        return (name,)
-    return lock.node_it_locks(world, old, new)
-
-
 RECONCILER = Reconciler(
     "fence",
     decide,
     {
         Node: its_name,
         NodeFence: its_node,
-        Lease: _node_of_lease,
+        Lease: node_of_lease,
         FenceDevice: nodes_it_serves,
         FencingRemediation: remediation.node_it_is_about,
     },

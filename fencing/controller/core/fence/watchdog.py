@@ -13,6 +13,7 @@ from fencing.api.durations import spoken
 from fencing.api.fence import WatchdogRecord
 from fencing.api.objects import Lease, Node, Pod, RoleBinding, ServiceAccount
 from fencing.controller.core import limits
+from fencing.controller.core.agents.groups import lease_of
 from fencing.controller.core.fence.case import Case
 from fencing.controller.core.fence.marking import mark
 from fencing.controller.core.memory import Hold
@@ -34,12 +35,8 @@ class Waiting(NamedTuple):
     stalled: bool = True  # False while the level is on its way to proof
 
 
-def _lease(view: View, node_name: str) -> Lease | None:
-    return view.world.leases.get(f"{view.settings.namespace}/{agent_lease.lease_name(node_name)}")
-
-
 def usable(view: View, node: Node) -> bool:
-    lease = _lease(view, node.name)
+    lease = lease_of(view, node.name)
     return lease is not None and not _unusable(AgentLease.parse(lease), node.boot_id)
 
 
@@ -53,7 +50,7 @@ def _unusable(agent: AgentLease | None, boot_id: str) -> str:
 
 def seek(case: Case, node: Node) -> Step | Deadline | Waiting | None:
     view, record = case.view, case.status.watchdog
-    lease = _lease(view, case.name)
+    lease = lease_of(view, case.name)
     agent = lease and AgentLease.parse(lease)
     if record and record.void:
         return Waiting(Hold("ProofVoid", "It outlived its watchdog's deadline once, so only a new boot is proof."))
@@ -172,7 +169,7 @@ def let_go_of_pods(pods: list[Pod]) -> Step | None:
 
 def clear_stale_revocation(view: View, node: Node) -> Step | None:
     """A new boot's agent waits for this. The revocation of a boot that may still run is never cleared."""
-    lease = _lease(view, node.name)
+    lease = lease_of(view, node.name)
     revoked = lease.metadata.annotations.get(keys.REVOKED_BOOT) if lease else None
     if lease is None or not revoked or revoked == node.boot_id:
         return None

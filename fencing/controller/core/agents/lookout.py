@@ -1,0 +1,324 @@
+"""The controller's half of the witness protocol, as a state machine: greeting agents, questioning the witnesses of one
+that is missed, and collecting acknowledgements. `silence` weighs the answers.
+
+In steady state each agent is polled once in `HELLO_PERIOD`. That tells it where to report a member that goes quiet.
+"""
+
+import hashlib
+import heapq
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from fencing.api.agent_lease import endpoint
+from fencing.api.witness import HELLO_PERIOD, Freshness, Poll, Revocation, Send, Sighting, Status
+from fencing.controller.core.agents.roster import Roster
+from fencing.controller.core.agents.silence import Suspicion
+from fencing.controller.core.engine import Engine
+from fencing.controller.core.events import Acknowledged, Answering, Quiet
+from fencing.controller.core.memory import NEVER
+from fencing.controller.core.steps import Collect
+from fencing.controller.core.view import View
+
+KUBELET_PORT = 10250
+HELLOS_PER_SECOND = 1000
+ROUNDS_PER_SECOND = 100
+_TRIES, _RETRY_AFTER = 3, 0.2
+_EAGER_FOR = 30.0  # an agent understands us only once it has read its assignment
+_ROLL_CALLS_APART = 2.0
+_SLOW_ROUNDS = 2.0
+_CALIBRATE_AGAIN = 30.0
+
+
+class Probe(NamedTuple):
+    """Whether a connection to the node's kubelet is accepted or refused. It may be about another node's silence."""
+
+    node: str
+    address: tuple[str, int]
+    sent: float
+    timeout: float
+    about: str = ""
+
+
+Output = Send | Probe | Quiet | Answering | Acknowledged
+
+
+class _Timetable:
+    """One instant for each name, handed out no faster than `rate` a second after a first burst."""
+
+    def __init__(self, rate: float) -> None:
+        self._due: dict[str, float] = {}
+        self._heap: list[tuple[float, str]] = []
+        self._cost = 1 / rate
+        self._free_at = NEVER
+
+    def set(self, name: str, instant: float) -> None:
+        self._due[name] = instant
+        heapq.heappush(self._heap, (instant, name))
+
+    def hasten(self, name: str, instant: float) -> None:
+        if instant < self._due.get(name, math.inf):
+            self.set(name, instant)
+
+    @property
+    def next(self) -> float:
+        while self._heap and self._due.get(self._heap[0][1]) != self._heap[0][0]:
+            heapq.heappop(self._heap)
+        return max(self._heap[0][0], self._free_at) if self._heap else math.inf
+
+    def take(self, now: float) -> str | None:
+        if self.next > now:
+            return None
+        name = heapq.heappop(self._heap)[1]
+        del self._due[name]
+        self._free_at = max(self._free_at, now - 0.1) + self._cost
+        return name
+
+
+@dataclass(slots=True)
+class _Contact:
+    eager_until: float = NEVER
+    boot_id: str = ""  # in which it has answered us
+    alive: float = NEVER
+    unanswered: int = 0
+    missed: bool = False  # there has been a roll call since it last answered
+    questioned: float = NEVER
+    kernel_answers: bool | None = None  # whether a probe reached it while its agent answered
+    calibrated: float = NEVER
+    freshness: Freshness = field(default_factory=Freshness)
+
+
+class Lookout:
+    """Each input returns what to send, and the events for the engine. Call `tick` at `wake_at`."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._term: _Term | None = None
+
+    def _current(self) -> "_Term | None":
+        view = self._engine.view
+        if view is not (self._term and self._term.view):
+            self._term = view and _Term(view)
+        return self._term if self._term and self._term.roster.ring else None
+
+    @property
+    def roster(self) -> Roster | None:
+        """None unless we lead and have our keys."""
+        term = self._current()
+        return term and term.roster
+
+    @property
+    def wake_at(self) -> float:
+        term = self._current()
+        return term.wake_at if term else math.inf
+
+    def tick(self, now: float) -> list[Output]:
+        term = self._current()
+        return term.tick(now) if term else []
+
+    def collect(self, now: float, step: Collect) -> list[Output]:
+        """The revocation in each poll is still to be signed."""
+        term, revocation = self._current(), Revocation(step.node, step.lease_uid, step.boot_id)
+        return [term.poll(now, witness, revocation=revocation) for witness in step.witnesses] if term else []
+
+    def received(self, now: float, sender: str, status: Status) -> list[Output] | None:
+        """A message that is known to come from `sender`. None if it is replayed, or was meant for another leader."""
+        term = self._current()
+        return term.received(now, sender, status) if term else None
+
+    def probed(self, now: float, probe: Probe, answered: bool | None) -> list[Output]:
+        """None is for a probe that could not be sent."""
+        term = self._current()
+        return term.probed(now, probe, answered) if term and answered is not None else []
+
+
+class _Term:
+    def __init__(self, view: View) -> None:
+        self.view = view
+        self.roster = view.memory.part(Roster)
+        self._session = hashlib.sha256(view.memory.term.encode()).hexdigest()[:16]
+        self._serial = 0
+        self._contacts: dict[str, _Contact] = {}
+        self._suspicions: dict[str, Suspicion] = {}
+        self._hellos, self._rounds = _Timetable(HELLOS_PER_SECOND), _Timetable(ROUNDS_PER_SECOND)
+        self._last_heard = "", NEVER  # who answered us last, and when we had asked
+        self._roll_called = NEVER
+
+    @property
+    def wake_at(self) -> float:
+        return NEVER if self.roster.changed else min(self._hellos.next, self._rounds.next)
+
+    def poll(self, now: float, name: str, about: str = "", revocation: Revocation | None = None) -> Send:
+        self._serial += 1
+        return Send(name, Poll(self._session, self._serial, now, about, revocation))
+
+    def tick(self, now: float) -> list[Output]:
+        for changed in self.roster.changed:
+            if changed in self.roster.entries:
+                self._contacts.setdefault(changed, _Contact()).eager_until = now + _EAGER_FOR
+                self._hellos.hasten(changed, now)
+            else:
+                self._contacts.pop(changed, None)
+        self.roster.changed.clear()
+        outputs: list[Output] = []
+        while name := self._rounds.take(now):
+            outputs += self._question(now, name)
+        while name := self._hellos.take(now):
+            outputs += self._greet(now, name)
+        return outputs
+
+    def _greet(self, now: float, name: str) -> list[Output]:
+        contact = self._contacts.get(name)
+        if contact is None:
+            return []
+        if contact.unanswered >= _TRIES:
+            self._suspect(now, name, contact.boot_id)
+        contact.unanswered += 1
+        later = 1.0 if now < contact.eager_until else HELLO_PERIOD
+        self._hellos.set(name, now + (_RETRY_AFTER if contact.unanswered <= _TRIES else later))
+        return [self.poll(now, name)]
+
+    def _expected(self, name: str, boot_id: str) -> bool:
+        """Whether the agent of this boot ought to answer. One that has stopped cleanly may be in a planned reboot."""
+        entry, node = self.roster.entries.get(name), self.view.world.nodes.get(name)
+        if not (entry and node and boot_id and node.boot_id == boot_id and name in self._contacts):
+            return False
+        return not (entry.lease.report.stopped and entry.lease.boot_id == boot_id)
+
+    def _suspect(self, now: float, name: str, boot_id: str) -> Suspicion | None:
+        if name not in self._suspicions and self._expected(name, boot_id):
+            contact, wait = self._contacts[name], self.roster.entries[name].machine_silent
+            self._suspicions[name] = Suspicion(name, boot_id, wait, contact.alive, now)
+            # The kernel under a crashed agent answers every time, and is not to be asked without pause.
+            self._rounds.set(name, max(now, contact.questioned + min(wait / 5, _SLOW_ROUNDS)))
+        return self._suspicions.get(name)
+
+    def _question(self, now: float, name: str) -> list[Output]:
+        suspicion = self._suspicions.get(name)
+        if suspicion is None:
+            return []
+        if not self._expected(name, suspicion.boot_id):
+            return self._acquit(suspicion)
+        entry, contact = self.roster.entries[name], self._contacts[name]
+        wait = suspicion.machine_silent = entry.machine_silent
+        pace = min(wait / 12, 0.5) if now < suspicion.began + 2 * wait else _SLOW_ROUNDS
+        suspicion.period = max(pace, len(self._suspicions) / ROUNDS_PER_SECOND)
+        self._rounds.set(name, now + suspicion.period)
+        contact.questioned = now
+        suspicion.rounds += 1
+        if suspicion.rounds > 1 and not contact.missed:
+            contact.missed = True
+            self._call_the_roll(now)
+
+        friend, heard = self._last_heard
+        if len(self.roster.entries) == 1:
+            heard = now
+        suspicion.cover(suspicion.in_touch, heard, heard)
+        witnesses = sorted(self.roster.asked_by.get(name, ()))
+        outputs: list[Output] = [self.poll(now, name), *(self.poll(now, witness, name) for witness in witnesses)]
+        if friend not in ("", name, *witnesses):
+            outputs.append(self.poll(now, friend))
+        if probe := self._probe(now, name, name):
+            ally = suspicion.ally or friend
+            outputs += probe + (self._probe(now, ally, name) if ally != name else [])
+        return outputs + self._judge(now, suspicion)
+
+    def _call_the_roll(self, now: float) -> None:
+        """A group that dies whole has nobody left to report it, yet it must be counted before anyone is fenced."""
+        if now >= self._roll_called + _ROLL_CALLS_APART:
+            self._roll_called = now
+            for name in self._contacts:
+                self._hellos.hasten(name, now)
+
+    def _kubelet_of(self, name: str) -> tuple[str, int] | None:
+        node = self.view.world.nodes.get(name)
+        if node is None:
+            return None
+        port = node.status.daemon_endpoints.kubelet_endpoint.port or KUBELET_PORT
+        found = (endpoint(f"{each.address}:{port}") for each in node.status.addresses if each.type == "InternalIP")
+        return next(filter(None, found), None)
+
+    def _probe(self, now: float, name: str, about: str) -> list[Output]:
+        address, entry = self._kubelet_of(name), self.roster.entries.get(about or name)
+        return [Probe(name, address, now, min(entry.machine_silent / 4, 1.0), about)] if address and entry else []
+
+    def probed(self, now: float, probe: Probe, answered: bool) -> list[Output]:
+        contact, suspicion = self._contacts.get(probe.node), self._suspicions.get(probe.about)
+        if contact and (answered or not probe.about):
+            contact.kernel_answers = answered
+        if contact and answered:
+            contact.alive = max(contact.alive, probe.sent)
+        if suspicion is None:
+            return []
+        if probe.node != probe.about:
+            if answered:
+                suspicion.cover(suspicion.probes_worked, probe.sent, probe.sent)
+        elif answered:
+            suspicion.kernel_answered(probe.sent)
+        else:
+            suspicion.cover(suspicion.probes_failed, probe.sent, probe.sent + probe.timeout)
+        return self._judge(now, suspicion)
+
+    def received(self, now: float, sender: str, status: Status) -> list[Output] | None:
+        contact, entry, echo = self._contacts.get(sender), self.roster.entries.get(sender), status.echo
+        if not (contact and entry) or status.session != self._session or (echo is not None and echo > now):
+            return None
+        if not contact.freshness.admit(status.boot_id, status.serial):
+            return None
+        outputs: list[Output] = [Acknowledged(*status.acknowledged, sender)] if status.acknowledged else []
+        if echo is not None:
+            contact.boot_id, contact.unanswered, contact.missed = status.boot_id, 0, False
+            self._last_heard = sender, max(echo, self._last_heard[1])
+            watched = bool(self.roster.asked_by.get(sender))
+            self._hellos.set(sender, now + (HELLO_PERIOD if watched else min(HELLO_PERIOD, entry.machine_silent / 3)))
+            outputs += self._answered(now, sender, status.boot_id, echo, status.api_lost_for)
+            if not contact.kernel_answers and now >= contact.calibrated + _CALIBRATE_AGAIN:
+                contact.calibrated = now
+                outputs += self._probe(now, sender, "")
+        if status.sighting and status.sighting.node in entry.asks:
+            outputs += self._sighted(now, sender, status.sighting, echo)
+        return outputs
+
+    def _answered(self, now: float, name: str, boot_id: str, instant: float, api_lost_for: float) -> list[Output]:
+        contact, entry = self._contacts.get(name), self.roster.entries.get(name)
+        if contact and entry:
+            contact.alive, entry.alive = max(contact.alive, instant), max(entry.alive, instant)
+        suspicion = self._suspect(now, name, boot_id) if api_lost_for else self._suspicions.get(name)
+        if suspicion is None:
+            return []
+        suspicion.agent_answered(instant, api_lost_for)
+        return self._judge(now, suspicion)
+
+    def _sighted(self, now: float, witness: str, sighting: Sighting, echo: float | None) -> list[Output]:
+        """What comes unasked may be of any age, so it only starts the questions."""
+        name = sighting.node
+        if echo is None:
+            if opened := self._suspect(now, name, sighting.boot_id):
+                opened.ally = opened.ally or witness
+            return []
+        suspicion = self._suspicions.get(name)
+        if suspicion:
+            suspicion.cover(suspicion.in_touch, echo, echo)
+            if sighting.missing:
+                suspicion.cover(suspicion.witnessed, echo, echo)
+            if self._contacts[witness].kernel_answers:
+                suspicion.ally = witness
+        if sighting.heard_ago is None:
+            return self._judge(now, suspicion) if suspicion else []
+        lost_for = 0.0 if sighting.missing else sighting.api_lost_for
+        return self._answered(now, name, sighting.boot_id, echo - sighting.heard_ago, lost_for)
+
+    def _judge(self, now: float, suspicion: Suspicion) -> list[Output]:
+        contact = self._contacts.get(suspicion.node)
+        can_probe = bool(contact and contact.kernel_answers is not False and self._kubelet_of(suspicion.node))
+        verdict = suspicion.verdict(now, can_probe)
+        if suspicion.over:
+            return self._acquit(suspicion)
+        if verdict == suspicion.said:
+            return []
+        suspicion.said = verdict
+        return [verdict or Answering(suspicion.node)]
+
+    def _acquit(self, suspicion: Suspicion) -> list[Output]:
+        del self._suspicions[suspicion.node]
+        return [Answering(suspicion.node)] if suspicion.said else []

@@ -1,0 +1,86 @@
+"""The evidence that one machine is silent. Safety rule 6, blind means idle, applies to it.
+
+Our own unanswered questions show nothing if it is we who are cut off or starved. So silence counts only for an unbroken
+stretch in which a witness told us that it hears nothing either, and another machine's kernel answered our probes.
+Short of that, the kubelet's Lease must be late as well. With no word from any agent, nobody is accused.
+"""
+
+import math
+
+from fencing.controller.core.events import Quiet
+from fencing.controller.core.memory import NEVER
+
+_ROUNDS_MISSED = 4
+_SHORTEST_GAP = 1.0
+
+
+class Stretch:
+    """The latest time for which some evidence came in without a gap."""
+
+    __slots__ = ("end", "start")
+
+    def __init__(self) -> None:
+        self.start, self.end = math.inf, NEVER
+
+
+class Suspicion:
+    def __init__(self, node: str, boot_id: str, machine_silent: float, alive: float, now: float) -> None:
+        self.node, self.boot_id, self.began = node, boot_id, now
+        self.machine_silent = machine_silent
+        self.alive = alive  # the latest sign of life
+        self.period = 0.0  # between two rounds of questions
+        self.rounds = 0
+        self.ally = ""  # a witness that answers, whose kernel is probed for comparison
+        self.said: Quiet | None = None
+        self.in_touch = Stretch()  # some agent answered us
+        self.witnessed = Stretch()  # a witness said that this one does not answer
+        self.probes_failed = Stretch()
+        self.probes_worked = Stretch()  # on the ally
+        self._api_lost: tuple[float, float] | None = None
+
+    @property
+    def over(self) -> bool:
+        return self.alive >= self.began and self._api_lost is None
+
+    @property
+    def _gap(self) -> float:
+        return max(_SHORTEST_GAP, _ROUNDS_MISSED * self.period)
+
+    def cover(self, stretch: Stretch, start: float, end: float) -> None:
+        if start >= self.began:
+            if start - stretch.end > self._gap:
+                stretch.start = start
+            stretch.end = max(stretch.end, end)
+
+    def kernel_answered(self, instant: float) -> None:
+        self.alive = max(self.alive, instant)
+
+    def agent_answered(self, instant: float, api_lost_for: float) -> None:
+        if instant < (self._api_lost[1] if self._api_lost else self.alive):
+            return
+        self.alive = max(self.alive, instant)
+        since = instant - api_lost_for
+        # Each report dates the loss a little differently, and the time is shown to people.
+        if self._api_lost and abs(since - self._api_lost[0]) < _SHORTEST_GAP:
+            since = self._api_lost[0]
+        self._api_lost = (since, instant) if api_lost_for else None
+
+    def verdict(self, now: float, can_probe: bool) -> Quiet | None:
+        if self._api_lost and now - self._api_lost[1] > _SHORTEST_GAP + self._gap:
+            self._api_lost = None
+        if self._api_lost:
+            # The agent cannot speak for its kubelet, but the kubelet's Lease does.
+            return Quiet(self.node, self.boot_id, *self._api_lost, needs_late_heartbeat=True)
+        kernel = (self.probes_failed, self.probes_worked)
+        if can_probe and (span := self._span(now, self.witnessed, *kernel)):
+            return Quiet(self.node, self.boot_id, *span, kernel_silent=True)
+        if can_probe and (span := self._span(now, self.in_touch, *kernel)):
+            return Quiet(self.node, self.boot_id, *span, needs_late_heartbeat=True, kernel_silent=True)
+        span = self._span(now, self.in_touch, *(kernel[:1] if can_probe else ()))
+        return span and Quiet(self.node, self.boot_id, *span, needs_late_heartbeat=True)
+
+    def _span(self, now: float, *stretches: Stretch) -> tuple[float, float] | None:
+        """We start to look only once the agent is missed, so up to half of the silence may lie before that."""
+        since = max(self.alive, max(stretch.start for stretch in stretches) - self.machine_silent / 2)
+        through = min(stretch.end for stretch in stretches)
+        return (since, through) if since < through and now - through <= self._gap else None
