@@ -41,6 +41,9 @@ class ControlPlane:
     `addresses` are more IP addresses for its certificate, for clients that reach it through a forwarder.
     """
 
+    # Each of these leaves work for a controller that may not be running.
+    disabled_admission: Sequence[str] = ("ServiceAccount", "TaintNodesByCondition")
+
     def __init__(self, apiserver_args: Sequence[str] = (), addresses: Sequence[str] = ()) -> None:
         self._apiserver_args = tuple(apiserver_args)
         self.directory = Path(tempfile.mkdtemp(prefix="fencing-lab-"))
@@ -109,8 +112,7 @@ class ControlPlane:
                     f"--service-account-signing-key-file={self.directory / 'accounts.key'}",
                     "--service-cluster-ip-range=10.96.0.0/16",
                     "--allow-privileged",
-                    # Each of these leaves work for a controller that may not be running.
-                    "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+                    f"--disable-admission-plugins={','.join(self.disabled_admission)}",
                     "--profiling=false",
                     *self._apiserver_args,
                 ],
