@@ -45,7 +45,6 @@ def pytest_runtest_makereport(item):
     """Show the logs of a lab's controllers and agents beside a failure."""
     report = yield
     if report.failed:
-        for value in (getattr(item, "funcargs", None) or {}).values():
-            if isinstance(value, Lab):
-                report.sections += [(f"log of {name}", text[-20_000:]) for name, text in value.logs().items()]
+        for lab in {value for value in (getattr(item, "funcargs", None) or {}).values() if isinstance(value, Lab)}:
+            report.sections += [(f"log of {name}", text[-20_000:]) for name, text in lab.logs().items()]
     return report

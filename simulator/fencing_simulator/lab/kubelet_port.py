@@ -20,6 +20,8 @@ class KubeletPort:
 
     def set_answering(self, answering: bool) -> None:
         with self._lock:
+            if self._listener.fileno() < 0:
+                return
             if answering:
                 self._close_fillers()
                 self._listener.listen(socket.SOMAXCONN)

@@ -132,6 +132,7 @@ class Machine:
         self._port.tick()
 
     def close(self) -> None:
+        """Stop it for good. Its BMC may still be switched, to no effect."""
         self.boot_time = None
         self.panic()
         if self._watchdog:
