@@ -31,7 +31,8 @@ def wait_fence(lab, node, wanted, what, timeout=90):
     """The first of the node's fences for which `wanted(fence)` is true, once there is one."""
 
     def failure():
-        return f"a fence of {node} {what}. It has {[(each.status.phase, each.status.message) for each in fences_of(lab, node)]}"
+        found = [f"{each.status.phase}, {each.status.reason}: {each.status.message}" for each in fences_of(lab, node)]
+        return f"a fence of {node} {what}. It has {found}"
 
     return wait_for(lambda: next(filter(wanted, fences_of(lab, node)), None), failure, timeout)
 
@@ -130,3 +131,14 @@ def assert_off_release_on(record, pod):
     assert not off.node.holds(keys.COMPLETE) and not off.node.tainted(keys.OUT_OF_SERVICE)
     assert "OnSent" in [command.state for command in on.fence.status.commands]
     assert pod not in on.pods and on.fence.status.phase == "Released"
+
+
+def not_ready_for(wait, **triggers):
+    """A policy's `triggers`, which fence a node once it has not been Ready for `wait`."""
+    return {"conditions": [{"type": "Ready", "status": each, "for": wait} for each in ("False", "Unknown")], **triggers}
+
+
+def untouched(lab, *machines):
+    """Whether none of them has a fence, or has had a power command."""
+    fenced = {fence.spec.node_name for fence in lab.client.list(NodeFence)}
+    return not any(machine.name in fenced or machine.bmc.power_commands for machine in machines)

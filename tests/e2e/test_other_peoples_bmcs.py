@@ -1,0 +1,26 @@
+"""The same fence, through BMCs that we did not write."""
+
+import pytest
+
+from tests.support import peers
+from tests.support.fences import ask, assert_off_release_on, record_switching, unmarked, wait_phase
+
+
+@pytest.mark.parametrize("bmc", [pytest.param(peers.ipmi_sim, marks=pytest.mark.system), peers.sushy_emulator])
+def test_off_release_on_rejoin(running_lab, add_node, bmc):
+    lab, machine = running_lab, add_node(device=None)
+    record = record_switching(lab, machine)
+
+    def follow(on):
+        machine.bmc.switch_on() if on else machine.lose_power()
+
+    with bmc(machine.system_uuid, follow) as peer:
+        lab.add_device(bmc.__name__.replace("_", "-"), machine.name, peer.address, peer.secret, options=peer.options)
+        machine.hang_kubelet()
+
+        ask(lab, machine.name)
+
+        fence = wait_phase(lab, machine.name, "Recovered")
+    assert peer.changes == ["off", "on"] and fence.status.proof.kind == "PowerOff"
+    assert_off_release_on(record, f"{machine.name}-app")
+    assert unmarked(lab, machine.name)
