@@ -9,20 +9,21 @@ RUN apt-get update \
 FROM runtime AS build
 RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends python3-pip
 WORKDIR /src
+COPY requirements.txt .
+RUN python3 -m venv --without-pip /opt/fencing && pip --python /opt/fencing install --no-deps -r requirements.txt
 COPY . .
 # Any of: aws gce azure fence-agents
 ARG EXTRAS=""
-# Two large parts are left out: py-rattler only fetches the lab's control plane, and we do not use kubernetes.aio.
+# Large parts that no pod uses are left out: py-rattler fetches the lab's control plane, and we send Kubernetes raw JSON.
 RUN set -eu; clouds=""; \
     for extra in $(echo "$EXTRAS" | tr , ' '); do case "$extra" in \
       aws|gce|azure) clouds="$clouds,$extra" ;; \
       fence-agents) ;; \
       *) echo "EXTRAS may hold aws, gce, azure and fence-agents, but not $extra" >&2; exit 1 ;; \
     esac; done; \
-    python3 -m venv --without-pip /opt/fencing; \
     pip --python /opt/fencing install -c requirements.txt -c requirements-cloud.txt ".${clouds:+[${clouds#,}]}"; \
     pip --python /opt/fencing uninstall -y py-rattler; \
-    rm -rf /opt/fencing/lib/python3*/site-packages/kubernetes/aio
+    cd /opt/fencing/lib/python3*/site-packages/kubernetes; rm -r aio client/api
 
 FROM runtime
 ARG EXTRAS=""

@@ -19,7 +19,7 @@ def boot_files():
     if (folder / recipe).exists():
         return folder
     images.fresh_directory(folder)
-    container = buildah("from", images.build("localhost/guest", RECIPE))
+    container = buildah("from", images.build("localhost/guest", RECIPE, stages=()))
     try:
         root = Path(buildah("mount", container))
         shutil.copy(program("kubelet"), root / "usr/local/bin")

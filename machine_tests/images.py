@@ -14,7 +14,7 @@ from fencing_simulator.lab.programs import cache_directory
 
 ROOT = Path(__file__).parents[1]
 CACHE = cache_directory() / "image"
-BUILDAH = ("buildah", "--storage-driver=vfs", f"--root={CACHE / 'storage'}", f"--runroot={CACHE / 'run'}")
+BUILDAH = ("buildah", f"--root={CACHE / 'layers'}", f"--runroot={CACHE / 'locks'}")
 BASE = "localhost/debian-base"
 SUITE = "bookworm"
 
@@ -35,8 +35,17 @@ def debian():
         assert mirrors, "apt knows no Debian mirror: run `apt-get update`"
         partial = fresh_directory(CACHE / "debian.partial")
         run("debootstrap", "--variant=minbase", SUITE, partial, mirrors[0])
+        slim(partial)
         partial.rename(path)
     return path
+
+
+def slim(root):
+    """Leaves out what Debian's slim images do, now and in later installs. An emulated machine unpacks slowly."""
+    unread = [f"usr/share/{name}" for name in ("doc", "info", "locale", "man")]
+    for folder in (*unread, "var/cache/apt/archives", "var/lib/apt/lists"):
+        fresh_directory(root / folder)
+    (root / "etc/dpkg/dpkg.cfg.d/slim").write_text("".join(f"path-exclude=/{folder}/*\n" for folder in unread))
 
 
 def fresh_directory(path):
@@ -53,8 +62,11 @@ def from_files(name, source, target="/", entrypoint="[]"):
     return name
 
 
-def build(name, context=ROOT, **arguments):
-    """Builds a Dockerfile on the base. pip gets this machine's index and certificate authorities, and a cache."""
+def build(name, context=ROOT, stages=("build",), **arguments):
+    """Builds a Dockerfile on the base. pip gets this machine's index and certificate authorities, and a cache.
+
+    `stages` get names of their own, so that their layers outlast the pruning and serve the next build.
+    """
     if BASE not in buildah("images", "--format", "{{.Name}}").split():
         from_files(BASE, debian())
     pip = CACHE / "pip"
@@ -64,7 +76,8 @@ def build(name, context=ROOT, **arguments):
     settings += [f"index-url = {index}"] if (index := os.environ.get("PIP_INDEX_URL")) else []
     (pip / "pip.conf").write_text("\n".join(settings))
     flags = [f"--build-arg={key}={value}" for key, value in {"BASE": BASE, **arguments}.items()]
-    command = [*BUILDAH, "build", "--isolation=chroot", "--pull-never", f"--volume={pip}:/root/.pip", *flags]
-    subprocess.run([*command, "--tag", name, context], check=True, stdout=sys.stderr)
+    command = [*BUILDAH, "build", "--isolation=chroot", "--pull-never", "--layers", f"--volume={pip}:/root/.pip"]
+    for goal in (*([f"--target={stage}", f"--tag={name}-{stage}"] for stage in stages), [f"--tag={name}"]):
+        subprocess.run([*command, *flags, *goal, context], check=True, stdout=sys.stderr)
     buildah("rmi", "--prune")
     return name

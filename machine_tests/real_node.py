@@ -11,7 +11,7 @@ import secrets
 
 from fencing.install import manifests, names
 from fencing.install.settings import Controller, Settings
-from fencing_simulator.lab import ControlPlane, Lab
+from fencing_simulator.lab import ControlPlane, Lab, program
 from fencing_simulator.lab.processes import FENCING, Process
 from machine_tests import guest_disk
 from machine_tests.images import run
@@ -46,7 +46,11 @@ def start(image, directory):
     """Yields the lab and the guest, with the shipped manifests applied. The controller runs outside the guest."""
     boot_files = guest_disk.boot_files()
     archives = [boot_files / "busybox.tar", guest_disk.archive(image, directory / "image.tar")]
-    plane = ControlPlane(["--bind-address=0.0.0.0", "--enable-admission-plugins=ServiceAccount"], [HOST_IP])
+    for name in ("etcd", "kube-apiserver", "kubectl"):
+        program(name)  # The private network has no way to conda-forge.
+    strict = "--enable-admission-plugins=NodeRestriction,OwnerReferencesPermissionEnforcement"
+    plane = ControlPlane(["--bind-address=0.0.0.0", strict], [HOST_IP])
+    plane.disabled_admission = ()
     plane.port, plane.url = 443, "https://127.0.0.1:443"
     plane.kubeconfig = plane.write_kubeconfig()
     kubelet_token = secrets.token_hex(16)
