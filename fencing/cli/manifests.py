@@ -60,8 +60,6 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check_namespace(name: str) -> None:
-    if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", name):
-        raise UsageError(f"--namespace {name[:80]!r} is not a namespace's name: use up to 63 of a-z, 0-9 and '-'")
     if name == "default" or name.startswith("kube-"):
         raise UsageError(
             f"--namespace {name} is shared, and the controller may read every Secret in its namespace: "

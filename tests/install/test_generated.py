@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -126,7 +127,8 @@ def test_the_command_prints_the_crds_alone(capsys):
     ],
 )
 def test_the_command_refuses_a_bad_flag_in_one_line(capsys, flag, value):
-    assert main(["manifests", flag, value]) == 2
+    with pytest.raises(SystemExit, match="2"):
+        sys.exit(main(["manifests", flag, value]))
     out, err = capsys.readouterr()
     assert not out and flag in err and err.count("\n") == 1
 
