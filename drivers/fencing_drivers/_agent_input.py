@@ -22,6 +22,11 @@ SECRET_KEYS = (
     "apikey",
     "token",
 )
+# Their "off" cuts a disk or a link, or only waits, so it does not prove that nothing runs.
+NO_POWER = frozenset(
+    {"scsi", "mpath", "sbd", "brocade", "cisco_mds", "ifmib", "sanbox2", "aws_vpc_net"}
+    | {"kdump", "watchdog", "heuristics_ping", "compute", "evacuate"}
+)
 _REFUSED = {
     r"action|option|help|version": "fencing chooses the action",
     r"missing_as_off": "a machine that is not found is not known to be off",
@@ -35,7 +40,7 @@ _PROMPTS = ("command_prompt", "cmd_prompt")  # patterns that are matched against
 _MAY_HAVE_SPACES = ("plug", "port", "filter")
 
 
-def refusal(agent: str, name: str) -> str | None:
+def _refusal(agent: str, name: str) -> str | None:
     """Why an option may not be given to an agent, if so."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,63}", name):
         return "that is no option's name"
@@ -48,9 +53,13 @@ def refusal(agent: str, name: str) -> str | None:
 
 
 def settings(agent: str, options: Mapping[str, str], secret: Mapping[str, str]) -> bytes:
+    if agent in NO_POWER:
+        raise ConfigError(
+            f"fence_{agent} does not switch a machine's power, so its off is no proof. Use another device"
+        )
     lines = []
     for name, value in options.items():
-        if why := refusal(agent, name):
+        if why := _refusal(agent, name):
             raise ConfigError(f"the option {name!r} is not passed to a fence agent: {why}")
         lines.append(_line(f"the option {name}", name, value, inert=name.replace("-", "_") not in _PROMPTS))
     for key in (*USER_KEYS, *SECRET_KEYS):

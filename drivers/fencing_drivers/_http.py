@@ -1,4 +1,4 @@
-"""The HTTP session under every driver that speaks HTTP, whichever library builds the requests.
+"""The HTTP session under the cloud drivers, whichever library builds the requests, and what Redfish shares of it.
 
 It writes only through the attempt's gate, never retries or follows a redirect, and limits the size of a reply.
 """
@@ -6,6 +6,7 @@ It writes only through the attempt's gate, never retries or follows a redirect, 
 import email.utils
 import ssl
 import time
+from collections.abc import Iterable
 from contextlib import ExitStack
 from contextvars import ContextVar
 from typing import Any
@@ -39,22 +40,16 @@ class _GatedTls(_Gated, HTTPSConnection):
 
 
 class Adapter(HTTPAdapter):
-    """Set `attempt` before each use. `tls` holds urllib3's settings; without it, those of requests apply."""
+    """Set `attempt` before each use."""
 
     attempt: Attempt
 
-    def __init__(self, tls: dict[str, Any] | None = None) -> None:
+    def __init__(self) -> None:
         super().__init__(pool_connections=2, pool_maxsize=1, max_retries=0)
-        self._tls = tls
-
-    def build_connection_pool_key_attributes(self, request: Any, verify: Any, cert: Any = None) -> Any:
-        host, settings = super().build_connection_pool_key_attributes(request, verify, cert)
-        return host, settings if self._tls is None else self._tls
 
     def cert_verify(self, conn: Any, url: Any, verify: Any, cert: Any) -> None:
         conn.ConnectionCls = _GatedTls if conn.scheme == "https" else _Gated
-        if self._tls is None:
-            super().cert_verify(conn, url, verify, cert)  # type: ignore[no-untyped-call]
+        super().cert_verify(conn, url, verify, cert)  # type: ignore[no-untyped-call]
 
     def send(self, request: requests.PreparedRequest, *args: Any, **kwargs: Any) -> requests.Response:
         kwargs["timeout"] = self.attempt.remaining()
@@ -64,10 +59,10 @@ class Adapter(HTTPAdapter):
             try:
                 response = super().send(request, *args, **kwargs)
                 with response:
-                    response._content = _limited(response)
+                    response._content = limited(response.iter_content(1 << 16))
                 return response
             except (OSError, urllib3.exceptions.HTTPError) as error:
-                raise _explain(error, host) from None
+                raise explain(error, host) from None
 
 
 class Session(requests.Session):
@@ -93,22 +88,20 @@ def retry_after(header: str | None) -> float:
         return 0.0
 
 
-def _limited(response: requests.Response) -> bytes:
+def limited(chunks: Iterable[bytes]) -> bytes:
     body = bytearray()
-    for chunk in response.iter_content(1 << 16):
+    for chunk in chunks:
         body += chunk
         if len(body) > MAX_REPLY:
             raise DriverError(f"the reply is larger than {MAX_REPLY >> 20} MiB")
     return bytes(body)
 
 
-def _explain(error: BaseException, host: str | None) -> DriverError:
+def explain(error: BaseException, host: str | None) -> DriverError:
     """The innermost error is the one that a person can act on."""
     for _ in range(10):
         if isinstance(error, ssl.SSLCertVerificationError):
             return ConfigError(f"the TLS certificate of {host} is not trusted: {error.verify_message}")
-        if "Fingerprints did not match" in str(error):
-            return ConfigError(f"the TLS certificate of {host} does not match the option fingerprint")
         if not (inner := error.__cause__ or error.__context__):
             break
         error = inner

@@ -1,6 +1,7 @@
 """`aws:///ZONE/ID`: an EC2 instance, through botocore."""
 
 import functools
+import logging
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -20,6 +21,9 @@ _STATES = {"running": Power.ON, "stopped": Power.OFF, "terminated": Power.OFF}
 _THROTTLED = ("RequestLimitExceeded", "Throttling", "ThrottlingException")
 # EC2's description takes tens of megabytes, so every device uses one copy.
 _LOADER = botocore.loaders.create_loader()
+
+# At debug level the library logs each request's headers, and so a session token.
+logging.getLogger("botocore").setLevel(logging.INFO)
 
 
 class Aws(Driver):

@@ -11,7 +11,8 @@ from fencing_drivers.contract import Attempt, ConfigError, Driver, DriverError, 
 _CHASSIS, _STATUS, _CONTROL = 0x00, 0x01, 0x02
 _POWER_DOWN, _POWER_UP = b"\x00", b"\x01"
 _SYSTEM_GUID = 0x37
-_NO_SUCH_COMMAND, _NO_RIGHT = 0xC1, 0xD4
+_NO_RIGHT = 0xD4
+_NO_GUID = (0xC1, 0xCB, 0xD6)  # no such command, no such data, and a command that is disabled
 # A BMC forgets an idle session after about a minute. A new login is quicker than finding that out.
 _IDLE_LIMIT = 25.0
 
@@ -46,7 +47,7 @@ class Ipmi(Driver):
 
     def uuid(self, attempt: Attempt) -> str | None:
         code, data = self._request(attempt, APP, _SYSTEM_GUID)
-        if code == _NO_SUCH_COMMAND:
+        if code in _NO_GUID:
             return None
         # Most BMCs send the bytes as SMBIOS stores them, whatever the IPMI specification says.
         return str(uuid.UUID(bytes_le=_checked("Get System GUID", code, data, length=16)[:16]))

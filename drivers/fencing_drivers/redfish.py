@@ -39,6 +39,7 @@ class Redfish(Described):
         self._service = Service(where, secure, options, secret)
         self._named = bool(self._path)
         self._reset: Any = None
+        self._steady = False
         self._task: _Task | None = None
 
     def describe(self, attempt: Attempt) -> tuple[Power, str | None]:
@@ -55,8 +56,10 @@ class Redfish(Described):
         attempt.saw(str(state))
         power = _STATES.get(str(state), Power.UNKNOWN)
         self._reset = dig(system, "Actions", "#ComputerSystem.Reset")
+        self._steady = power is not Power.UNKNOWN
         self._check_task(attempt, power)
-        return power, None if uuid in (None, "") else str(uuid)
+        # Boards without one put "N/A" or the like in its place.
+        return power, uuid if isinstance(uuid, str) and re.search(r"[0-9A-Fa-f]{8}", uuid) else None
 
     def cut(self, attempt: Attempt) -> None:
         self._command(attempt, Power.OFF, "ForceOff")
@@ -91,7 +94,9 @@ class Redfish(Described):
             raise DriverError("the BMC offers no ComputerSystem.Reset action")
         allowed = self._allowed(attempt) or kinds
         if not (kind := next((kind for kind in kinds if kind in allowed), None)):
-            raise DriverError(f"the BMC does not allow {kinds[0]}, only {', '.join(map(str, allowed))}")
+            # During a change of power a BMC may allow less. Otherwise asking again only delays the next level.
+            error = ConfigError if self._steady else DriverError
+            raise error(f"the BMC does not allow {kinds[0]}, only {', '.join(map(str, allowed))}")
         reply = self._service.request(attempt, "POST", target, {"ResetType": kind})
         if not 200 <= reply.status < 300:
             raise self._service.error(reply, kind)

@@ -22,6 +22,9 @@ class _Commands:
     off_text: str
     uuid_pattern: str = ""
     any_line: bool = False
+    # A hypervisor also calls a machine off that has moved to another host, or whose memory waits on disk.
+    why_off: str = ""
+    not_gone_pattern: str = ""
 
 
 class Ssh(Driver):
@@ -44,7 +47,13 @@ class Ssh(Driver):
         attempt.saw(f'"{output}"')
         said = {_plain(line) for line in (output.splitlines() if commands.any_line else [output])}
         on, off = _plain(commands.on_text) in said, _plain(commands.off_text) in said
-        return Power.UNKNOWN if on == off else Power.ON if on else Power.OFF
+        if on == off:
+            return Power.UNKNOWN
+        if off and commands.why_off:
+            details = self._run(attempt, "status", commands.why_off)
+            if found := re.search(commands.not_gone_pattern, details, re.MULTILINE):
+                raise DriverError(f'the machine reads "{found[0]}", so its processes may run elsewhere or run again')
+        return Power.ON if on else Power.OFF
 
     def cut(self, attempt: Attempt) -> None:
         self._run(attempt, "off", self._commands.off)
@@ -86,7 +95,12 @@ def _preset(options: Mapping[str, str], target: str | None) -> _Commands:
         if not numeric:
             raise ConfigError("for the preset proxmox, the option target must be the machine's numeric ID")
         status, off, on, uuid = (f"qm {verb} {target}" for verb in ("status", "stop", "start", "config"))
-        return _Commands(status, off, on, uuid, "status: running", "status: stopped", r"^smbios1:.*?\buuid=([^,\s]*)")
+        return _Commands(
+            *(status, off, on, uuid, "status: running", "status: stopped"),
+            uuid_pattern=r"^smbios1:.*?\buuid=([^,\s]*)",
+            why_off=uuid,
+            not_gone_pattern=r"^lock: (suspended|suspending|migrate)\b",
+        )
     if numeric:
         raise ConfigError("virsh reads a number as an ID that changes at each start: give the domain's name or UUID")
     virsh = ["virsh", *(("-c", options["uri"]) if "uri" in options else ())]
@@ -94,7 +108,11 @@ def _preset(options: Mapping[str, str], target: str | None) -> _Commands:
     if re.fullmatch(r"[0-9a-fA-F-]{36}", target):
         # domuuid takes no UUID, and the domain that the other commands find by it has no other.
         uuid = shlex.join(["echo", target])
-    return _Commands(status, off, on, uuid, "running", "shut off")
+    return _Commands(
+        *(status, off, on, uuid, "running", "shut off"),
+        why_off=f"{status} --reason",
+        not_gone_pattern=r"^(shut off \((migrated|saved)\)|running\b.*|paused\b.*)",
+    )
 
 
 def _own(options: Mapping[str, str], target: str | None) -> _Commands:

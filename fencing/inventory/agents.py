@@ -13,10 +13,6 @@ from fencing_drivers._agent_input import SECRET_KEYS, USER_KEYS
 
 _IPMI = ("ipmilan", "ipmilanplus", "idrac", "ilo3", "ilo4", "ilo5", "imm")
 ONE_MACHINE = (*_IPMI, "redfish")
-# Their "off" cuts a disk or a link, or only waits, so it does not prove that nothing runs.
-NO_POWER = frozenset(
-    ["sbd", "scsi", "mpath", "kdump", "watchdog", "heuristics_ping", "brocade", "cisco_mds", "ifmib", "sanbox2", "compute", "evacuate", "aws_vpc_net"]
-)
 _OLD_NAMES = {"ipaddr": "ip", "login": "username", "passwd": "password", "port": "plug"}
 _OURS_TO_DECIDE = re.compile(
     r"action|method|delay|power_wait|retry_on|stonith_status_sleep|missing_as_off|quiet|verbose(_level)?|debug(_file)?"

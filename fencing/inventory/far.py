@@ -8,6 +8,7 @@ import msgspec
 from fencing.inventory import agents
 from fencing.inventory.model import Device, Findings, Unclear
 from fencing.inventory.objects import TEMPLATE, Found, Objects, Part
+from fencing_drivers._agent_input import NO_POWER
 
 # Some releases write this name into every template, whether or not such a Secret exists.
 _OPTIONAL_SECRET = "fence-agents-credentials-shared"
@@ -41,7 +42,7 @@ def devices(objects: Objects, findings: Findings) -> Iterator[Device]:
             spec = msgspec.convert(found.body, _Template).spec.template.spec
             if unread := found.body["spec"]["template"]["spec"].keys() - set(_Spec.__struct_encode_fields__):
                 findings.warn(found.where, f"fields that are not imported: {', '.join(sorted(unread))}")
-            if spec.agent.removeprefix("fence_") in agents.NO_POWER:
+            if spec.agent.removeprefix("fence_") in NO_POWER:
                 findings.warn(found.where, f"not imported: {spec.agent} does not switch a machine's power")
                 continue
             nodes = {node: None for by_node in (spec.nodeparameters or {}).values() for node in by_node}

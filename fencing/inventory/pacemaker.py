@@ -13,6 +13,7 @@ import msgspec
 from fencing.inventory import agents, values
 from fencing.inventory.cib import Cib
 from fencing.inventory.model import Device, Findings, Unclear
+from fencing_drivers._agent_input import NO_POWER
 
 _TARGETING = ("pcmk_host_list", "pcmk_host_map", "pcmk_host_check", "pcmk_host_argument")
 _GLUE_IPMI = {"hostname": "pcmk_host_list", "userid": "username", "priv": "privlvl"}
@@ -28,7 +29,7 @@ class _Resource(NamedTuple):
 
     @property
     def switches_power(self) -> bool:
-        return self.agent not in agents.NO_POWER
+        return self.agent not in NO_POWER
 
 
 def devices(path: str, text: str, findings: Findings) -> Iterator[Device]:

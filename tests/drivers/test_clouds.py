@@ -1,6 +1,7 @@
 """The cloud drivers: their real libraries against moto and the two stand-ins."""
 
 import json
+import logging
 import subprocess
 import sys
 from dataclasses import replace
@@ -116,7 +117,8 @@ def test_a_hibernated_azure_machine_is_not_off(cloud, switch):
 
 
 @every_cloud
-def test_not_found_is_not_off(cloud, connect):
+def test_not_found_is_not_off(cloud, connect, monkeypatch):
+    monkeypatch.setattr("fencing_drivers._call._BACK_OFF", (0.0,))
     outcome = connect(cloud.address[:-2] + "00", cloud.options, cloud.secret).read(60)
     assert (outcome.power, outcome.cause) == (Power.UNKNOWN, "DeviceError")
     assert "notfound" in outcome.error.lower()
@@ -152,6 +154,14 @@ def test_a_redirect_is_not_followed(cloud, switch):
 def test_ec2_can_refuse_the_login(cloud, switch):
     cloud.fault = ec2_error(401, "AuthFailure")
     assert switch.read(60).cause == "LoginRefused"
+
+
+@every_cloud
+def test_debug_logs_hold_no_secret(cloud, connect, caplog):
+    caplog.set_level(logging.DEBUG)
+    secret = cloud.secret | ({"token": clouds.TOKEN} if cloud.name == "aws" else {})
+    assert connect(cloud.address, cloud.options, secret).read(60).error == ""
+    assert caplog.text and clouds.TOKEN not in caplog.text and secret.get("password", "PRIVATE KEY") not in caplog.text
 
 
 @pytest.mark.parametrize("cloud", ["gce", "azure"], indirect=True)

@@ -80,7 +80,29 @@ def test_a_child_that_is_left_behind_delays_nothing_and_is_killed(agent, tmp_pat
 
 @pytest.mark.parametrize(
     "name",
-    ["action", "option", "password_script", "passwd-script", "Password_Script", "snmp_priv_passwd_script", "ipmitool_path", "ssh-path", "exec", "ssh_options", "use_sudo", "runonfail", "openrc", "debug_file", "debug", "status_file", "missing_as_off", "password", "help", "a=b", "#a"],
+    [
+        "action",
+        "option",
+        "password_script",
+        "passwd-script",
+        "Password_Script",
+        "snmp_priv_passwd_script",
+        "ipmitool_path",
+        "ssh-path",
+        "exec",
+        "ssh_options",
+        "use_sudo",
+        "runonfail",
+        "openrc",
+        "debug_file",
+        "debug",
+        "status_file",
+        "missing_as_off",
+        "password",
+        "help",
+        "a=b",
+        "#a",
+    ],
 )
 def test_options_that_are_not_about_the_device_are_refused(agent, name):
     with pytest.raises(ConfigError, match="is not passed to a fence agent"):
@@ -103,6 +125,12 @@ def test_a_password_cannot_start_another_option(agent):
 @pytest.mark.parametrize("name", ["", "../sh", "test/x", "test;x", "Test", "ack_manual", "test.sh"])
 def test_only_an_agent_can_be_named(connect, name):
     with pytest.raises(ConfigError, match="must name a fence agent"):
+        connect(f"fence-agent://{name}")
+
+
+@pytest.mark.parametrize("name", ["scsi", "fence_mpath", "sbd", "kdump", "brocade"])
+def test_an_agent_whose_off_leaves_the_machine_running_is_refused(connect, name):
+    with pytest.raises(ConfigError, match="does not switch a machine's power"):
         connect(f"fence-agent://{name}")
 
 

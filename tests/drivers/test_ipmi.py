@@ -74,13 +74,14 @@ def test_an_idle_session_is_replaced_without_being_tried(bmc, reach):
     ("command", "reply", "power"),
     [
         (0x37, (0xC1, b""), Power.ON),
+        (0x37, (0xCB, b""), Power.ON),
         (0x37, (0xC0, b""), Power.UNKNOWN),
         (0x37, (0, b"short"), Power.UNKNOWN),
         (0x01, (0xFF, b"\0\0\0"), Power.UNKNOWN),
         (0x01, (0, b"\0"), Power.UNKNOWN),
     ],
 )
-def test_only_an_unknown_guid_command_is_no_error(bmc, reach, monkeypatch, command, reply, power):
+def test_only_a_bmc_with_no_guid_is_no_error(bmc, reach, monkeypatch, command, reply, power):
     real = IpmiSession.request
     monkeypatch.setattr(IpmiSession, "request", lambda *args: reply if args[3] == command else real(*args))
     outcome = reach(bmc, "ipmi").read(60 if power is Power.ON else 0.4)

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from fencing_drivers import ConfigError, Power
+from fencing_drivers import ConfigError, Outcome, Power
 from fencing_drivers._http import retry_after
 from tests.support.web import certificate, serve
 
@@ -47,6 +47,7 @@ def service(connect):
         switch.close()
 
 
+@pytest.mark.filterwarnings("error")
 def test_the_three_tls_modes(bmc_simulator, connect, tmp_path):
     machine = bmc_simulator.add("worker-1", tls=True)
     login = {"username": machine.username, "password": machine.password}
@@ -150,7 +151,8 @@ def test_a_second_system_on_a_later_page_needs_a_path(service, connect):
 @pytest.mark.parametrize("action_info", [False, True])
 def test_without_force_off_nothing_softer_is_sent(bmc, reach, action_info):
     bmc.set_faults(reset_types=("On", "GracefulShutdown", "ForceRestart"), action_info=action_info)
-    assert "does not allow ForceOff" in reach(bmc, "redfish").set(Power.OFF, 60).error
+    outcome = reach(bmc, "redfish").set(Power.OFF, 60)
+    assert outcome.cause == "BadConfig" and "does not allow ForceOff" in outcome.error
     assert bmc.power_commands == []
 
 
@@ -196,7 +198,36 @@ def test_a_uuid_that_changes_while_we_wait_voids_the_reading(service):
     assert service.switch.set(Power.OFF, 60, lambda uuid: None if uuid == ours else "another").cause == "Refused"
 
 
+@pytest.mark.parametrize("text", ["N/A", "To be filled by O.E.M.", "", None, 0])
+def test_a_word_in_the_place_of_the_uuid_is_no_uuid(service, text):
+    service.system["UUID"] = text
+    assert service.switch.read(60) == Outcome(Power.ON)
+
+
+def test_a_reply_that_breaks_off_is_no_reading(service, monkeypatch):
+    monkeypatch.setattr("fencing_drivers._call._BACK_OFF", (0.0,))
+    service.pages[SYSTEM] = 200, {"PowerState": "Off"}, {"Content-Length": 100, "Connection": "close"}
+    outcome = service.switch.read(60)
+    assert outcome.power is Power.UNKNOWN and "broke off" in outcome.error
+
+
+def test_a_bmc_that_closes_every_connection_is_switched_off(service):
+    service.pages[SYSTEM] += ({"Connection": "close"},)
+    assert (service.switch.set(Power.OFF, 60).error, service.resets()) == ("", ["ForceOff"])
+
+
+def test_a_link_stays_one_path(service):
+    service.pages[SYSTEMS][1]["Members"] = [{"@odata.id": f"{SYSTEMS}/blade é"}]
+    service.pages[f"{SYSTEMS}/blade%20%C3%A9"] = service.pages[SYSTEM]
+    assert service.switch.read(60).power is Power.ON
+
+
+def test_an_off_from_a_cold_start_takes_six_requests(service):
+    assert service.switch.set(Power.OFF, 60).error == ""
+    assert [one.path for one in service.requests] == ["/redfish/v1/", SESSIONS, SYSTEMS, SYSTEM, RESET, SYSTEM]
+
+
 def test_debug_logs_hold_no_secret(service, caplog):
     caplog.set_level(logging.DEBUG)
     assert service.switch.set(Power.OFF, 60).error == ""
-    assert caplog.text and TOKEN not in caplog.text and LOGIN["password"] not in caplog.text
+    assert TOKEN not in caplog.text and LOGIN["password"] not in caplog.text

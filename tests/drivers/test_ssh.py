@@ -37,6 +37,29 @@ def test_a_domain_that_is_not_found_is_not_off(console, reach):
     assert (outcome.power, outcome.cause) == (Power.UNKNOWN, "DeviceError")
 
 
+@pytest.mark.parametrize(
+    ("preset", "state", "details", "power"),
+    [
+        ("libvirt", "shut off", "shut off (destroyed)", Power.OFF),
+        ("libvirt", "shut off", "shut off (migrated)", Power.UNKNOWN),
+        ("libvirt", "shut off", "shut off (saved)", Power.UNKNOWN),
+        ("libvirt", "shut off", "running (booted)", Power.UNKNOWN),
+        ("proxmox", "status: stopped", "cores: 2\nlock: backup", Power.OFF),
+        ("proxmox", "status: stopped", "cores: 2\nlock: suspended", Power.UNKNOWN),
+    ],
+)
+def test_a_machine_that_has_moved_or_is_saved_is_not_off(console, connect, monkeypatch, preset, state, details, power):
+    def hypervisor(shell, attempt, command):
+        return _ssh_shell.Result(0, details if "--reason" in command or "config" in command else state, "")
+
+    monkeypatch.setattr(_ssh_shell.Shell, "run", hypervisor)
+    monkeypatch.setattr("fencing_drivers._call._BACK_OFF", (0.0,))
+    options = {"preset": preset, "target": "vm" if preset == "libvirt" else "101"}
+    outcome = connect(console.address("ssh"), options, console.secret("ssh"), identify=False).read(60)
+    assert outcome.power is power
+    assert power is Power.OFF or details.splitlines()[-1] in outcome.error
+
+
 def test_another_host_key_gets_no_login(console, reach):
     key = paramiko.ECDSAKey.generate()
     outcome = reach(console, "ssh", known_hosts=f"* {key.get_name()} {key.get_base64()}").set(Power.OFF, 60)
