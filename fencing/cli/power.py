@@ -37,6 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--timeout", type=options.duration, default="30s", metavar="D", help="confirmation included (default: 30s)"
     )
+    parser.add_argument(
+        "--skip-identity", action="store_true", help="do not read the system UUID, as with checkIdentity: false"
+    )
     options.add_output(parser)
 
 
@@ -51,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
     secret = {key: os.environ[name] for key, name in _LOGIN.items() if name in os.environ}
     secret |= {key: _read(path) for key, path in _pairs("--secret-file", "KEY=FILE", args.secret_file).items()}
     try:
-        switch = Switch(args.address, _pairs("-O", "KEY=VALUE", args.option), secret)
+        switch = Switch(args.address, _pairs("-O", "KEY=VALUE", args.option), secret, identify=not args.skip_identity)
     except ConfigError as error:
         raise UsageError(_with_remedy(str(error))) from None
     with closing(switch):

@@ -28,6 +28,11 @@ def test_structured_output_has_the_uuid(power, bmc, form, parse):
     assert report == {"version": 1, "address": bmc.address("ipmi"), "power": "on", "uuid": bmc.uuid, "sent": False}
 
 
+def test_the_identity_can_be_left_unread(power, bmc):
+    assert power("off", bmc.address("ipmi"), "--skip-identity") == (0, "off\n", "")
+    assert "identity" not in [command.action for command in bmc.commands]
+
+
 def test_options_and_secret_files(power, bmc_simulator, tmp_path):
     machine = bmc_simulator.add("worker-1", protocols=("ssh",))
     words = ["off", machine.address("ssh"), "-O", "preset=libvirt", "-O", "target=worker-1"]
