@@ -1,6 +1,7 @@
 """Redfish on a TCP socket: aiohttp speaks HTTP, and this adds the faults of the wire."""
 
 import asyncio
+import contextlib
 import logging
 import socket
 import ssl
@@ -22,6 +23,8 @@ class RedfishServer:
         self._device = device
         self._socket = listener
         self._tls = tls
+        self._loop = asyncio.get_running_loop()
+        self._opening: set[asyncio.Task[None]] = set()
         self._service = RedfishService(device)
         self._http = web.Server(
             self._handle, handler_cancellation=True, access_log=None, logger=_unheard, auto_decompress=False
@@ -29,11 +32,29 @@ class RedfishServer:
         device.on_restart.append(self._drop_connections)
 
     async def start(self) -> None:
-        self._server = await asyncio.get_running_loop().create_server(self._http, sock=self._socket, ssl=self._tls)
+        self._loop.add_reader(self._socket, self._accept)
 
     def close(self) -> None:
-        self._server.close()
+        self._loop.remove_reader(self._socket)
+        self._socket.close()
         self._drop_connections()
+
+    def _accept(self) -> None:
+        with contextlib.suppress(OSError):
+            opening = self._loop.create_task(self._open(self._socket.accept()[0]))
+            self._opening.add(opening)
+            opening.add_done_callback(self._opening.discard)
+
+    async def _open(self, client: socket.socket) -> None:
+        with contextlib.suppress(OSError):
+            if not self._device.silent:
+                await self._loop.connect_accepted_socket(self._http, client, ssl=self._tls)
+                return
+            # Not even the TLS handshake is answered.
+            transport, _ = await self._loop.connect_accepted_socket(asyncio.Protocol, client)
+            with contextlib.closing(transport):
+                while self._device.silent and not transport.is_closing():
+                    await asyncio.sleep(0.2)
 
     def _drop_connections(self) -> None:
         for connection in self._http.connections:

@@ -55,6 +55,16 @@ def test_tls_is_verified_by_the_secret_or_the_fingerprint(bmc_simulator, connect
     assert hashlib.sha256(ssl.PEM_cert_to_DER_cert(served)).hexdigest() == machine.fingerprint
 
 
+def test_a_silent_bmc_does_not_answer_the_tls_handshake(bmc_simulator):
+    machine = bmc_simulator.add("a", tls=True)
+    machine.set_faults(silent=True)
+    with pytest.raises(TimeoutError):
+        ssl.get_server_certificate((machine.host, machine.port("redfish")), timeout=0.5)
+    machine.clear_faults()
+    served = ssl.get_server_certificate((machine.host, machine.port("redfish")), timeout=60)
+    assert served == machine.secret("redfish")["ca.crt"]
+
+
 def test_a_task_runs_until_the_machine_is_off(bmc, client):
     bmc.set_faults(tasks=True, stuck_powering_off=True)
     reply = client.send("off")
