@@ -24,6 +24,10 @@ _NULLS = ("", "~", "null", "Null", "NULL")
 
 def read_text(path: str, megabytes: int) -> str:
     """The text of a file, or of standard input for `-`."""
+    return decode(read_bytes(path, megabytes))
+
+
+def read_bytes(path: str, megabytes: int) -> bytes:
     limit = megabytes * 1_000_000
     try:
         with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
@@ -32,17 +36,17 @@ def read_text(path: str, megabytes: int) -> str:
         raise FencingError(f"cannot be read: {error.strerror}") from None
     if len(raw) > limit:
         raise FencingError(f"is larger than {megabytes} MB, which is the limit")
-    return decode(raw)
+    return raw
 
 
-def decode(raw: bytes) -> str:
+def decode(raw: bytes, errors: str = "strict") -> str:
     if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise FencingError("is a workbook or an archive. Save it as text, such as CSV UTF-8")
     encoding = next((name for mark, name in _BOMS if raw.startswith(mark)), None)
     # UTF-16 with no mark shows in the zero byte that goes with each ASCII character.
     encoding = encoding or {0: "utf-16-be", 1: "utf-16-le"}.get(raw[:2].find(0), "utf-8-sig")
     try:
-        text = raw.decode(encoding)
+        text = raw.decode(encoding, errors)
     except UnicodeDecodeError as error:
         line = raw[: error.start].count(b"\n") + 1
         raise FencingError(f"line {line} is not UTF-8 or UTF-16 text. Save the file as UTF-8") from None

@@ -64,6 +64,9 @@ def _alone(device: Device, findings: Findings) -> Device:
         raise Unclear("the address or the options are too long for a FenceDevice")
     if re.search("[\ud800-\udfff]", "".join([*device.options, *device.options.values(), *device.secret.values()])):
         raise Unclear("a value is not valid Unicode")
+    for key, value in device.secret.items():
+        if re.search(r"[\x00-\x1f\x7f]", value):
+            raise Unclear(f"the {key} holds a line break or a control character. Remove it")
     try:
         _ask_driver(device)
     except ConfigError as error:

@@ -18,13 +18,15 @@ def devices(paths: Sequence[str], driver: str, findings: Findings) -> Iterator[D
     for path in paths:
         name = "standard input" if path == "-" else path
         try:
-            text = userfiles.read_text(path, MAX_MEGABYTES)
+            raw = userfiles.read_bytes(path, MAX_MEGABYTES)
+            # A spreadsheet saves in the local code page. That does no harm in a title, or a column that is not read.
+            text = userfiles.decode(raw, errors="surrogateescape")
             if not text.strip():
                 raise FencingError("is empty")
             if re.match(r"\s*<(\?xml|!|cib|configuration|resources|primitive)", text):
-                yield from pacemaker.devices(name, text, findings)
+                yield from pacemaker.devices(name, userfiles.decode(raw), findings)
             elif _KUBERNETES.search(text.replace("\r", "\n")):
-                objects.add(name, text)
+                objects.add(name, userfiles.decode(raw))
             else:
                 yield from csv_inventory.devices(name, text, driver, findings)
         except FencingError as error:

@@ -1,7 +1,7 @@
 """Writes imported devices as the FenceDevices and Secrets that `kubectl apply` takes."""
 
-import itertools
 import re
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,7 +14,7 @@ from fencing.inventory.model import Device
 def objects(devices: Iterable[Device], namespace: str) -> list[dict[str, Any]]:
     """Each Secret comes before its device, so that no device is checked without it."""
     made: list[dict[str, Any]] = []
-    taken: set[str] = set()
+    taken: Counter[str] = Counter()
     for device in devices:
         name = _name(device, taken)
         if device.secret:
@@ -25,12 +25,12 @@ def objects(devices: Iterable[Device], namespace: str) -> list[dict[str, Any]]:
     return made
 
 
-def _name(device: Device, taken: set[str]) -> str:
-    driver = re.findall(r"[a-z0-9]+", device.address.removeprefix("fence-agent://").removeprefix("fence_"))[0]
+def _name(device: Device, taken: Counter[str]) -> str:
+    driver = re.findall(r"[a-z][a-z0-9]*", re.sub(r"^fence-agent://(fence_)?(?=[a-z])", "", device.address))[0]
     stem = f"{(device.node or 'all')[:170].rstrip('.-')}-{'cloud' if driver == 'provider' else driver}"
-    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-    taken.add(name := next(name for name in names if name not in taken))
-    return name
+    taken[stem] += 1
+    # A stem's last word starts with a letter, so no numbered name is another device's stem.
+    return stem if taken[stem] == 1 else f"{stem}-{taken[stem]}"
 
 
 def _spec(device: Device, name: str) -> dict[str, Any]:

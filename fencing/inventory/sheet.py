@@ -109,6 +109,8 @@ def _columns(where: str, header: list[str], findings: Findings) -> dict[str, int
 
 def _no_device(cells: list[str], header: list[str], above: bool) -> str | None:
     if re.match(r"#(?!N/A|[A-Z/0]+[!?])", _trim(cells[0])):
+        if not above and any(map(_trim, cells[1:])) and _MEANINGS.get(_plain(header[0])) == ("password", 0):
+            raise Unclear("starts with #, which may be a comment or a password. Put another column first")
         return "it is a comment"
     if above and any(re.match(r"(ipmi|redfish|ssh|fence-agent)[+a-z]*://", _trim(cell)) for cell in cells):
         raise Unclear("has a device above the header. Move the header to the top")
@@ -126,6 +128,8 @@ def _cells(cells: list[str], columns: dict[str, int]) -> dict[str, str]:
         )
     found = {field: _trim(cells[index]) for field, index in columns.items()}
     for field, value in found.items():
+        if re.search("[\udc80-\udcff]", value):
+            raise Unclear(f"the {field} is not UTF-8 text. Save the file as CSV UTF-8")
         if re.fullmatch(r"#(N/A|NAME\?|REF!|VALUE!|DIV/0!)|[0-9]([.,][0-9]+)?E\+[0-9]{2,3}", value):
             raise Unclear(f"a spreadsheet has turned the {field} into a number or an error. Enter it again, as text")
         if literal := re.fullmatch(r'="([^"]*)"', value):  # how an export keeps leading zeros
