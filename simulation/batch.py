@@ -1,0 +1,43 @@
+"""Running a range of seeds on several cores, in order, so that a run that is stopped can be taken up again."""
+
+import signal
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from multiprocessing import Pool
+
+from simulation import seeds
+
+_CHUNK = 100
+
+
+@dataclass
+class Tally:
+    ran: int = 0
+    failures: list[seeds.Result] = field(default_factory=list)
+    reached: Counter[str] = field(default_factory=Counter)  # how many seeds reached each state
+
+    def add(self, other: "Tally") -> None:
+        self.ran += other.ran
+        self.failures += other.failures
+        self.reached += other.reached
+
+
+def run_range(numbers: range) -> Tally:
+    tally = Tally()
+    for seed in numbers:
+        result = seeds.run(seed)
+        tally.ran += 1
+        tally.reached.update((+result.reached).keys())
+        if result.rule:
+            tally.failures.append(result)
+    return tally
+
+
+def in_chunks(numbers: range, jobs: int) -> Iterator[Tally]:
+    chunks = (numbers[start : start + _CHUNK] for start in range(0, len(numbers), _CHUNK))
+    if jobs == 1:
+        yield from map(run_range, chunks)
+    else:
+        with Pool(jobs, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
+            yield from pool.imap(run_range, chunks)

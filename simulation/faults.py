@@ -1,0 +1,308 @@
+"""Everything that a seed can make happen. A fault gets the node that it concerns, and returns what ends it, if anything."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, get_args
+
+from fencing.api import keys
+from fencing.api.fence import NodeFence
+from fencing.api.objects import Lease, Node
+from simulation.model import admin, power
+from simulation.model.network import API
+from simulation.story import Story
+
+Mend = Callable[[], object] | None
+Strike = Callable[[Story, str], Mend]
+
+
+class Fault(NamedTuple):
+    name: str
+    strike: Strike
+    cause: bool  # it can lead to a fence by itself
+    harmless: bool  # no machine may be stopped because of it
+    needs: str  # the part of the model without which it does nothing
+
+
+FAULTS: list[Fault] = []
+
+
+def fault(*, cause: bool = False, harmless: bool = False, needs: str = "") -> Callable[[Strike], Strike]:
+    def register(strike: Strike) -> Strike:
+        FAULTS.append(Fault(strike.__name__.replace("_", " "), strike, cause, harmless, needs))
+        return strike
+
+    return register
+
+
+# Machines
+
+
+@fault(cause=True)
+def kernel_hangs(story: Story, name: str) -> Mend:
+    story.machines[name].hang()
+    return None
+
+
+@fault(cause=True)
+def power_fails(story: Story, name: str) -> Mend:
+    story.machines[name].lose_power()
+    return story.machines[name].switch_on if story.random.random() < 0.5 else None
+
+
+@fault(cause=True)
+def kubelet_hangs(story: Story, name: str) -> Mend:
+    machine = story.machines[name]
+    machine.stop_kubelet()
+    return lambda: machine.well or machine.start_kubelet()
+
+
+@fault(cause=True)
+def kubelet_turns_unready(story: Story, name: str) -> Mend:
+    story.machines[name].turn_unready()
+    return None
+
+
+@fault(cause=True)
+def node_is_isolated(story: Story, name: str) -> Mend:
+    return story.network.isolate(name)
+
+
+@fault(cause=True)
+def node_loses_the_api(story: Story, name: str) -> Mend:
+    return story.network.cut((name, API))
+
+
+@fault()
+def many_nodes_fail(story: Story, name: str) -> Mend:
+    for machine in story.random.sample(list(story.machines.values()), 2):
+        story.random.choice((machine.hang, machine.turn_unready, machine.lose_power))()
+    return None
+
+
+@fault()
+def machine_reboots(story: Story, name: str) -> Mend:
+    story.machines[name].reset()
+    return None
+
+
+@fault()
+def someone_switches_on(story: Story, name: str) -> Mend:
+    story.machines[name].switch_on()
+    return None
+
+
+@fault()
+def outlet_is_switched(story: Story, name: str) -> Mend:
+    machine, outlet = story.machines[name], story.random.choice("ab")
+    machine.switch(outlet, False)
+    return partial(machine.switch, outlet, True)
+
+
+@fault()
+def node_is_deleted(story: Story, name: str) -> Mend:
+    story.admin.delete_node(name)
+    return None
+
+
+@fault()
+def node_is_made_again(story: Story, name: str) -> Mend:
+    machine = story.machines[name]
+    story.admin.delete_node(name)
+    story.random.choice((machine.start_kubelet, machine.reset, machine.switch_on))()
+    return None
+
+
+# Devices
+
+
+def _device_fault(kind: power.Fault, story: Story, name: str) -> Mend:
+    devices = story.devices_of(name)
+    struck = devices if story.random.random() < 0.5 else story.random.sample(devices, min(len(devices), 1))
+    for device in struck:
+        device.fail(kind, story.between(0.0, 2.5 * story.setup.device_timeout))
+    return lambda: [device.fail("") for device in struck if device.fault == kind]
+
+
+FAULTS += [
+    Fault(f"device: {kind}", partial(_device_fault, kind), False, False, "") for kind in get_args(power.Fault) if kind
+]
+
+
+@fault()
+def device_has_the_wrong_address(story: Story, name: str) -> Mend:
+    devices, other = story.devices_of(name), story.random.choice(list(story.machines.values()))
+    for device in devices:
+        device.miswire(other)
+    return lambda: [device.miswire(device.owner) for device in devices]
+
+
+@fault(harmless=True)
+def device_is_edited(story: Story, name: str) -> Mend:
+    for device in story.devices_of(name)[:1]:
+        story.admin.edit_device(device.name)
+    return None
+
+
+# Controllers
+
+
+@fault(harmless=True)
+def leader_crashes(story: Story, name: str) -> Mend:
+    if story.leader:
+        story.leader.crash()
+        story.clock.after(story.between(0.0, 5.0), story.restart_controllers)
+    return None
+
+
+@fault(harmless=True)
+def leader_stops(story: Story, name: str) -> Mend:
+    if story.leader:
+        story.leader.stop()
+        story.restart_controllers()
+    return None
+
+
+@fault(harmless=True)
+def leader_pauses(story: Story, name: str) -> Mend:
+    if story.leader:
+        story.leader.pause(story.between(0.5, story.random.choice((6.0, 30.0))))
+    return None
+
+
+@fault(harmless=True)
+def watch_stalls(story: Story, name: str) -> Mend:
+    if story.leader:
+        watches = list(story.leader.watches.values())
+        kind = story.random.choice((Lease, Node, NodeFence, None))
+        watch = next((each for each in watches if each.scope.kind is kind), watches[-1])
+        seconds = story.between(1.0, 45.0)
+        story.trace.note(story.leader.name, f"its watch of {watch.scope.kind.KIND.plural} stalls for {seconds:.1f} s")
+        watch.stalled_until = story.now + seconds
+    return None
+
+
+@fault(harmless=True)
+def watches_lag(story: Story, name: str) -> Mend:
+    watches = [watch for controller in story.controllers for watch in controller.watches.values()]
+    for watch in watches:
+        watch.lag = story.random.choice((0.0, story.between(0.0, 8.0)))
+    return lambda: [setattr(watch, "lag", 0.0) for watch in watches]
+
+
+@fault(harmless=True)
+def watches_break(story: Story, name: str) -> Mend:
+    for watch in list(story.leader.watches.values()) if story.leader else ():
+        if story.random.random() < 0.5:
+            watch.interrupt(expired=story.random.random() < 0.6)
+    return None
+
+
+# The API server
+
+
+@fault(harmless=True)
+def api_is_down(story: Story, name: str) -> Mend:
+    watches_break(story, name)
+    return story.network.isolate(API)
+
+
+@fault(harmless=True)
+def api_is_slow(story: Story, name: str) -> Mend:
+    story.network.slowness = story.between(0.05, 0.5)
+    return partial(setattr, story.network, "slowness", 0.0)
+
+
+@fault(harmless=True)
+def requests_go_astray(story: Story, name: str) -> Mend:
+    story.network.mishaps = story.between(0.1, 0.6)
+    return partial(setattr, story.network, "mishaps", 0.0)
+
+
+@fault()
+def leader_loses_the_api(story: Story, name: str) -> Mend:
+    return story.network.cut((story.leader.place, API)) if story.leader else None
+
+
+# Admins and other tools
+
+
+@fault(cause=True)
+def admin_asks_by_resource(story: Story, name: str) -> Mend:
+    story.admin.fence(name, force=story.random.random() < 0.2, action=story.random.choice((None, None, "PowerOff")))
+    return None
+
+
+@fault(cause=True)
+def admin_asks_by_condition(story: Story, name: str) -> Mend:
+    story.admin.set_condition(name, keys.REQUIRED)
+    return None
+
+
+@fault(cause=True)
+def admin_asks_by_taint(story: Story, name: str) -> Mend:
+    story.admin.taint(name, admin.REQUEST_TAINT)
+    return None
+
+
+@fault()
+def admin_asks_for_every_node(story: Story, name: str) -> Mend:
+    for each in story.machines:
+        story.admin.fence(each)
+    return None
+
+
+@fault(harmless=True)
+def admin_withdraws(story: Story, name: str) -> Mend:
+    ways: tuple[Callable[[], None], ...] = (
+        partial(story.admin.amend, name, cancel=True),
+        partial(story.admin.delete_fence, name),
+        partial(story.admin.untaint, name, admin.REQUEST_TAINT),
+        partial(story.admin.set_condition, name, keys.REQUIRED, "False"),
+    )
+    story.random.choice(ways)()
+    return None
+
+
+@fault(cause=True)
+def admin_confirms(story: Story, name: str) -> Mend:
+    if story.random.random() < 0.7:
+        story.machines[name].lose_power()
+    story.admin.confirm(name)
+    return None
+
+
+@fault(harmless=True)
+def admin_lets_it_rejoin(story: Story, name: str) -> Mend:
+    story.admin.amend(name, rejoin=True)
+    return None
+
+
+@fault(harmless=True)
+def someone_writes_fencing_complete(story: Story, name: str) -> Mend:
+    story.admin.set_condition(name, keys.COMPLETE)
+    return None
+
+
+@fault(harmless=True)
+def admin_cordons(story: Story, name: str) -> Mend:
+    story.admin.cordon(name)
+    return partial(story.admin.cordon, name, False)
+
+
+@fault(harmless=True)
+def admin_excludes(story: Story, name: str) -> Mend:
+    story.admin.exclude(name)
+    return partial(story.admin.exclude, name, False)
+
+
+@fault(harmless=True)
+def admin_taints(story: Story, name: str) -> Mend:
+    taint = story.random.choice((admin.FOREIGN_TAINT, admin.OUT_OF_SERVICE_BY_HAND))
+    story.admin.taint(name, taint)
+    return partial(story.admin.untaint, name, taint)
+
+
+@fault(harmless=True)
+def another_tool_takes_the_lease(story: Story, name: str) -> Mend:
+    story.admin.take_lease(name, *story.random.choice((("kubeadm-admin", 1), ("upgrader", 20))))
+    return partial(story.admin.release_lease, name)

@@ -1,0 +1,89 @@
+"""What people and other tools do through the API. Each write names "admin" as its writer."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec.structs import replace
+
+from fencing.api import keys, locks
+from fencing.api.device import FenceDevice
+from fencing.api.fence import FenceSpec, NodeFence, active_fence
+from fencing.api.objects import Condition, Lease, Meta, Node, Taint
+from simulation.model.api import with_meta
+from simulation.model.clock import EPOCH
+from simulation.model.cluster import Cluster
+from simulation.model.requests import with_conditions
+
+ADMIN = "admin"
+REQUEST_TAINT = Taint(keys.REQUIRED_TAINT, "NoSchedule")
+FOREIGN_TAINT = Taint("example.com/dedicated", "PreferNoSchedule")
+OUT_OF_SERVICE_BY_HAND = Taint(keys.OUT_OF_SERVICE, "NoExecute", "by-hand")
+
+
+class Admin:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster, self._api = cluster, cluster.api
+
+    def fence(self, name: str, **spec: Any) -> None:
+        self._api.create(NodeFence(Meta(f"{name}-asked-{self._api.version}"), FenceSpec(name, **spec)), ADMIN)
+
+    def active_fence(self, name: str) -> NodeFence | None:
+        return active_fence(fence for fence in self._cluster.unfinished if fence.spec.node_name == name)
+
+    def amend(self, name: str, **spec: Any) -> None:
+        """Sets `cancel`, `force`, `confirmed_off` or `rejoin` on the node's fence, if it has one."""
+        if fence := self.active_fence(name):
+            self._api.update(replace(fence, spec=replace(fence.spec, **spec)), ADMIN)
+
+    def confirm(self, name: str) -> None:
+        (self.amend if self.active_fence(name) else self.fence)(name, confirmed_off=True)
+
+    def delete_fence(self, name: str) -> None:
+        if fence := self.active_fence(name):
+            self._api.delete(fence, ADMIN)
+
+    def set_condition(self, name: str, condition: str, status: str = "True") -> None:
+        self._edit(name, lambda node: with_conditions(node, [Condition(condition, status, "ByHand")]))
+
+    def taint(self, name: str, taint: Taint) -> None:
+        def add(node: Node) -> Node:
+            present = node.tainted(taint.key, taint.effect)
+            return node if present else replace(node, spec=replace(node.spec, taints=(*node.spec.taints, taint)))
+
+        self._edit(name, add)
+
+    def untaint(self, name: str, taint: Taint) -> None:
+        def remove(node: Node) -> Node:
+            return replace(node, spec=replace(node.spec, taints=tuple(t for t in node.spec.taints if t != taint)))
+
+        self._edit(name, remove)
+
+    def cordon(self, name: str, cordoned: bool = True) -> None:
+        self._edit(name, lambda node: replace(node, spec=replace(node.spec, unschedulable=cordoned)))
+
+    def exclude(self, name: str, excluded: bool = True) -> None:
+        label = {keys.EXCLUDE: str(excluded).lower()}
+        self._edit(name, lambda node: with_meta(node, labels={**node.metadata.labels, **label}))
+
+    def delete_node(self, name: str) -> None:
+        if node := self._api.get(Node, name):
+            self._api.delete(node, ADMIN)
+
+    def edit_device(self, name: str) -> None:
+        device = self._api.all(FenceDevice)[name]
+        self._cluster.trace.note(ADMIN, f"edits FenceDevice {name}")
+        self._api.update(replace(device, spec=replace(device.spec, options={"edit": str(self._api.version)})), ADMIN)
+
+    def take_lease(self, name: str, holder: str, seconds: int = 3600) -> None:
+        """Takes the node's maintenance lease, if it is free."""
+        lease, wall = self._api.get(Lease, locks.key_of(name)), EPOCH + self._cluster.clock.now
+        if lease and not locks.holder(lease, wall):
+            self._api.update(locks.taken(lease, holder, seconds, wall), ADMIN)
+
+    def release_lease(self, name: str) -> None:
+        lease = self._api.get(Lease, locks.key_of(name))
+        if lease and lease.spec.holder_identity != locks.OUR_HOLDER:
+            self._api.update(locks.released(lease), ADMIN)
+
+    def _edit(self, name: str, change: Callable[[Node], Node]) -> None:
+        self._api.edit_node(name, ADMIN, change)

@@ -1,0 +1,87 @@
+"""The whole model, wired together."""
+
+from random import Random
+
+from fencing.api import keys, locks
+from fencing.api.device import DeviceSpec, FenceDevice
+from fencing.api.fence import NodeFence
+from fencing.api.objects import Lease, Meta, Node, Pod
+from fencing.api.policy import FencingPolicy
+from simulation.model.api import Actor
+from simulation.model.base import Base
+from simulation.model.controller import Controller, Election
+from simulation.model.kubernetes import Kubernetes
+from simulation.model.machine import Machine
+from simulation.model.power import Device
+from simulation.model.setup import PLUGS, Setup
+
+
+class Cluster(Base):
+    def __init__(self, setup: Setup, random: Random) -> None:
+        super().__init__(random, setup.latency)
+        self.setup = setup
+        self.machines: dict[str, Machine] = {}
+        self.devices: dict[str, Device] = {}
+        self.election = Election(self)
+        self.controllers = self.election.candidates
+        self._started = 0
+        for number in range(1, setup.nodes + 1):
+            self._add_machine(number)
+        if setup.policy:
+            self.api.create(FencingPolicy(Meta("policy"), setup.policy), "admin")
+        self.kubernetes = Kubernetes(self, self.machines, setup.pods, setup.monitor_grace)
+        for kind in (Node, NodeFence, Pod):
+            self.api.listeners[kind].append(self.trace.stored)
+        self.api.listeners[Lease].append(self._lease_stored)
+        self.stopped.append(self._machine_stopped)
+        self.booted.append(lambda machine: self.restart_controllers())
+        for turn, place in enumerate(setup.controllers):
+            self.clock.after(0.3 * turn, self.start_controller, place)
+
+    @property
+    def leader(self) -> Controller | None:
+        return next((each for each in self.controllers if each.term), None)
+
+    @property
+    def unfinished(self) -> list[NodeFence]:
+        return [fence for fence in self.api.all(NodeFence).values() if not fence.finished]
+
+    def devices_of(self, name: str) -> list[Device]:
+        return [device for device in self.devices.values() if device.owner.name == name]
+
+    def start_controller(self, place: str) -> None:
+        machine = self.machines.get(place)
+        if machine is None or machine.up:
+            self._started += 1
+            Controller(self, f"c{self._started}", place, self.election, self.devices)
+
+    def restart_controllers(self) -> None:
+        """Starts those that are missing, where their machines run."""
+        running = [each.place for each in self.controllers]
+        for place in self.setup.controllers:
+            if place in running:
+                running.remove(place)
+            else:
+                self.start_controller(place)
+
+    def _add_machine(self, number: int) -> None:
+        setup, name = self.setup, f"n{number}"
+        labels = {keys.ZONE: f"zone-{number % setup.zones}"}
+        if number <= setup.control_plane:
+            labels[keys.CONTROL_PLANE_LABELS[0]] = ""
+        machine = self.machines[name] = Machine(self, name, number, labels)
+        machine.join()
+        self.api.create(locks.blank(self.api.all(Node)[name]), "")
+        for plug in PLUGS[setup.wiring_of.get(name, setup.wiring)]:
+            device = Device(self, f"{name}-{plug.suffix}", machine, plug.switch, plug.tells_uuid)
+            self.devices[device.name] = device
+            spec = DeviceSpec(f"model://{device.name}", name, level=plug.level, timeout=f"{setup.device_timeout}s")
+            self.api.create(FenceDevice(Meta(device.name), spec), "admin")
+
+    def _lease_stored(self, old: Lease | None, new: Lease | None, by: Actor) -> None:
+        if by and by != "kubelet":
+            self.trace.stored(old, new, by)
+
+    def _machine_stopped(self, machine: Machine) -> None:
+        for controller in [each for each in self.controllers if each.place == machine.name]:
+            controller.crash()

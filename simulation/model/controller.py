@@ -1,0 +1,295 @@
+"""One controller process: the real engine, inside a model of its shell and of the leader's election."""
+
+import math
+from collections.abc import Callable, Generator, Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from fencing.api import keys
+from fencing.api.changes import Change, Gone, Listed, Scope, Seen
+from fencing.api.objects import Lease, LeaseSpec, Meta
+from fencing.controller.core import events, steps
+from fencing.controller.core.engine import Engine
+from fencing.controller.core.steps import Job
+from fencing.controller.core.view import Settings
+from fencing.kube.election import DURATION, RENEW_EVERY, VALID
+from fencing_drivers import Outcome
+from simulation.model import power
+from simulation.model.base import NAMESPACE, Base
+from simulation.model.clock import EPOCH, TICK, Violation
+from simulation.model.network import OUTSIDE
+from simulation.model.requests import carry_out
+from simulation.model.watch import Watch
+
+REQUEST_TIMEOUT = 5.0
+LATEST_LANDING = 20.0
+_REST_AFTER_HANDOVER = 15.0
+
+
+class Election:
+    """The leader's Lease. A standby takes it once it has gone unchanged for its whole duration."""
+
+    def __init__(self, base: Base) -> None:
+        self._base = base
+        self._lease = base.api.create(Lease(Meta(keys.LEADER_LEASE, NAMESPACE)), "")
+        self.holder: Controller | None = None
+        self.free_at = 0.0
+        self.candidates: list[Controller] = []
+
+    def store(self, holder: "Controller | None") -> int:
+        api = self._base.api
+        self.holder, self.free_at = holder, self._base.clock.now + (DURATION if holder else 0.0)
+        self._lease = api.put(self._lease, Lease(self._lease.metadata, LeaseSpec(lease_transitions=api.version)), "")
+        return api.version
+
+
+class Controller:
+    def __init__(
+        self, base: Base, name: str, place: str, election: Election, devices: Mapping[str, power.Device]
+    ) -> None:
+        self._base, self._clock, self._network = base, base.clock, base.network
+        self._election, self._devices = election, devices
+        self.name, self.place = name, place
+        self.alive, self.paused = True, False
+        self.term, self.elected = "", math.inf
+        self.engine = Engine(Settings(NAMESPACE, "" if place == OUTSIDE else place))
+        self.watches = {scope: self._watch(scope) for scope in self.engine.world.scopes}
+        self._wall = EPOCH + base.between(-1.0, 1.0)
+        self._terms = 0
+        self._valid_until = self._renewed = self._rest_until = -math.inf
+        self._timer = self._next_renewal = math.inf
+        self._renewing = False
+        self._backlog: list[tuple[Callable[..., None], tuple[Any, ...]]] = []
+        election.candidates.append(self)
+        self._renew_in(2 * base.network.latency)
+
+    def leads(self, term: str) -> bool:
+        return term == self.term != "" and self._clock.now < self._valid_until
+
+    def told(self, scope: Scope) -> int:
+        """The version up to which its engine has been told of every change in the scope."""
+        return self.watches[scope].told
+
+    # What can happen to the process
+
+    def crash(self) -> None:
+        if self.alive:
+            self._base.trace.note(self.name, "crashes")
+            self._end()
+
+    def stop(self) -> None:
+        if self.alive and not self.paused:
+            self._base.trace.note(self.name, "stops")
+            self._end()
+            if self._election.holder is self and self._network.reaches_api(self.place):
+                self._election.store(None)
+                for standby in self._election.candidates:
+                    standby._renew_in(self._network.delay())
+
+    def pause(self, seconds: float) -> None:
+        if self.alive and not self.paused:
+            self._base.trace.note(self.name, f"pauses for {seconds:.1f} s")
+            self.paused = True
+            self._clock.after(seconds, self._resume)
+
+    def _end(self) -> None:
+        self.alive, self.term = False, ""
+        self._election.candidates.remove(self)
+        for watch in self.watches.values():
+            watch.close()
+
+    def _resume(self) -> None:
+        self.paused = False
+        backlog, self._backlog = self._backlog, []
+        # Its threads wake in any order, though each watch keeps its own.
+        ranks = [(self._base.random.random(), entry) for entry in backlog]
+        first = self._base.random.random()
+        for _, (action, arguments) in sorted(ranks, key=lambda each: first if each[1][0] == self._told else each[0]):
+            self._do(action, *arguments)
+
+    def _do(self, action: Callable[..., None], *arguments: Any) -> None:
+        if self.paused:
+            self._backlog.append((action, arguments))
+        elif self.alive:
+            action(*arguments)
+
+    # The engine's loop
+
+    def handle(self, event: events.Event) -> None:
+        self.engine.handle(event, self._clock.now)
+        self._run()
+
+    def _run(self) -> None:
+        now = self._clock.now
+        for job in self.engine.run(now, self._wall + now):
+            self._start(job)
+        if (timer := self.engine.next_timer) < self._timer:
+            self._timer = timer
+            self._clock.after(timer - now + TICK, self._do, self._ring, timer)
+
+    def _ring(self, timer: float) -> None:
+        if timer == self._timer:
+            self._timer = math.inf
+            self._run()
+
+    def _start(self, job: Job) -> None:
+        step = job.step
+        if isinstance(step, steps.Announce):
+            return
+        if isinstance(step, steps.Step):
+            self._request(job)
+        elif isinstance(step, steps.Operate):
+            self._base.decided(self, job)
+            self._advance(job, self._call(job, self._devices[step.device.name]))
+        elif isinstance(step, steps.Renew):
+            self._renew_in(self._renewed + 0.1 - self._clock.now)
+        elif isinstance(step, steps.StartWatch):
+            self.watches[step.scope] = self._watch(step.scope)
+        elif isinstance(step, steps.StopWatch):
+            self.watches.pop(step.scope).close()
+        elif isinstance(step, steps.HandOver):
+            self._clock.after(self._network.delay(), self._do, self._hand_over)
+        elif isinstance(step, steps.Crashed):
+            raise Violation("no crash", f"the task {job.task} raised {step.error!r}") from step.error
+
+    # Watches
+
+    def _watch(self, scope: Scope) -> Watch:
+        return Watch(self._base, scope, self.place, self._deliver)
+
+    def _deliver(self, watch: Watch, changes: list[Change]) -> None:
+        if self.paused:
+            self._backlog.append((self._told, (watch, changes)))
+        else:
+            self._told(watch, changes)
+
+    def _told(self, watch: Watch, changes: list[Change]) -> None:
+        if watch.closed:
+            return
+        for change in changes:
+            self.engine.handle(change, self._clock.now)
+        last = changes[-1]
+        if isinstance(last, Seen | Gone):
+            watch.told = int(last.obj.metadata.resource_version)
+        elif isinstance(last, Listed):
+            watch.told = last.version
+        if self.term:
+            self._run()
+
+    # API steps
+
+    def _request(self, job: Job) -> None:
+        base, network = self._base, self._network
+        if not self.leads(job.term):
+            self._reply(0.0, events.Done(job, error="this controller no longer leads"))
+            return
+        base.decided(self, job)
+        mishap = base.random.randrange(4) if network.mishaps and base.random.random() < network.mishaps else None
+        if mishap == 0:
+            self._reply(network.delay(), events.Done(job, error="429 Too Many Requests", retry_after=1.0))
+        elif mishap == 1:
+            base.reached["write lands after its time-out"] += 1
+            self._reply(REQUEST_TIMEOUT, events.Done(job, error="timed out"))
+            self._clock.after(base.between(REQUEST_TIMEOUT, LATEST_LANDING), self._arrive, job, None)
+        else:
+            self._clock.after(network.delay(), self._arrive, job, mishap is None)
+
+    def _arrive(self, job: Job, reply_arrives: bool | None) -> None:
+        """With `reply_arrives` None, the client has given up already."""
+        base, step, done = self._base, job.step, None
+        if self._network.reaches_api(self.place):
+            pods = getattr(step, "pods", ())
+            if len(pods) > 1 and not (reply_arrives and self.alive):
+                job = replace(job, step=replace(step, pods=base.random.sample(pods, base.random.randint(1, len(pods)))))
+            done = carry_out(base.api, job)
+        if done and reply_arrives:
+            self._reply(self._network.delay(), done)
+        elif reply_arrives is not None:
+            base.reached["reply lost"] += done is not None
+            self._reply(base.random.choice((0.01, REQUEST_TIMEOUT)), events.Done(job, error="no reply"))
+
+    def _reply(self, delay: float, event: events.Event) -> None:
+        self._clock.after(delay, self._do, self.handle, event)
+
+    # Power steps
+
+    def _call(self, job: Job, device: power.Device) -> Generator[float, None, Outcome]:
+        def sent(order: power.Order) -> None:
+            self._base.trace.note(job.term, f"sends {'On' if order.on else 'Off'} to {device.name}")
+            self._base.commanded(self, job, device, order)
+            device.obey(order)
+
+        return power.call(self._base, job, device, lambda: self.leads(job.term), sent)
+
+    def _advance(self, job: Job, call: Generator[float, None, Outcome]) -> None:
+        try:
+            self._clock.after(next(call), self._do, self._advance, job, call)
+        except StopIteration as end:
+            self.handle(events.Powered(job, end.value))
+
+    # The election
+
+    def _renew_in(self, delay: float) -> None:
+        due = self._clock.now + max(delay, 0.0)
+        if due < self._next_renewal:
+            self._next_renewal = due
+            self._clock.after(due - self._clock.now, self._do, self._campaign, due)
+
+    def _campaign(self, due: float) -> None:
+        if due != self._next_renewal:
+            return
+        self._next_renewal = math.inf
+        now, election = self._clock.now, self._election
+        if self.term and now >= self._valid_until:
+            self._depose("could not renew its Lease")
+        if self._renewing:
+            self._renew_in(0.1)
+        elif election.holder is not self and now < election.free_at:
+            self._renew_in(election.free_at - now + self._network.delay())
+        elif not (self.term or self.engine.world.synced):
+            self._renew_in(0.25)
+        else:
+            self._renewing, self._renewed = True, now
+            self._clock.after(self._network.delay(), self._store_lease, now)
+
+    def _store_lease(self, sent: float) -> None:
+        election, version = self._election, 0
+        if self._network.reaches_api(self.place) and (election.holder is self or self._clock.now >= election.free_at):
+            version = election.store(self)
+        self._clock.after(self._network.delay() if version else 1.0, self._do, self._lease_stored, sent, version)
+
+    def _lease_stored(self, sent: float, version: int) -> None:
+        now, self._renewing = self._clock.now, False
+        self._renew_in(sent + RENEW_EVERY - now if version else 0.0)
+        if not version:
+            return
+        if self.term and now >= self._valid_until:
+            self._depose("could not renew its Lease")
+        if self._election.holder is not self and not self.term:
+            return
+        self._valid_until = sent + VALID
+        if not self.term:
+            self._terms += 1
+            self.term, self.elected = f"{self.name}/{self._terms}", now
+            self._base.trace.note(self.term, "leads")
+            self.engine.handle(events.Elected(self.term), now)
+        self.handle(events.Renewed(sent, version))
+
+    def _depose(self, why: str) -> None:
+        self._base.trace.note(self.term, f"no longer leads: it {why}")
+        self.term, self._timer = "", math.inf
+        self.handle(events.Deposed())
+
+    def _hand_over(self) -> None:
+        now, election = self._clock.now, self._election
+        if not (self.leads(self.term) and self._network.reaches_api(self.place)):
+            return
+        for standby in election.candidates:
+            volunteers = not standby.paused and now >= standby._rest_until and self._network.reaches_api(standby.place)
+            if volunteers and standby.place != self.place:
+                self._depose(f"hands over to {standby.name}")
+                self._rest_until = now + _REST_AFTER_HANDOVER
+                election.store(standby)
+                standby._renew_in(self._network.delay())
+                return

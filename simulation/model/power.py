@@ -1,0 +1,125 @@
+"""Power devices and their faults, and the model of one call to a device (fencing_drivers' Switch)."""
+
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from typing import Literal
+
+from fencing.api import identity
+from fencing.controller.core.steps import Job, Operate
+from fencing_drivers import Outcome, Power
+from simulation.model.base import Base
+from simulation.model.machine import CHASSIS, Machine
+
+Fault = Literal[
+    "",
+    "dead",  # it gives no answer
+    "locked",  # it refuses the login
+    "deaf",  # it accepts a command, and does nothing
+    "late",  # it acts after `lateness`, and reads as before until then
+    "slow",  # it acts after `lateness`, and reads PoweringOff until then
+    "mute",  # it obeys a command, and then gives no answer
+    "says off",  # it reads Off whatever the power is
+    "feigns off",  # it accepts Off and reads Off from then on, while the machine runs
+    "says on",  # it obeys, and reads On whatever the power is
+]
+
+
+@dataclass(eq=False)
+class Order:
+    """A command that has reached a device."""
+
+    on: bool
+    sent: float
+    timeout: float
+    checked: float  # when its sender last made sure that it leads
+
+
+class Device:
+    """One switch of one machine: its BMC, or an outlet of a PDU. A wrong address makes it another machine's."""
+
+    def __init__(self, base: Base, name: str, machine: Machine, switch: str, tells_uuid: bool) -> None:
+        self._base = base
+        self.name, self.machine, self.switch, self.tells_uuid = name, machine, switch, tells_uuid
+        self.owner = machine
+        self.fault: Fault = ""
+        self.lateness = 0.0
+        self.pending: list[Order] = []
+        self._feigning = False
+
+    def fail(self, fault: Fault, lateness: float = 0.0) -> None:
+        self._base.trace.note(self.name, f"fault: {fault}" if fault else "works")
+        self.fault, self.lateness, self._feigning = fault, lateness, False
+
+    def miswire(self, machine: Machine) -> None:
+        self._base.trace.note(self.name, f"its address leads to {machine.name}")
+        self.machine = machine
+
+    @property
+    def answers(self) -> bool:
+        return self.fault != "dead" and (self.switch != CHASSIS or self.machine.fed)
+
+    @property
+    def uuid(self) -> str | None:
+        return self.machine.uuid if self.tells_uuid else None
+
+    def read(self) -> Power:
+        if self.fault == "says off" or self._feigning:
+            return Power.OFF
+        if self.fault == "slow" and self.pending:
+            return Power.UNKNOWN
+        return Power.ON if self.fault == "says on" or self.machine.switches[self.switch] else Power.OFF
+
+    def obey(self, order: Order) -> None:
+        if self.fault == "feigns off":
+            self._feigning = not order.on
+        elif self.fault in ("late", "slow"):
+            self.pending.append(order)
+            self._base.clock.after(self.lateness, self._act, self.machine, order)
+        elif self.fault != "deaf":
+            self.machine.switch(self.switch, order.on)
+
+    def _act(self, machine: Machine, order: Order) -> None:
+        self.pending.remove(order)
+        machine.switch(self.switch, order.on)
+
+
+def call(
+    base: Base, job: Job, device: Device, leads: Callable[[], bool], sent: Callable[[Order], None]
+) -> Generator[float, None, Outcome]:
+    """Yields each wait. The caller's process may be paused or killed in any of them."""
+    step, clock, delay = job.step, base.clock, base.network.delay
+    assert isinstance(step, Operate)
+    deadline = clock.now + step.timeout
+    want = {"read": None, "off": Power.OFF, "on": Power.ON}[step.operation]
+    outcome = Outcome(error=f"no answer within {step.timeout:g}s", cause="Unreachable")
+    pause = 0.25
+    yield min(delay(), step.timeout)
+    while clock.now < deadline:
+        if device.fault == "locked":
+            return Outcome(error="the login was refused", cause="LoginRefused", sent=outcome.sent)
+        if device.answers and not (outcome.sent and device.fault == "mute"):
+            uuid, power = device.uuid if step.device.spec.check_identity else None, device.read()
+            base.was_read(job, device, power)
+            unconfirmed = Outcome(power, uuid, f"the device reads {power.value}", "NotConfirmed", outcome.sent)
+            yield delay()
+            if clock.now >= deadline:
+                break
+            if want is None:
+                return unconfirmed if power is Power.UNKNOWN else Outcome(power, uuid)
+            if identity.compare(step.system_uuid, uuid) == "Mismatch" or not leads():
+                return Outcome(Power.UNKNOWN, uuid, "the command was not permitted", "Refused", outcome.sent)
+            if power is want:
+                return Outcome(power, uuid, sent=outcome.sent)
+            if not outcome.sent:
+                outcome = Outcome(Power.UNKNOWN, uuid, "no answer to the command", "Unreachable", sent=True)
+                checked = clock.now
+                # Safety rule 3 names this window: a pause here cannot be ruled out.
+                yield 0.0
+                if device.answers and device.uuid in (uuid, device.owner.uuid):
+                    sent(Order(want is Power.ON, clock.now, step.timeout, checked))
+                yield delay()
+                continue
+            outcome = unconfirmed
+        yield min(pause, max(deadline - clock.now, 0.0))
+        pause = min(2 * pause, 2.0)
+    return outcome

@@ -1,0 +1,51 @@
+"""What a simulated cluster consists of."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from fencing.api.policy import ConditionTrigger, PolicySpec, Triggers
+from simulation.model.machine import CHASSIS
+from simulation.model.network import OUTSIDE
+
+Wiring = Literal["bmc", "anonymous bmc", "pdus", "bmc, then pdus", "none"]
+
+
+class Plug(NamedTuple):
+    suffix: str
+    switch: str
+    level: int
+    tells_uuid: bool = False
+
+
+_BMC = Plug("bmc", CHASSIS, 1, tells_uuid=True)
+PLUGS: dict[Wiring, tuple[Plug, ...]] = {
+    "bmc": (_BMC,),
+    "anonymous bmc": (Plug("bmc", CHASSIS, 1),),
+    "pdus": (Plug("pdu-a", "a", 1), Plug("pdu-b", "b", 1)),
+    "bmc, then pdus": (_BMC, Plug("pdu-a", "a", 2), Plug("pdu-b", "b", 2)),
+    "none": (),
+}
+BRISK = Triggers(
+    machine_silent="5s",
+    conditions=(ConditionTrigger("Ready", "Unknown", "10s"), ConditionTrigger("Ready", "False", "10s")),
+    planned_grace="40s",
+)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The nodes are n1, n2 and so on. The first `control_plane` of them are control-plane nodes."""
+
+    nodes: int = 3
+    control_plane: int = 0
+    zones: int = 1
+    wiring: Wiring = "bmc"
+    wiring_of: Mapping[str, Wiring] = field(default_factory=dict)
+    device_timeout: int = 5
+    policy: PolicySpec | None = field(default_factory=lambda: PolicySpec(triggers=BRISK))
+    controllers: tuple[str, ...] = (OUTSIDE,)  # where each runs; the first one leads first
+    pods: tuple[str, ...] = ("db",)  # on each node; see `kubernetes.pod_of`
+    agents: bool = False
+    latency: float = 0.02
+    monitor_grace: float = 20.0  # how long Kubernetes waits before it turns a silent node Unknown

@@ -1,0 +1,106 @@
+"""Liveness: once the faults stop, every fence ends, every node comes back, and nothing of ours is left behind.
+
+An operator helps, but only where the product says that it waits for one, and the truth agrees.
+"""
+
+from collections.abc import Iterator
+
+from fencing.api import keys, locks
+from fencing.api.fence import NodeFence
+from fencing.api.objects import Lease, Node, Pod
+from simulation.model.admin import Admin
+from simulation.model.clock import Violation
+from simulation.model.cluster import Cluster
+from simulation.model.machine import Machine
+from simulation.model.network import OUTSIDE
+from simulation.rules.ledger import Ledger
+
+PATIENCE = 600.0
+_ROUND = 3.0
+_NOT_AUTOMATIC = ("Storm", "Quorum", "Excluded", "DryRun")
+_OUR_TAINTS = (keys.TRIAGED_TAINT, keys.REQUIRED_TAINT, keys.COMPLETE_TAINT, keys.OUT_OF_SERVICE)
+
+
+class Recovery:
+    def __init__(self, cluster: Cluster, ledger: Ledger) -> None:
+        self._cluster, self._ledger, self._api = cluster, ledger, cluster.api
+        self._admin = Admin(cluster)
+
+    def run(self) -> None:
+        cluster = self._cluster
+        cluster.trace.note("", "--- the faults have stopped ---")
+        end = cluster.clock.now + PATIENCE
+        while trouble := next(self._troubles(), ""):
+            if cluster.clock.now > end:
+                raise Violation("every fence ends", f"{PATIENCE:g} s after the last fault, {trouble}")
+            self._help()
+            cluster.clock.run(_ROUND)
+
+    def _troubles(self) -> Iterator[str]:
+        for fence in self._api.all(NodeFence).values():
+            if not fence.finished or fence.metadata.finalizers:
+                yield f"{fence.name} is still {fence.status.phase}: {fence.status.message}"
+        for name, machine in self._cluster.machines.items():
+            node, lease = self._api.get(Node, name), self._api.get(Lease, locks.key_of(name))
+            if not (machine.well and machine.boot and node and node.boot_id == machine.boot.id):
+                yield f"{name} has not come back"
+            elif any(map(node.holds, (keys.TRIAGED, keys.REQUIRED, keys.COMPLETE))) or any(
+                map(node.tainted, _OUR_TAINTS)
+            ):
+                yield f"{name} still carries our marks"
+            if lease and lease.spec.holder_identity == locks.OUR_HOLDER:
+                yield f"we still hold the maintenance lease of {name}"
+        for pod in self._api.all(Pod).values():
+            if keys.POD_FINALIZER in pod.metadata.finalizers:
+                yield f"{pod.name} still carries our finalizer"
+
+    def _help(self) -> None:
+        cluster = self._cluster
+        fences = {name: self._admin.active_fence(name) for name in cluster.machines}
+        own_node = any(fence and fence.status.reason == "OwnNode" for fence in fences.values())
+        if not cluster.controllers or (own_node and all(each.place != OUTSIDE for each in cluster.controllers)):
+            cluster.start_controller(OUTSIDE)
+        for name, fence in fences.items():
+            if fence:
+                self._help_fence(fence, cluster.machines[name])
+            else:
+                self._help_node(cluster.machines[name])
+
+    def _help_node(self, machine: Machine) -> None:
+        node = self._api.get(Node, machine.name)
+        triaged = node and node.condition(keys.TRIAGED)
+        held = triaged and triaged.holds and triaged.reason in _NOT_AUTOMATIC
+        if node is None or held or self._cluster.setup.policy is None:
+            self._repair(machine)
+        if node is None and machine.well and machine.boot and not machine.boot.may_register:
+            machine.start_kubelet()
+
+    def _help_fence(self, fence: NodeFence, machine: Machine) -> None:
+        admin, name, status = self._admin, machine.name, fence.status
+        if status.reason in ("LeftOff", "AwaitingAdmin") and not fence.spec.rejoin:
+            admin.amend(name, rejoin=True)
+        elif status.reason == "AwaitingBoot" or (status.phase == "Released" and not machine.fed):
+            self._repair(machine)
+        elif status.reason in ("Storm", "Quorum"):
+            admin.amend(name, force=True)
+        elif status.reason == "AwaitingPods" and status.release == "None":
+            for pod in list(self._api.all(Pod).values()):
+                if pod.spec.node_name == name and not pod.spec.tolerations:
+                    self._api.delete(pod, "another tool", force=True)
+        elif status.reason == "Distrusted":
+            for device in self._cluster.devices_of(name):
+                admin.edit_device(device.name)
+        elif status.all_levels_failed and status.phase == "Fencing" and not self._can_be_proven(machine):
+            machine.lose_power()
+            admin.confirm(name)
+
+    def _can_be_proven(self, machine: Machine) -> bool:
+        return any(device.answers for device in self._cluster.devices_of(machine.name))
+
+    def _repair(self, machine: Machine) -> None:
+        """Never a machine that we switched off and owe an On."""
+        boot = machine.boot
+        if boot is None and machine.name not in self._ledger.owed_on:
+            machine.switch_on()
+        elif boot and (boot.hung or (boot.up and not machine.well)):
+            machine.reset()

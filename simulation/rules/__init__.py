@@ -1,0 +1,19 @@
+"""The safety rules of docs/how-it-works.md, checked after every step against the model's truth.
+
+Nothing here asks the decision code what it thinks. A check is made when the engine hands out a step, or when a write
+or a command lands.
+"""
+
+from simulation.model.cluster import Cluster
+from simulation.rules.ledger import Ledger
+from simulation.rules.marks import OwnMarks
+from simulation.rules.power import PowerOrder
+from simulation.rules.proof import ReleaseOnProof
+from simulation.rules.restraint import Restraint
+
+
+def enforce(cluster: Cluster) -> Ledger:
+    ledger = Ledger(cluster)
+    for rule in (ReleaseOnProof, PowerOrder, Restraint, OwnMarks):
+        rule(cluster, ledger)
+    return ledger

@@ -1,0 +1,119 @@
+"""What has really happened, kept for the rules: each Node's versions, each fence's deeds and each device's readings."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
+
+from fencing.api.changes import Scope
+from fencing.api.durations import seconds
+from fencing.api.fence import NodeFence
+from fencing.api.objects import Node
+from fencing.api.policy import PolicySpec
+from fencing.controller.core.steps import Job, Operate
+from fencing_drivers import Power
+from simulation.model.api import Actor
+from simulation.model.cluster import Cluster
+from simulation.model.controller import Controller
+from simulation.model.power import Device
+
+STALE = 13.0
+"""How old a fresh read may be when it is acted on: a slow reply, a pause within the leader's term, and two seconds."""
+NODES, FENCES = Scope(Node), Scope(NodeFence)
+
+
+class Version(NamedTuple):
+    number: int
+    stored: float
+    node: Node | None
+
+
+class Reading(NamedTuple):
+    taken: float
+    true: bool
+
+
+@dataclass(eq=False)
+class Deeds:
+    """One NodeFence."""
+
+    fence: NodeFence  # as it was last stored
+    made: int  # the version at which it was created
+    cut: float | None = None  # when it first stored an Off or a revocation
+    cut_unforced: bool = False
+    proven: bool = False  # a proof has been stored, whatever became of it
+    deceived: bool = False  # by a lie that no fencing system can survive
+    place_freed: bool = False
+    stored_by: dict[tuple[str, str], str] = field(default_factory=dict)  # the first term to store a device's command
+
+
+class Ledger:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self.policy = cluster.setup.policy or PolicySpec()
+        self.heartbeat_late = seconds(self.policy.triggers.heartbeat_late)
+        self.versions = {name: [Version(0, 0.0, node)] for name, node in cluster.api.all(Node).items()}
+        self.deeds: dict[str, Deeds] = {}  # by the fence's UID
+        self.acted: defaultdict[str, list[Deeds]] = defaultdict(list)  # by node, oldest first
+        self.read_off: dict[tuple[str, str], Reading] = {}  # the last Off reading, by term and device
+        self.read_live: dict[str, float] = {}  # when a device last read anything but Off
+        self.owed_on: set[str] = set()  # the nodes that we switched off under Reboot, until we switch them on
+        cluster.api.listeners[Node].append(self._node_stored)
+        cluster.api.listeners[NodeFence].append(self._fence_stored)
+        cluster.was_read.append(self._read)
+
+    def believable(self, controller: Controller, name: str, *, fresh: bool) -> list[Node | None]:
+        """The versions of a Node that the controller may take for the present one, or for a `fresh` read of it."""
+        told, oldest = controller.told(NODES), self._cluster.clock.now - STALE
+        found = []
+        for version in reversed(self.versions[name]):
+            found.append(version.node)
+            if version.number <= told or (fresh and version.stored < oldest):
+                break
+        return found
+
+    def was_silent(self, name: str, span: float) -> bool:
+        """Whether the kubelet's Lease went unrenewed for `span`, ending so lately that the end may not be known."""
+        now = self._cluster.clock.now
+        beats = [*self._cluster.machines[name].heartbeats, now]
+        return any(after - before >= span and after >= now - STALE for before, after in pairwise(beats))
+
+    def last_acted(self, name: str) -> Deeds | None:
+        return self.acted[name][-1] if self.acted[name] else None
+
+    def _node_stored(self, old: Node | None, new: Node | None, by: Actor) -> None:
+        node = new or old
+        assert node is not None
+        self.versions[node.name].append(Version(self._cluster.api.version, self._cluster.clock.now, new))
+
+    def _fence_stored(self, old: NodeFence | None, new: NodeFence | None, by: Actor) -> None:
+        if new is None:
+            return
+        if old is None:
+            self.deeds[new.uid] = Deeds(new, self._cluster.api.version)
+            return
+        deeds, status = self.deeds[new.uid], new.status
+        deeds.fence = new
+        if status is old.status:
+            return
+        if status.reason != old.status.reason:
+            self._cluster.reached[f"fence: {status.reason}"] += 1
+        if deeds.cut is None and (status.commands or status.watchdog):
+            deeds.cut, deeds.cut_unforced = self._cluster.clock.now, not (new.spec.force or deeds.proven)
+        if status.proof and not old.status.proof:
+            deeds.proven = True
+            self._cluster.reached[f"proof: {status.proof.kind}"] += 1
+        deeds.place_freed |= status.all_levels_failed or status.phase not in ("Pending", "Fencing", "Fenced")
+        for command in status.commands:
+            deeds.stored_by.setdefault((command.device, command.state), status.leader)
+        if (deeds.proven or deeds.cut is not None) and deeds not in self.acted[new.spec.node_name]:
+            self.acted[new.spec.node_name].append(deeds)
+
+    def _read(self, job: Job, device: Device, power: Power) -> None:
+        assert isinstance(job.step, Operate)
+        now = self._cluster.clock.now
+        if power is Power.OFF:
+            true = device.machine is device.owner and not device.owner.switches[device.switch]
+            self.read_off[job.term, device.name] = Reading(now, true)
+        else:
+            self.read_live[device.name] = now

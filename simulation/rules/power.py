@@ -1,0 +1,89 @@
+"""Safety rules 2, 3, 5 and 8, as far as they order the power commands."""
+
+from fencing.api.fence import NodeFence
+from fencing.api.objects import Pod
+from fencing.controller.core import steps
+from fencing.controller.core.steps import Job, Operate
+from fencing_drivers import Power
+from simulation.model.clock import Violation
+from simulation.model.cluster import Cluster
+from simulation.model.controller import Controller
+from simulation.model.machine import Machine
+from simulation.model.power import Device, Order
+from simulation.rules.ledger import Deeds, Ledger
+
+ORDER, WRITE_AHEAD, RIGHT_MACHINE, OWN_NODE = "2 off, release, on", "3 write ahead", "5 right machine", "8 own node"
+
+
+class PowerOrder:
+    def __init__(self, cluster: Cluster, ledger: Ledger) -> None:
+        self._cluster, self._ledger = cluster, ledger
+        self._unsettled: dict[str, float] = {}  # until when an Off that we sent may take effect, by device
+        cluster.decided.append(self._decided)
+        cluster.commanded.append(self._commanded)
+        cluster.was_read.append(self._read)
+        cluster.booted.append(self._booted)
+
+    def _decided(self, controller: Controller, job: Job) -> None:
+        step = job.step
+        if isinstance(step, Operate) and step.operation != "read":
+            deeds, state = self._ledger.last_acted(step.node), "OffSent" if step.operation == "off" else "OnSent"
+            if deeds is None or (step.device.name, state) not in deeds.stored_by:
+                raise Violation(WRITE_AHEAD, f"{step.device.name} is switched {step.operation} before that is stored")
+            if step.operation == "on":
+                self._judge_on(controller, deeds, step)
+            elif step.node == controller.place:
+                raise Violation(OWN_NODE, f"the leader switches off {step.node}, where it runs")
+        elif isinstance(step, steps.UpdateStatus) and isinstance(fence := step.obj, NodeFence):
+            stored = self._ledger.deeds[fence.uid].fence
+            if fence.metadata.resource_version != stored.metadata.resource_version:
+                return
+            if fence.status.ending and not stored.status.ending and stored.status.commands:
+                self._judge_settled(stored, "ends")
+            if fence.status.watchdog and not stored.status.watchdog and fence.spec.node_name == controller.place:
+                raise Violation(OWN_NODE, f"the leader revokes {controller.place}, where it runs")
+
+    def _judge_on(self, controller: Controller, deeds: Deeds, step: Operate) -> None:
+        cluster, fence, device = self._cluster, deeds.fence, step.device.name
+        cut_by = deeds.stored_by.get((device, "OffSent"))
+        if not fence.spec.rejoin:
+            if cut_by is None or device not in self._ledger.read_live:
+                raise Violation(ORDER, f"{device} was found off, and is switched on")
+            if fence.status.action != "Reboot" or fence.spec.action == "PowerOff":
+                raise Violation(ORDER, f"{device} is switched on under the action PowerOff")
+        if cut_by not in (None, controller.term) and cluster.clock.now < controller.elected + step.timeout:
+            raise Violation(WRITE_AHEAD, f"a new leader switches {device} on before one time-out has passed")
+        self._judge_settled(fence, "switches the machine on")
+        node = self._ledger.versions[step.node][-1].node
+        # A fence whose Node or boot has gone before its release owes the On, and releases nothing.
+        if node and (node.uid, node.boot_id) == (fence.spec.node_uid, fence.spec.boot_id):
+            for pod in cluster.api.all(Pod).values():
+                if pod.spec.node_name == step.node and not pod.spec.tolerations:
+                    raise Violation(ORDER, f"{device} is switched on while {pod.name} is still in the API")
+
+    def _judge_settled(self, fence: NodeFence, deed: str) -> None:
+        for command in fence.status.commands:
+            if self._cluster.clock.now < self._unsettled.get(command.device, 0.0):
+                raise Violation(ORDER, f"the fence {deed} while an Off sent to {command.device} may still take effect")
+
+    def _commanded(self, controller: Controller, job: Job, device: Device, order: Order) -> None:
+        cluster, name = self._cluster, device.owner.name
+        cluster.reached[f"sent {'On' if order.on else 'Off'}"] += 1
+        if device.machine is not device.owner and device.tells_uuid:
+            raise Violation(RIGHT_MACHINE, f"{device.name} gets a command, and names the UUID of {device.machine.name}")
+        if order.sent - order.checked > 0.1:
+            cluster.reached["a command was sent after a pause"] += 1
+        elif order.on:
+            self._ledger.owed_on.discard(name)
+        else:
+            self._unsettled[device.name] = order.sent + order.timeout
+            deeds = self._ledger.last_acted(name)
+            if deeds and deeds.fence.status.action == "Reboot" and not device.fault and device.machine is device.owner:
+                self._ledger.owed_on.add(name)
+
+    def _read(self, job: Job, device: Device, power: Power) -> None:
+        if power is Power.OFF:
+            self._unsettled.pop(device.name, None)
+
+    def _booted(self, machine: Machine) -> None:
+        self._ledger.owed_on.discard(machine.name)

@@ -1,0 +1,174 @@
+"""Safety rules 4, 6 and 7: what must be true when a fence first touches a machine."""
+
+from collections import Counter
+
+from fencing.api import keys, locks
+from fencing.api.durations import seconds
+from fencing.api.fence import NodeFence
+from fencing.api.objects import Lease, Node
+from fencing.controller.core import steps
+from fencing.controller.core.steps import Job
+from simulation.model.admin import ADMIN, REQUEST_TAINT
+from simulation.model.api import Actor
+from simulation.model.clock import Violation
+from simulation.model.cluster import Cluster
+from simulation.model.controller import Controller
+from simulation.rules.ledger import FENCES, STALE, Ledger
+
+INCARNATION, BLIND, LIMITS = "4 one incarnation", "6 blind means idle", "7 limits"
+
+
+class Restraint:
+    def __init__(self, cluster: Cluster, ledger: Ledger) -> None:
+        self._cluster, self._ledger = cluster, ledger
+        self._requests: Counter[str] = Counter()  # made on each Node, by its condition or its taint
+        self._members = list(cluster.machines)[: cluster.setup.control_plane]
+        cluster.decided.append(self._decided)
+        cluster.api.listeners[Node].append(self._node_stored)
+
+    def _node_stored(self, old: Node | None, new: Node | None, by: Actor) -> None:
+        if old and new and by == ADMIN:
+            asks = new.holds(keys.REQUIRED) and new.condition(keys.REQUIRED) != old.condition(keys.REQUIRED)
+            self._requests[new.name] += asks or (
+                REQUEST_TAINT in new.spec.taints and REQUEST_TAINT not in old.spec.taints
+            )
+
+    def _decided(self, controller: Controller, job: Job) -> None:
+        step = job.step
+        if isinstance(step, steps.Operate):
+            deeds = self._ledger.last_acted(step.node)
+            if step.operation == "off" and deeds:
+                self._judge_incarnation(controller, deeds.fence)
+                if not deeds.fence.spec.force:
+                    self._judge_quorum(controller, step.node)
+        elif isinstance(step, steps.UpdateStatus) and isinstance(fence := step.obj, NodeFence):
+            deeds = self._ledger.deeds[fence.uid]
+            current = fence.metadata.resource_version == deeds.fence.metadata.resource_version
+            if current and (fence.status.commands or fence.status.watchdog) and deeds.cut is None and not deeds.proven:
+                self._judge_first_cut(controller, fence)
+
+    def _judge_first_cut(self, controller: Controller, fence: NodeFence) -> None:
+        name, spec = fence.spec.node_name, fence.spec
+        self._judge_incarnation(controller, fence)
+        if spec.cancel or fence.deleting:
+            raise Violation(INCARNATION, f"{fence.name} acts after it was withdrawn")
+        earlier = [deeds.fence for deeds in self._ledger.acted[name]]
+        if any(not each.finished for each in earlier):
+            raise Violation(INCARNATION, f"{name} has two fences that act")
+        on_node = ("Condition", "Taint")
+        if spec.source in on_node and sum(each.spec.source in on_node for each in earlier) >= self._requests[name]:
+            raise Violation(INCARNATION, f"a request on {name} that has been served fires again")
+        if spec.force:
+            return
+        if spec.source == "Policy" and not spec.confirmed_off:
+            self._judge_cause(controller, name)
+        self._judge_lease(name)
+        self._judge_storm(controller, name)
+        self._judge_turn(controller, name)
+        self._judge_repeats(fence)
+
+    def _judge_incarnation(self, controller: Controller, fence: NodeFence) -> None:
+        bound = (fence.spec.node_uid, fence.spec.boot_id)
+        nodes = self._ledger.believable(controller, fence.spec.node_name, fresh=True)
+        if not any(node and (node.uid, node.boot_id) == bound for node in nodes):
+            raise Violation(INCARNATION, f"{fence.name} acts though the Node or its boot is another")
+
+    def _is_bad(self, node: Node | None) -> float | None:
+        """The shortest wait of the triggers that the Node meets."""
+        waits = [
+            seconds(trigger.wait)
+            for trigger in self._ledger.policy.triggers.conditions
+            if node and (condition := node.condition(trigger.type)) and condition.status == trigger.status
+        ]
+        return min(waits, default=None)
+
+    def _judge_cause(self, controller: Controller, name: str) -> None:
+        """An automatic fence needs a trigger that was really met, and a wait that this leader has sat through."""
+        cluster, ledger, triggers = self._cluster, self._ledger, self._ledger.policy.triggers
+        nodes = [node for node in ledger.believable(controller, name, fresh=True) if node]
+        if cluster.setup.policy is None or ledger.policy.dry_run or all(node.excluded for node in nodes):
+            raise Violation(BLIND, f"{name} is fenced automatically, which its policy or its label forbids")
+        grace = seconds(triggers.planned_grace) if all(node.spec.unschedulable for node in nodes) else 0.0
+        now, waits = cluster.clock.now, []
+        if any(self._is_bad(node) for node in nodes):
+            for version in ledger.versions[name]:
+                if (wait := self._is_bad(version.node)) and now - version.stored >= wait:
+                    waits.append(wait)
+        if ledger.was_silent(name, ledger.heartbeat_late) and any(
+            (controller.term, device.name) in ledger.read_off for device in cluster.devices_of(name)
+        ):
+            waits.append(ledger.heartbeat_late)
+        if cluster.setup.agents and ledger.was_silent(name, seconds(triggers.machine_silent)):
+            waits.append(seconds(triggers.machine_silent))
+        if not waits:
+            raise Violation(BLIND, f"{name} is fenced automatically, and has met no trigger")
+        if now - controller.elected < max(min(waits), grace):
+            raise Violation(BLIND, f"{name} is fenced before this leader has watched it for a whole wait")
+
+    def _judge_lease(self, name: str) -> None:
+        lease = self._cluster.api.get(Lease, locks.key_of(name))
+        node = self._cluster.api.get(Node, name)
+        if (
+            lease
+            and node
+            and node.as_owner() in lease.metadata.owner_references
+            and lease.spec.holder_identity != locks.OUR_HOLDER
+        ):
+            raise Violation(LIMITS, f"{name} is fenced while its lease is held by {lease.spec.holder_identity}")
+
+    def _judge_storm(self, controller: Controller, name: str) -> None:
+        cluster, ledger, limits = self._cluster, self._ledger, self._ledger.policy.limits
+        told = controller.told(FENCES)
+        unhealthy = {name}
+        for other in cluster.machines:
+            nodes = ledger.believable(controller, other, fresh=False)
+            requested = any(
+                deeds.made <= told and deeds.fence.spec.node_name == other and deeds.fence in cluster.unfinished
+                for deeds in ledger.deeds.values()
+                if deeds.fence.spec.source != "Retirement"
+            )
+            if all(node and (requested or self._is_bad(node)) for node in nodes):
+                unhealthy.add(other)
+        if limits.topology_key:
+            domains = {cluster.machines[each].labels[limits.topology_key] for each in unhealthy}
+            storm = len(domains) > limits.max_unhealthy_domains
+        else:
+            share = str(limits.max_unhealthy)
+            storm = len(unhealthy) > (int(share[:-1]) * len(cluster.machines) / 100 if "%" in share else int(share))
+        if storm and len(unhealthy) > 1:
+            raise Violation(LIMITS, f"{name} is fenced in a storm of {', '.join(sorted(unhealthy))}")
+
+    def _judge_turn(self, controller: Controller, name: str) -> None:
+        ledger = self._ledger
+        others = [ledger.deeds[each.uid] for each in self._cluster.unfinished if each.spec.node_name != name]
+        cutting = [deeds for deeds in others if deeds.cut_unforced]
+        if sum(not deeds.place_freed for deeds in cutting) >= ledger.policy.limits.max_concurrent:
+            raise Violation(LIMITS, f"{name} is fenced though every place of maxConcurrent is taken")
+        for fence in (deeds.fence for deeds in cutting if name in self._members):
+            other = fence.spec.node_name
+            known = all(ledger.believable(controller, other, fresh=False))
+            if other in self._members and known and not any(entry.name == "LeftOff" for entry in fence.status.steps):
+                raise Violation(LIMITS, f"the control-plane nodes {name} and {other} are fenced at once")
+        self._judge_quorum(controller, name)
+
+    def _judge_quorum(self, controller: Controller, name: str) -> None:
+        if name not in self._members:
+            return
+        ledger, now = self._ledger, self._cluster.clock.now
+        members = ready = 0
+        for other in self._members:
+            nodes = ledger.believable(controller, other, fresh=False)
+            heard = now - self._cluster.machines[other].heartbeats[-1] < ledger.heartbeat_late + STALE
+            counts = other != name and heard and any(node and node.holds(keys.READY) for node in nodes)
+            members += counts or all(nodes)
+            ready += counts
+        if 2 * ready <= members:
+            raise Violation(LIMITS, f"{name} is fenced while only {ready} other control-plane nodes are Ready")
+
+    def _judge_repeats(self, fence: NodeFence) -> None:
+        limit, kept = self._ledger.policy.limits.max_fences_per_node, self._cluster.api.all(NodeFence)
+        since = self._cluster.clock.now - seconds(limit.within) / 2
+        earlier = self._ledger.acted[fence.spec.node_name]
+        recent = sum(deeds.cut is not None and deeds.cut > since and deeds.fence.name in kept for deeds in earlier)
+        if recent + 1 >= limit.count and fence.status.action == "Reboot":
+            raise Violation(LIMITS, f"{fence.spec.node_name} has reached maxFencesPerNode, and is to be rebooted again")

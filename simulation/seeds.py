@@ -1,0 +1,169 @@
+"""From one number to one run: a cluster, a schedule of faults, and then the check that everything recovers.
+
+Each seed draws from a few kinds of fault only, so that each kind is sometimes absent and sometimes piled up. Most faults
+wait for the controller's next few writes and commands, since that is where the races are.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from random import Random
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from fencing.api import keys
+from fencing.api.policy import Limits, PolicySpec, RepeatLimit
+from fencing.controller.core.steps import Job, Operate
+from simulation.faults import FAULTS, Fault
+from simulation.model.clock import Violation
+from simulation.model.controller import Controller
+from simulation.model.machine import Machine
+from simulation.model.network import OUTSIDE
+from simulation.model.setup import BRISK, PLUGS
+from simulation.story import Story
+
+_LONGEST_WAIT = 40.0
+_LONGEST_FAULT = 50.0
+_WIRINGS = (*PLUGS, "bmc", "bmc", "anonymous bmc")
+_PODS = (("db",), ("db",), ("abrupt",), ("db", "abrupt", "daemon"), ("db", "static"))
+
+
+class Result(NamedTuple):
+    seed: int
+    rule: str  # the check that failed, if any
+    report: str
+    reached: Counter[str]
+
+
+def run(seed: int, *, whole_trace: bool = False) -> Result:
+    random = Random(seed)
+    setup = _setup(random)
+    story = Story(random.getrandbits(64), **setup)
+    try:
+        Schedule(story).play()
+        story.recover()
+    except Violation as violation:
+        lines = story.trace.lines()
+        shown = lines if whole_trace or len(lines) <= 60 else [f"... {len(lines) - 60} earlier lines", *lines[-60:]]
+        return Result(
+            seed, violation.rule, "\n".join([f"seed {seed}: {violation}", _told(setup), *shown]), story.reached
+        )
+    return Result(seed, "", f"seed {seed}: passed\n{_told(setup)}\n{story.trace}" if whole_trace else "", story.reached)
+
+
+def _told(setup: dict[str, Any]) -> str:
+    return (
+        " ".join(f"{name}={value}" for name, value in setup.items() if name != "policy")
+        + f" policy={_brief(setup['policy'])}"
+    )
+
+
+def _brief(policy: PolicySpec | None) -> str:
+    return str(policy and msgspec.to_builtins(replace(policy, triggers=PolicySpec().triggers)))
+
+
+def _setup(random: Random) -> dict[str, Any]:
+    def rarely(share: float = 0.15) -> bool:
+        return random.random() < share
+
+    nodes = random.choice((2, 2, 2, 3, 3, 3, 5))
+    control_plane = nodes if nodes > 2 and rarely(0.3) else 0
+    limits = Limits(
+        max_unhealthy=random.choice(("49%", "100%")),
+        topology_key=keys.ZONE if rarely(0.1) else "",
+        max_concurrent=random.choice((1, 10)),
+        max_fences_per_node=RepeatLimit(random.choice((2, 3, 10))),
+    )
+    policy = PolicySpec(
+        dry_run=rarely(0.03),
+        triggers=BRISK,
+        limits=limits,
+        action="PowerOff" if rarely(0.1) else "Reboot",
+        release=random.choice(("DeleteNode", "None")) if rarely(0.2) else "OutOfService",
+        rejoin="Manual" if rarely(0.05) else "Automatic",
+    )
+    return {
+        "nodes": nodes,
+        "control_plane": control_plane,
+        "zones": 2,
+        "wiring": random.choice(_WIRINGS),
+        "device_timeout": random.choice((5, 5, 12)),
+        "policy": None if rarely(0.1) else policy,
+        "controllers": random.choice(((OUTSIDE,), (OUTSIDE,), (OUTSIDE,), (OUTSIDE, OUTSIDE), ("n1", "n2"))),
+        "pods": random.choice(_PODS),
+        "latency": random.choice((0.005, 0.02, 0.1)),
+        "monitor_grace": random.choice((16.0, 25.0)),
+    }
+
+
+class Schedule:
+    def __init__(self, story: Story) -> None:
+        self._story, self._random = story, story.random
+        self._focus = self._random.choice(list(story.machines))
+        self._mends: list[tuple[str, Callable[[], object]]] = []
+        self._steps_to_go = 0
+        self._harmless = self._random.random() < 0.05
+
+    def play(self) -> None:
+        story, random = self._story, self._random
+        usable = [each for each in FAULTS if each.harmless or not self._harmless]
+        kinds = random.sample(usable, random.randint(1, 5))
+        plan = random.choices(kinds, k=random.randint(1, 7))
+        if self._harmless:
+            story.stopped.append(self._must_not_stop)
+            self._strike(
+                next(each for each in FAULTS if each.name == "api is down") if random.random() < 0.5 else plan.pop()
+            )
+        else:
+            # A fault that is there from the start, such as a dead BMC, shapes the whole fence.
+            while plan and random.random() < 0.4:
+                self._strike(plan.pop(), lasting=random.random() < 0.5)
+            self._strike(random.choice([each for each in usable if each.cause]), lasting=random.random() < 0.6)
+        story.decided.append(self._count_step)
+        for fault in plan:
+            self._wait()
+            self._strike(fault, lasting=random.random() < 0.2)
+        self._wait()
+        while self._mends:
+            self._mend(self._mends[0])
+
+    def _wait(self) -> None:
+        """Until one of the controller's next steps, or a moment after it, or for a while."""
+        story, random = self._story, self._random
+        if self._harmless or random.random() < 0.15:
+            story.run(story.between(0.0, 25.0))
+            return
+        self._steps_to_go = random.randint(1, random.choice((4, 14)))
+        story.run(
+            _LONGEST_WAIT
+            if story.unfinished or not all(each.well for each in story.machines.values()) or story.network.troubled
+            else 5.0
+        )
+        self._steps_to_go = 0
+        story.run(random.choice((0.0, 1.0, 3.0)) * random.random() * story.network.latency)
+
+    def _count_step(self, controller: Controller, job: Job) -> None:
+        if job.task[0] == "fence" and not (isinstance(job.step, Operate) and job.step.operation == "read"):
+            self._steps_to_go -= 1
+            if self._steps_to_go == 0:
+                self._focus, self._story.clock.halted = job.task[1], True
+
+    def _strike(self, fault: Fault, lasting: bool = False) -> None:
+        story = self._story
+        name = self._focus if self._random.random() < 0.8 else self._random.choice(list(story.machines))
+        story.trace.note("FAULT", f"{fault.name} ({name})")
+        story.reached[f"fault: {fault.name}"] += 1
+        if mend := fault.strike(story, name):
+            self._mends.append((fault.name, mend))
+            if not lasting:
+                story.clock.after(self._random.random() ** 2 * _LONGEST_FAULT, self._mend, self._mends[-1])
+
+    def _mend(self, entry: tuple[str, Callable[[], object]]) -> None:
+        if entry in self._mends:
+            self._mends.remove(entry)
+            self._story.trace.note("FAULT", f"ends: {entry[0]}")
+            entry[1]()
+
+    def _must_not_stop(self, machine: Machine) -> None:
+        raise Violation("6 blind means idle", f"{machine.name} is stopped, though no fault has touched any node")
