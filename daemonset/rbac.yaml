@@ -91,7 +91,6 @@ rules:
   - fencingremediations/status
   verbs:
   - update
-  - patch
 - apiGroups:
   - nodefencing.io
   resources:
@@ -100,7 +99,6 @@ rules:
   verbs:
   - create
   - update
-  - patch
   - delete
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -133,7 +131,6 @@ rules:
   verbs:
   - create
   - update
-  - patch
   - delete
 - apiGroups:
   - ''

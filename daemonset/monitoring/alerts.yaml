@@ -31,7 +31,7 @@ groups:
       description: Look for a common cause, such as a switch. `fencing status` lists the nodes.
       runbook: docs/runbooks.md#fencingstorm
   - alert: FencingNodeHeld
-    expr: max by (reason) (fencing_held_nodes{reason!="Storm"}) > 0
+    expr: max by (reason) (fencing_held_nodes{reason!~"Storm|Maintenance"}) > 0
     for: 5m
     labels:
       severity: critical
@@ -111,6 +111,15 @@ groups:
       summary: A retirement has run for over two hours.
       description: '`fencing why NODE` names the hook, pod or device that it waits for.'
       runbook: docs/runbooks.md#fencingretirementstuck
+  - alert: FencingInternalError
+    expr: sum(increase(fencing_internal_errors_total[15m])) > 0
+    for: 0s
+    labels:
+      severity: warning
+    annotations:
+      summary: The fencing controller has hit a bug.
+      description: It keeps trying, and its other work goes on. Its log has the traceback.
+      runbook: docs/runbooks.md#fencinginternalerror
   - alert: FencingAgentLacksWitnesses
     expr: 2 * fencing_agent_witnesses_answering < fencing_agent_witnesses and fencing_agent_armed == 1
     for: 5m

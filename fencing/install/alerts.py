@@ -40,7 +40,7 @@ ALERTS = (
     _alert(
         "FencingNodeHeld",
         "critical",
-        'max by (reason) (fencing_held_nodes{reason!="Storm"}) > 0',
+        'max by (reason) (fencing_held_nodes{reason!~"Storm|Maintenance"}) > 0',
         "5m",
         "A node is due to be fenced, but is held back by {{ $labels.reason }}.",
         "The node's pods are not released. `fencing why NODE` names what holds it.",
@@ -108,6 +108,14 @@ ALERTS = (
         "0s",
         "A retirement has run for over two hours.",
         "`fencing why NODE` names the hook, pod or device that it waits for.",
+    ),
+    _alert(
+        "FencingInternalError",
+        "warning",
+        "sum(increase(fencing_internal_errors_total[15m])) > 0",
+        "0s",
+        "The fencing controller has hit a bug.",
+        "It keeps trying, and its other work goes on. Its log has the traceback.",
     ),
     _alert(
         "FencingAgentLacksWitnesses",

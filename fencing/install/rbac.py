@@ -54,13 +54,13 @@ def controller(namespace: str, settings: Settings) -> list[Json]:
             _allow("storage.k8s.io", "volumeattachments", "list watch"),
             _allow(_LEASES, "leases", _READ),
             _allow(keys.GROUP, _KINDS, _READ),
-            _allow(keys.GROUP, " ".join(f"{kind}/status" for kind in _KINDS.split()), "update patch"),
-            _allow(keys.GROUP, "nodefences nodelifecycles", "create update patch delete"),
+            _allow(keys.GROUP, " ".join(f"{kind}/status" for kind in _KINDS.split()), "update"),
+            _allow(keys.GROUP, "nodefences nodelifecycles", "create update delete"),
         ),
         *_grant(
             account,
             namespace,
-            _allow(_LEASES, "leases", "create update patch delete"),
+            _allow(_LEASES, "leases", "create update delete"),
             # RBAC cannot limit a create by name.
             _allow("", "secrets", f"{_READ} create"),
             _allow("", "secrets", "update", only=keys.CONTROLLER_KEYS_SECRET),

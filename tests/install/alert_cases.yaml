@@ -17,7 +17,7 @@ FencingNodeHeld:
   firing: {'fencing_held_nodes{reason="Quorum"}': 1x200}
   minute: 5
   labels: {reason: Quorum}
-  quiet: {'fencing_held_nodes{reason="Storm"}': 3x200}
+  quiet: {'fencing_held_nodes{reason="Storm"}': 3x200, 'fencing_held_nodes{reason="Maintenance"}': 1x200}
 FencingNoLeader:
   firing: {'fencing_leader{pod="a"}': 0x200}
   minute: 2
@@ -40,7 +40,7 @@ FencingDeviceFailing:
   firing: {'fencing_devices{state="failing"}': 3x200}
   minute: 15
   value: 3
-  quiet: {'fencing_devices{state="ok"}': 3x200, 'fencing_devices{state="failing"}': 0x200}
+  quiet: {'fencing_devices{state="ready"}': 3x200, 'fencing_devices{state="failing"}': 0x200}
 FencingNodeLeftOff:
   firing: {'fencing_nodes_left_off{reason="RepeatLimit"}': 1x200}
   minute: 1
@@ -58,6 +58,10 @@ FencingRetirementStuck:
   firing: {fencing_oldest_retirement_seconds: 0+60x200}
   minute: 121
   quiet: {fencing_oldest_retirement_seconds: 0+60x100 0x100}
+FencingInternalError:
+  firing: {fencing_internal_errors_total: 0x3 1x200}
+  minute: 4
+  quiet: {fencing_internal_errors_total: 7x200}
 FencingAgentLacksWitnesses:
   firing:
     {'fencing_agent_armed{instance="a"}': 1x200, 'fencing_agent_witnesses{instance="a"}': 5x200,

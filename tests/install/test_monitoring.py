@@ -1,5 +1,6 @@
 """The alerts fire when they should, and they, the dashboard and the runbooks name only what we export."""
 
+import contextlib
 import json
 import re
 import subprocess
@@ -12,6 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from fencing.install.alerts import ALERTS
 from fencing.install.dashboard import dashboard
+from fencing_simulator.lab import Lab
 from fencing_simulator.lab.processes import FENCING, Process, free_port
 from tests.support.wait import wait_for
 
@@ -19,6 +21,7 @@ ROOT = Path(__file__).parents[2]
 RUNBOOKS = (ROOT / "docs/runbooks.md").read_text()
 # Every value stays text: promtool's 0x200 is no hexadecimal number.
 CASES = yaml.load(Path(__file__).with_name("alert_cases.yaml").read_text(), yaml.BaseLoader)
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 PANEL_QUERIES = [target["expr"] for panel in dashboard()["panels"] for target in panel["targets"]]
 
 
@@ -72,30 +75,36 @@ def test_each_alert_has_a_runbook():
     assert re.findall(r"^### (Fencing\w+)$", RUNBOOKS, re.M) == [alert["alert"] for alert in ALERTS]
 
 
-@pytest.fixture
-def exported(lab, tmp_path):
+@pytest.fixture(scope="module")
+def exported(installed, tmp_path_factory):
     """What a real leader and a real agent serve."""
-    lab.add_machine("worker-1")
-    lab.add_policy()
-    controller, port = lab.start_controller(), free_port()
-    flags = [f"--kubeconfig={lab.plane.kubeconfig}", f"--state-dir={tmp_path}", f"--watchdog={tmp_path}/none"]
-    flags += ["--node-name=worker-1", f"--listen=127.0.0.1:{free_port()}", f"--metrics-address=127.0.0.1:{port}"]
-    agent = Process([*FENCING, "agent", *flags], tmp_path / "agent.log")
+    with Lab(installed) as lab:
+        lab.add_machine("worker-1")
+        lab.add_policy()
+        controller, port, directory = lab.start_controller(), free_port(), tmp_path_factory.mktemp("agent")
+        flags = [f"--kubeconfig={lab.plane.kubeconfig}", f"--state-dir={directory}", f"--watchdog={directory}/none"]
+        flags += ["--node-name=worker-1", f"--listen=127.0.0.1:{free_port()}", f"--metrics-address=127.0.0.1:{port}"]
+        agent = Process([*FENCING, "agent", *flags], directory / "agent.log")
 
-    def agents():
+        def agents():
+            with contextlib.suppress(OSError), DIRECT.open(f"http://127.0.0.1:{port}/metrics") as reply:
+                return reply.read().decode()
+
         try:
-            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-                f"http://127.0.0.1:{port}/metrics"
-            ) as r:
-                return r.read().decode()
-        except OSError:
-            return ""
+            leaders = wait_for(lambda: "fencing_nodes{" in (text := controller.metrics()) and text, "a leader")
+            return leaders, wait_for(agents, agent.log)
+        finally:
+            agent.kill()
 
-    try:
-        leaders = wait_for(lambda: "fencing_nodes{" in (text := controller.metrics()) and text, "the leader's metrics")
-        return leaders, wait_for(agents, agent.log)
-    finally:
-        agent.kill()
+
+@pytest.mark.system
+def test_the_metrics_follow_the_conventions_of_prometheus(exported):
+    for text in exported:
+        promtool("check", "metrics", stdin=text)
+
+
+def test_no_metric_names_a_node(exported):
+    assert not any("worker-1" in text for text in exported)
 
 
 def test_alerts_panels_and_the_manual_name_what_we_export(exported):

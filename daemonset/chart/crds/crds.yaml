@@ -1136,6 +1136,11 @@ spec:
                     podsLeft:
                       type: integer
                       description: How many pods are still to go.
+                    pods:
+                      type: array
+                      items:
+                        type: string
+                      description: The first 10 of them.
                     blockers:
                       type: array
                       items:
@@ -1353,9 +1358,12 @@ spec:
                 - Retiring
                 - Triaged
                 description: Where the node is in its life.
+              reason:
+                type: string
+                description: What its planned work is doing or waiting for, in one word.
               message:
                 type: string
-                description: What its planned work is doing or waiting for.
+                description: The same in a sentence.
               wasReady:
                 type: boolean
                 description: The node has been Ready.

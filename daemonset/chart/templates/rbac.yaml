@@ -92,7 +92,6 @@ rules:
   - fencingremediations/status
   verbs:
   - update
-  - patch
 - apiGroups:
   - nodefencing.io
   resources:
@@ -101,7 +100,6 @@ rules:
   verbs:
   - create
   - update
-  - patch
   - delete
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -134,7 +132,6 @@ rules:
   verbs:
   - create
   - update
-  - patch
   - delete
 - apiGroups:
   - ''
