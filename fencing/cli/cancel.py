@@ -28,6 +28,10 @@ def run(args: argparse.Namespace) -> int:
         assert node
         raise FencingError(f"{name} has no fence to cancel{_instead(node, exclude)}")
     _refuse_if_acted(fence)
+    if fence.spec.source == "Retirement":
+        raise FencingError(
+            f"the fence {fence.name} is a step of a retirement. To withdraw that: fencing retire {name} --cancel"
+        )
     output.ask(f"Withdraw the fence {fence.name} of {name}?", yes=args.yes)
     fence = fences.change(client, fence, {"cancel": True}, _refuse_if_acted)
     if fence.spec.source == "Policy":

@@ -1,20 +1,28 @@
 """Say for each node whether it can be fenced, how, and what to fix. Exits 1 if one cannot be.
 
-It reports the controller's last check of each device and each agent's own report, and switches nothing. Warnings,
-such as a duration that is too low for real use, leave the exit status alone. With no running controller no node can
-be fenced.
+It reports the controller's last check of each device and each agent's own report, and switches nothing. The
+controller checks a device every 10 minutes, and at once when it or its Secret changes. Warnings, such as a duration
+that is too low for real use, leave the exit status alone. With no running controller no node can be fenced.
 """
 
-import argparse
-from collections.abc import Iterable
+from __future__ import annotations
 
+import argparse
+import contextlib
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from fencing.api.changes import Scope
 from fencing.api.device import FenceDevice
 from fencing.api.objects import Node
 from fencing.api.policy import FencingPolicy
 from fencing.cli import cluster, options, output
 from fencing.cli.output import Table, Text, Tone
 from fencing.cli.reports.readiness import Readiness, configuration_warnings, readiness
-from fencing.cli.reports.snapshot import Reader
+from fencing.cli.reports.snapshot import Reader, Snapshot
+
+if TYPE_CHECKING:
+    from fencing.kube.client import Client
 
 EXAMPLES = """\
   fencing check
@@ -23,6 +31,13 @@ EXAMPLES = """\
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_node(parser, "only this node", optional=True)
+    parser.add_argument(
+        "--timeout",
+        type=options.duration,
+        default="20s",
+        metavar="D",
+        help="how long to wait for the first check of a new or changed device (default: %(default)s)",
+    )
     options.add_output(parser)
     options.add_namespace(parser)
     options.add_cluster(parser)
@@ -31,8 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     client = cluster.connect(args)
     only = None if args.name is None else cluster.find_node(client, args.name)
-    snapshot = Reader(client, args.namespace).read()
-    nodes = [readiness(snapshot, node) for node in ([only] if only else snapshot.all(Node))]
+    snapshot, nodes = _look(client, args, only)
     if only:
         policies = [policy for policy in [snapshot.policy(only)] if policy.name]
         warnings = configuration_warnings(snapshot, policies, snapshot.devices(only))
@@ -45,6 +59,29 @@ def run(args: argparse.Namespace) -> int:
     else:
         _print(nodes, warnings, problems)
     return 0 if passed else 1
+
+
+def _look(client: Client, args: argparse.Namespace, only: Node | None) -> tuple[Snapshot, list[Readiness]]:
+    """Waits for devices that were only just applied, so that `kubectl apply && fencing check` tells the truth."""
+    reader = Reader(client, args.namespace)
+    snapshot, told = reader.read(), False
+    news = cluster.changes(client, [Scope(FenceDevice)], args.timeout)
+    with contextlib.closing(news):
+        while True:
+            nodes = [readiness(snapshot, node) for node in ([only] if only else snapshot.all(Node))]
+            # No device is checked while its node is being fenced.
+            idle = (node for node in nodes if not snapshot.active_fence(node.name))
+            unchecked = sorted({each.name for node in idle for each in node.devices if each.state == "unchecked"})
+            if not unchecked or snapshot.controller_trouble:
+                return snapshot, nodes
+            if not told:
+                told = True
+                output.note(f"Waiting for the controller to check {output.listing(unchecked)}.")
+            if (batch := next(news, None)) is None:
+                return snapshot, nodes
+            for change in batch:
+                reader.apply(change)
+            snapshot = reader.snapshot()
 
 
 def _print(nodes: list[Readiness], warnings: list[str], problems: list[str]) -> None:

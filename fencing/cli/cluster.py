@@ -10,7 +10,7 @@ import math
 import queue
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from typing import TYPE_CHECKING, Any
 
 from fencing.api import durations, keys, times
@@ -125,7 +125,7 @@ def warn_if_no_controller(client: Client, namespace: str) -> None:
 
 def changes(
     client: Client, scopes: Iterable[Scope], timeout: float | None = None, tick: float = math.inf
-) -> Iterator[list[Change]]:
+) -> Generator[list[Change], None, None]:
     """Batches of changes from watches, each scope starting with its `Listed`. It ends at the time-out.
 
     After `tick` seconds without a change the batch is empty. A broken watch is retried, and reported once.

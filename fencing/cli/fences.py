@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from fencing.api import durations
 from fencing.api.changes import Gone, Listed, Scope, Seen
-from fencing.api.fence import Entry, FenceSpec, NodeFence, active_fence
+from fencing.api.fence import FenceSpec, NodeFence, active_fence
 from fencing.api.objects import Meta, Node
 from fencing.cli import cluster, options, output
 from fencing.errors import FencingError
@@ -113,8 +113,7 @@ def _follow(
     timeout: float | None,
     tell: Callable[..., None],
 ) -> NodeFence:
-    seen: set[Entry] = set()
-    told = ""
+    seen, told = set(fence.status.steps), fence.status.message
     for version in _versions(client, fence, timeout):
         fence, status = version, version.status
         for step in status.steps:

@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
         return fences.conclude(client, args, fence, f"nodefence/{fence.name} created", fences.released)
 
     _refuse_to_join(fence, args.action)
-    said = f"{name} already has the fence {fence.name}, which is {fence.status.phase}."
+    said = f"{name} already has the fence {fence.name}, which is {fence.status.phase}. {fence.status.message}"
     if args.force and not (fence.spec.force or fence.acted):
         output.ask(_question(node, _action(fence), force=True), yes=args.yes)
         fence = fences.change(client, fence, {"force": True})

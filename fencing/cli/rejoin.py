@@ -8,6 +8,7 @@ import argparse
 
 from fencing.api.fence import NodeFence
 from fencing.cli import cluster, fences, options, output
+from fencing.cli.reports.state import needs_a_hand
 from fencing.errors import FencingError
 
 EXAMPLES = """\
@@ -29,12 +30,16 @@ def run(args: argparse.Namespace) -> int:
     _refuse_if_not_fenced(fence)
     output.ask(f"Let {name} come back, and switch it on if it was left off?", yes=args.yes)
     fence = fences.change(client, fence, {"rejoin": True}, _refuse_if_not_fenced)
+    if needs_a_hand(fence):
+        output.warn(f"we did not switch {name} off, and cannot switch it on. If it is still off, do that yourself")
     said = f"nodefence/{fence.name} may rejoin"
     return fences.conclude(client, args, fence, said, lambda latest: latest.status.phase == "Recovered")
 
 
 def _refuse_if_not_fenced(fence: NodeFence) -> None:
+    name = fence.spec.node_name
+    if fence.spec.source == "Retirement":
+        raise FencingError(f"{name} is retiring, not fenced for a failure. See: fencing why {name}")
     if fence.status.phase in ("Pending", "Fencing"):
-        name = fence.spec.node_name
         way = f"See: fencing why {name}" if fence.acted else f"To withdraw it: fencing cancel {name}"
         raise FencingError(f"{name} is not fenced yet: its fence {fence.name} has no proof. {way}")

@@ -10,6 +10,7 @@ from fencing.api.policy import FencingPolicy
 from fencing.cli import cluster, options, output
 from fencing.cli.output import Table, Text
 from fencing.cli.reports import means
+from fencing.cli.reports.planned import PHASES
 from fencing.cli.reports.snapshot import HEARTBEATS, Reader, Snapshot
 from fencing.cli.reports.state import HEALTHY, NodeState, known_names, node_state
 
@@ -114,12 +115,13 @@ class _Text:
         changed += [node_state(snapshot, name) for name in self._shown if name not in states]
         self._shown = essences
         self._table.print(_row(state) for state in changed)
-        troubled = [state for state in changed if state.state != HEALTHY]
+        # Failures first, since a large maintenance could crowd them out.
+        troubled = sorted((each for each in changed if each.state != HEALTHY), key=lambda each: each.state in PHASES)
         if first and troubled:
             output.say()
         for state in troubled[:_MOST_EXPLAINED]:
             if first or state.message:
-                output.say(" ".join(state.sentences) if first else Text(f"  {state.name}: {state.message}", "dim"))
+                output.say(state.summary if first else Text(f"  {state.name}: {state.message}", "dim"))
         if first and troubled:
             rest = f"{len(troubled) - _MOST_EXPLAINED} more need a look. " if len(troubled) > _MOST_EXPLAINED else ""
             output.say(f"{rest}For the way out: fencing why {troubled[0].name}")

@@ -9,6 +9,8 @@ import yaml
 
 from fencing.api import keys, times
 from fencing.api.fence import NodeFence
+from fencing.api.lifecycle import NodeLifecycle
+from fencing.api.maintenance import NodeMaintenance
 from fencing.api.policy import FencingPolicy
 from tests.support.cli import OFF_SENT, PROOF, Stage, condition, run, started
 from tests.support.wait import wait_for
@@ -25,7 +27,7 @@ def stage(cluster):
 
 
 def verdict(stage, name="worker-1"):
-    result = stage.run("check", name, "-o", "json")
+    result = stage.run("check", name, "-o", "json", "--timeout=0s")
     (node,) = result.json()["nodes"]
     assert result.code == (0 if node["fenceable"] else 1)
     return node
@@ -66,13 +68,22 @@ def test_a_device_counts_neither_unchecked_nor_edited_nor_distrusted(stage):
     assert verdict(stage)["devices"][0]["state"] == "unchecked"
 
 
+def test_check_waits_for_the_first_check_of_a_new_device(stage, tmp_path):
+    stage.device("bmc", "worker-1", checked=False)
+    with started(tmp_path, "check", "--timeout=2m", stage.admin) as (process, printed):
+        wait_for(lambda: "Waiting for the controller to check bmc" in printed(), printed)
+        stage.device("bmc", "worker-1")
+        assert process.wait(60) == 0
+
+
 def test_a_shared_device_fails_only_for_the_nodes_that_it_names(stage):
     stage.node("worker-2")
+    stage.node("worker-3")
     device = stage.device("bmc", None, checked=False, nodeSelector={})
     problem = {"node": "worker-2", "reason": "Unreachable", "message": "no answer"}
     checked = {"observedGeneration": 1, "problems": [problem], "conditions": [condition("Ready", "False")]}
-    stage.status(type(device), "bmc", failing=1, **checked)
-    assert [verdict(stage, name)["fenceable"] for name in ("worker-1", "worker-2")] == [True, False]
+    stage.status(type(device), "bmc", failing=1, seenOn=[device.hash_for(stage.node("worker-1"))], **checked)
+    assert [verdict(stage, f"worker-{n}")["devices"][0]["state"] for n in (1, 2, 3)] == ["ok", "failing", "unchecked"]
     stage.status(type(device), "bmc", failing=200)
     assert not verdict(stage)["fenceable"]
 
@@ -155,6 +166,7 @@ def test_a_wrong_clock_on_the_admins_machine_makes_no_node_look_silent(stage, mo
         ({"phase": "Released", "proof": PROOF}, []),
         ({"phase": "Released", "proof": PROOF, "rejoin": "Manual"}, ["rejoin worker-1"]),
         ({"phase": "Released", "proof": PROOF, "conditions": [condition("LeftOff")]}, ["rejoin worker-1"]),
+        ({"phase": "Released", "proof": PROOF | {"kind": "Confirmation"}, "conditions": [condition("LeftOff")]}, []),
     ],
 )
 def test_why_offers_only_what_would_work(stage, status, ways):
@@ -162,6 +174,22 @@ def test_why_offers_only_what_would_work(stage, status, ways):
     node = stage.run("why", "worker-1", "-o", "json").json()["node"]
     assert (node["state"], node["sentences"][-1]) == (status["phase"], "It waits for something.")
     assert [way["command"] for way in node["waysOut"]] == [f"fencing {way}" for way in ways]
+
+
+@pytest.mark.parametrize(
+    ("phase", "retire", "ways"), [("Maintenance", False, ["resume"]), ("Retiring", True, ["resume", "retire"])]
+)
+def test_why_and_status_tell_of_planned_work(stage, phase, retire, ways):
+    node = stage.node("worker-1", ready="Unknown")
+    stage.resource(NodeMaintenance, "rack-7", {"nodeSelector": {}, "stage": "Drain", "reason": "firmware"})
+    owner = {"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid}
+    status = {"phase": phase, "message": "Budget web holds pod web-0"}
+    stage.resource(NodeLifecycle, node.name, {"retire": retire}, status, ownerReferences=[owner])
+    said = stage.run("why", node.name, "-o", "json").json()["node"]
+    assert said["sentences"][-2:] == ["NodeMaintenance rack-7 is at stage Drain: firmware.", f"{status['message']}."]
+    assert [way["command"].split()[1] for way in said["waysOut"]] == ways
+    shown = stage.run("status")
+    assert (shown.row(node.name)[1], status["message"] in shown.out) == (phase, True)
 
 
 def test_status_lists_every_node_and_explains_those_in_trouble(stage):

@@ -121,6 +121,13 @@ def test_cancel_tells_how_to_spare_a_node_that_is_only_triaged(stage):
     assert "kubectl label node worker-1 nodefencing.io/exclude=true" in stage.run("cancel", "worker-1").error
 
 
+def test_a_retirements_fence_is_neither_cancelled_nor_let_back(stage):
+    stage.fence("f", "worker-1", {"source": "Retirement"})
+    assert "fencing retire worker-1 --cancel" in stage.run("cancel", "worker-1").error
+    stage.status(NodeFence, "f", phase="Released", proof=PROOF)
+    assert "is retiring" in stage.run("rejoin", "worker-1").error
+
+
 def test_rejoin_needs_a_fenced_node(stage):
     assert "is not fenced" in stage.run("rejoin", "worker-1").error
     stage.fence("f", "worker-1")

@@ -8,6 +8,7 @@ import contextlib
 import csv
 import functools
 import io
+import itertools
 import json
 import os
 import re
@@ -62,7 +63,7 @@ def check_command(words, kinds):
     if refusal := complaint(program(name), *own, "--help"):
         return refusal
     if name == "helm":
-        values = [f"--set={value}" for flag, value in zip(own, own[1:], strict=False) if flag == "--set"]
+        values = [f"--set={value}" for flag, value in itertools.pairwise(own) if flag == "--set"]
         return complaint(program("helm"), "template", CHART, "-n", "node-fencing", *values) if values else ""
     named = own[1].split(",") if own[0] in TAKE_A_KIND and not own[1].startswith("-") else []
     unknown = {re.split(r"[./]", each)[0].lower() for each in named} - kinds

@@ -55,14 +55,17 @@ def _verdict(snapshot: Snapshot, node: Node, device: FenceDevice) -> tuple[Devic
     status = device.status
     ready = next((each for each in status.conditions if each.type == keys.DEVICE_READY), None)
     if ready is None or ready.status == "Unknown" or status.observed_generation != device.metadata.generation:
-        return "unchecked", "The controller has not checked it since it was made or changed."
+        return "unchecked", ""
     for problem in status.problems:
         if problem.node == node.name:
-            return "failing", problem.message
+            return "failing", problem.message.removeprefix(f"{device.name}: ")
     if status.failing > len(status.problems):
         return "failing", f"It fails for {status.failing} nodes, too many to list, and this may be one of them."
     if ready.status == "False" and not status.failing:
         return "failing", ready.message
+    # A shared device's status is written before each of its nodes has had its turn.
+    if device.spec.node_name is None and node.holds(keys.READY) and device.hash_for(node) not in status.seen_on:
+        return "unchecked", ""
     return "ok", ""
 
 

@@ -36,6 +36,8 @@ def readiness(snapshot: Snapshot, node: Node) -> Readiness:
     how = means.how(devices, watchdog)
     policy = snapshot.policy(node)
     faults = [f"FenceDevice {each.name} is {each.state}: {sentence(each.problem)}" for each in devices if each.problem]
+    if any(each.state == "unchecked" for each in devices):
+        faults.append("The controller has not checked its FenceDevice since that was made or changed.")
     if not how and not devices:
         faults.append("No FenceDevice serves it. Add one, or make them from an inventory with: fencing import FILE")
     if not watchdog.usable and (not how or (watchdog.state != "no agent" and wants_watchdog(policy))):

@@ -13,6 +13,8 @@ from fencing.api.agent_lease import AgentLease
 from fencing.api.changes import Broken, Change, Gone, Listed, Scope, Seen
 from fencing.api.device import FenceDevice
 from fencing.api.fence import NodeFence, active_fence
+from fencing.api.lifecycle import NodeLifecycle
+from fencing.api.maintenance import NodeMaintenance
 from fencing.api.objects import Lease, Node, Object
 from fencing.api.policy import FencingPolicy, policy_for
 from fencing.cli import cluster
@@ -36,6 +38,8 @@ class Reader:
             Scope(NodeFence),
             Scope(FenceDevice),
             Scope(FencingPolicy),
+            Scope(NodeMaintenance),
+            Scope(NodeLifecycle, fields=named),
             Scope(Node, fields=named),
             Scope(Lease, self._namespace),
             Scope(Lease, keys.MAINTENANCE_LEASES, named),
@@ -102,6 +106,10 @@ class Snapshot:
     def active_fence(self, name: str) -> NodeFence | None:
         node = self.get(Node, name)
         return active_fence(f for f in self.fences.get(name, ()) if not node or f.spec.node_uid in ("", node.uid))
+
+    @cached_property
+    def maintenances(self) -> list[NodeMaintenance]:
+        return self.all(NodeMaintenance)
 
     @cached_property
     def _devices(self) -> dict[str | None, list[FenceDevice]]:

@@ -14,7 +14,7 @@ from fencing.api.fence import NodeFence
 from fencing.api.objects import Lease, Node
 from fencing.api.policy import NO_POLICY
 from fencing.cli.output import Tone, sentence
-from fencing.cli.reports import means
+from fencing.cli.reports import means, planned
 from fencing.cli.reports.readiness import why_not_automatic
 from fencing.cli.reports.snapshot import Snapshot, began
 
@@ -55,6 +55,15 @@ class NodeState(Struct, frozen=True, rename="camel"):
     watchdog: means.Watchdog
 
     @property
+    def summary(self) -> str:
+        """The first sentence, and the controller's."""
+        return (
+            " ".join(dict.fromkeys([self.sentences[0], sentence(self.message)]))
+            if self.message
+            else " ".join(self.sentences)
+        )
+
+    @property
     def tone(self) -> Tone:
         return "good" if self.state == HEALTHY else "bad" if self.state in _PHASES else "warn"
 
@@ -71,6 +80,12 @@ def asked_by(fence: NodeFence) -> str:
     return _ASKED_BY.get(fence.spec.source, fence.spec.source)
 
 
+def needs_a_hand(fence: NodeFence) -> bool:
+    """Its machine was switched off by hand, so no device of ours will switch it on."""
+    status = fence.status
+    return status.proof is not None and status.proof.kind == "Confirmation" and not status.commands
+
+
 def known_names(snapshot: Snapshot) -> list[str]:
     """Every Node, and every node that is gone while its fence goes on."""
     return sorted({*(node.name for node in snapshot.all(Node)), *filter(snapshot.active_fence, snapshot.fences)})
@@ -82,13 +97,23 @@ def node_state(snapshot: Snapshot, name: str) -> NodeState:
     silence = snapshot.silence(name)
     if silence is not None and silence < durations.seconds(policy.spec.triggers.heartbeat_late):
         silence = None
+    work = planned.work_on(snapshot, node) if node else planned.Work()
     if fence:
         standing = _fenced(snapshot, fence, gone=node is None)
     elif node:
-        standing = _unfenced(snapshot, node, silence is not None)
+        standing = _unfenced(snapshot, node, work, silence is not None)
     else:
         standing = _Standing("Gone", "", [f"The Node {name} no longer exists."])
-    silent = [] if silence is None else [f"{name} has been silent for {durations.spoken(silence)}."]
+    sentences = [*standing.sentences, *work.sentences]
+    if silence is not None and not (fence and fence.status.proof):
+        sentences.insert(0, f"{name} has been silent for {durations.spoken(silence)}.")
+    if standing.reason != "MaintenanceLease":
+        sentences += _lease_holder(snapshot, name)
+    ways = list(standing.ways_out)
+    if work.maintained:
+        ways.append(WayOut("To end its maintenance", f"fencing resume {name}"))
+    if work.retiring and node and not node.deleting and not (fence and fence.acted):
+        ways.append(WayOut("To withdraw its retirement", f"fencing retire {name} --cancel"))
     return NodeState(
         name,
         standing.state,
@@ -97,8 +122,8 @@ def node_state(snapshot: Snapshot, name: str) -> NodeState:
         fence.name if fence else "",
         policy.name,
         None if silence is None else round(silence),
-        [*silent, *filter(None, standing.sentences), *_lease_holder(snapshot, name)],
-        list(standing.ways_out),
+        list(dict.fromkeys(filter(None, sentences))),
+        ways,
         means.devices_of(snapshot, node) if node else (),
         means.watchdog_of(snapshot, node) if node else means.Watchdog("no agent", problem="the Node is gone"),
     )
@@ -125,18 +150,19 @@ def _fenced(snapshot: Snapshot, fence: NodeFence, gone: bool) -> _Standing:
         ways.append(WayOut("To skip the limits, the maintenance lease and quorum", f"fencing node {name} --force"))
     if status.proof is None:
         ways.append(_confirm(name))
-    if not fence.acted:
+    if not fence.acted and fence.spec.source != "Retirement":
         ways.append(WayOut("To withdraw the fence", f"fencing cancel {name}"))
-    if status.proof and not fence.spec.rejoin and (fence.holds(keys.LEFT_OFF) or status.rejoin == "Manual"):
+    held_out = status.rejoin == "Manual" or (fence.holds(keys.LEFT_OFF) and not needs_a_hand(fence))
+    if status.proof and held_out and not fence.spec.rejoin and fence.spec.source != "Retirement":
         ways.append(WayOut("To let it come back", f"fencing rejoin {name}"))
-    return _Standing(status.phase, status.reason, list(dict.fromkeys(sentences)), tuple(ways), status.message)
+    return _Standing(status.phase, status.reason, sentences, tuple(ways), status.message)
 
 
 def _confirm(name: str) -> WayOut:
     return WayOut("Only if you have seen that the machine is off", f"fencing confirm {name}")
 
 
-def _unfenced(snapshot: Snapshot, node: Node, silent: bool) -> _Standing:
+def _unfenced(snapshot: Snapshot, node: Node, work: planned.Work, silent: bool) -> _Standing:
     name, ready = node.name, node.condition(keys.READY)
     if node.holds(keys.REQUIRED) or node.tainted(keys.REQUIRED_TAINT):
         return _Standing("Pending", "", [f"A condition or taint asks to fence {name}. No controller has taken it up."])
@@ -153,6 +179,8 @@ def _unfenced(snapshot: Snapshot, node: Node, silent: bool) -> _Standing:
         )
         facts = ["" if silent else not_ready or f"{name} is triaged.", sentence(triaged.message)]
         return _Standing("Triaged", triaged.reason, facts, (*ways, *keep), triaged.message)
+    if work.phase:
+        return _Standing(work.phase, "", [f"{name} {planned.PHASES[work.phase]}.", not_ready], message=work.message)
     if silent or not_ready:
         return _Standing("NotReady" if not_ready else "Silent", "", [not_ready, manual or "It is not triaged."], ways)
     return _Standing(HEALTHY, "", [f"{name} is healthy.", "It is cordoned." if node.spec.unschedulable else "", manual])
