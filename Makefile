@@ -34,6 +34,16 @@ $(READY): .venv/.product requirements-dev.txt
 	$(BIN)/pip install --quiet -r requirements-dev.txt
 	touch $@
 
+.PHONY: bench soak
+
+# All of it needs root on Debian, and the packages in benchmarks/debian-packages.txt; a benchmark that lacks them says
+# so, and the rest go on. ARGS picks some, as in ARGS="request --quick". ARGS=--help lists them.
+bench: .venv/.product
+	$(BIN)/python -m benchmarks $(ARGS)
+
+soak: .venv/.product
+	$(BIN)/python -m benchmarks soak $(ARGS)
+
 .PHONY: generate requirements image-test qemu-test
 
 # Rewrites daemonset/ and docs/reference/ from the code.

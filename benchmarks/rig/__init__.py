@@ -1,0 +1,1 @@
+"""What several benchmarks need: clusters to measure on, and ways to measure them."""

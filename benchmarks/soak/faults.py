@@ -1,0 +1,106 @@
+"""The soak's faults. Each is a context manager: it strikes on entry, and on exit mends what does not mend itself."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+
+from benchmarks.rig.waiting import until
+from fencing.errors import FencingError
+from fencing_simulator.lab import Lab, Machine
+from fencing_simulator.lab.controller import Controller
+
+Fault = AbstractContextManager[None]
+
+# Left out is the lie that nothing survives: Off, with the right UUID, from a machine that runs and is cut off.
+LIES: dict[str, object] = {
+    "ignore_off": True,
+    "stuck_powering_off": True,
+    "late": 3.0,
+    "slow": 1.0,
+    "errors": True,
+    "silent": True,
+    "refuse_login": True,
+    "wrong_identity": True,
+    "packet_loss": 0.3,
+}
+
+
+@contextlib.contextmanager
+def _fault(strike: Callable[[], object], mend: Callable[[], object] = lambda: None) -> Iterator[None]:
+    strike()
+    yield
+    mend()
+
+
+def lying(machine: Machine, lie: str, value: object) -> Fault:
+    return _fault(lambda: machine.bmc.set_faults(**{lie: value}), machine.bmc.clear_faults)
+
+
+def _hang_kubelet(machine: Machine) -> Fault:
+    def wake() -> None:
+        with contextlib.suppress(FencingError):  # The machine is off, and its next kubelet will not hang.
+            machine.hang_kubelet(False)
+
+    return _fault(machine.hang_kubelet, wake)
+
+
+OF_A_NODE: dict[str, Callable[[Machine], Fault]] = {
+    "panics": lambda machine: _fault(machine.panic),
+    "loses power": lambda machine: _fault(machine.lose_power),
+    "is cut off": lambda machine: _fault(machine.partition, machine.heal),
+    "has its kubelet hang": _hang_kubelet,
+}
+
+
+class Controllers:
+    """Two of them. The `veteran` is paused and cut off but never killed, so that a leak in it has time to show."""
+
+    def __init__(self, lab: Lab) -> None:
+        self._lab = lab
+        self.veteran = lab.start_controller()
+        self.other = lab.start_controller()
+
+    def leader(self) -> Controller:
+        return until(lambda: next(filter(_leads, (self.veteran, self.other)), None), "a leader")
+
+    def let_the_other_lead(self) -> None:
+        if self.leader() is self.veteran:
+            with _fault(self.veteran.pause, self.veteran.resume):
+                until(lambda: _leads(self.other), "the standby to take over", pause=0.5)
+
+    def replace_the_other(self) -> None:
+        self.other.proxy.close()
+        self.other = self._lab.start_controller()
+
+
+def _leads(controller: Controller) -> bool:
+    return "\nfencing_leader 1" in controller.metrics()
+
+
+def _kill_leader(lab: Lab, controllers: Controllers) -> Fault:
+    controllers.let_the_other_lead()
+    return _fault(controllers.other.kill, controllers.replace_the_other)
+
+
+def _pause_leader(lab: Lab, controllers: Controllers) -> Fault:
+    leader = controllers.leader()
+    return _fault(leader.pause, leader.resume)
+
+
+def _cut_leader(lab: Lab, controllers: Controllers) -> Fault:
+    link = controllers.leader().proxy
+    return _fault(link.cut, link.heal)
+
+
+def _lose_datagrams(lab: Lab, controllers: Controllers) -> Fault:
+    return _fault(lambda: setattr(lab.network, "loss", 0.1), lambda: setattr(lab.network, "loss", 0.0))
+
+
+OF_THE_CLUSTER: dict[str, Callable[[Lab, Controllers], Fault]] = {
+    "the leader is killed": _kill_leader,
+    "the leader is paused": _pause_leader,
+    "the leader's link is cut": _cut_leader,
+    "the API server restarts": lambda lab, _: _fault(lab.plane.stop_api, lab.plane.start_api),
+    "the API server hangs": lambda lab, _: _fault(lab.plane.pause_api, lab.plane.resume_api),
+    "a tenth of the agents' datagrams are lost": _lose_datagrams,
+}
