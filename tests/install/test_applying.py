@@ -1,7 +1,10 @@
-"""Each way to install works on an empty API server, with no error and no warning, and again as an upgrade."""
+"""Each way to install that the manual gives works on an empty API server, with no error and no warning."""
 
 import json
+import os
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,8 +14,10 @@ from fencing.api.objects import Meta, Node
 from fencing.api.policy import FencingPolicy, policy_for
 from fencing.install import manifests, names
 from fencing_simulator.lab import ControlPlane, program
+from tests.support.manual import blocks
 
 DAEMONSET = Path(__file__).parents[2] / "daemonset"
+IMAGE = "registry.example.com/node-fencing"
 
 
 @pytest.fixture(scope="module")
@@ -30,57 +35,73 @@ def empty(empty_control_plane):
     empty_control_plane.reset()
 
 
-def cleanly(plane, *args, stdin=""):
-    assert plane.kubectl(*args, "--warnings-as-errors", stdin=stdin).stderr == ""
+@pytest.fixture
+def follow(empty, tmp_path):
+    """Runs commands as in a clone, and returns what they print on standard error."""
+    shutil.copytree(DAEMONSET, tmp_path / "daemonset")
+    folders = [program("helm").parent, program("kubectl").parent, Path(sys.executable).parent, os.defpath]
+    environment = {"PATH": ":".join(map(str, folders)), "HOME": str(tmp_path), "KUBECONFIG": str(empty.kubeconfig)}
+
+    def run(script):
+        shell = ["bash", "-e", "-o", "pipefail", "-c", script]
+        done = subprocess.run(shell, input="", capture_output=True, text=True, cwd=tmp_path, env=environment)
+        assert done.returncode == 0, done.stderr
+        return done.stderr
+
+    return run
 
 
-def helm(plane, *args):
-    command = [program("helm"), "--kubeconfig", plane.kubeconfig, *args]
-    environment = {"HOME": str(plane.directory)}
-    return subprocess.run(command, capture_output=True, text=True, env=environment)
+def example(words):
+    (script,) = [block.text for block in blocks("docs/installing.md", "sh") if words in block.text]
+    return script
 
 
-def assert_installed(plane, namespace):
-    found = plane.kubectl("get", "deployments,daemonsets,fencingpolicies", "-n", namespace, "-o", "name").stdout
-    assert [line.partition("/")[2] for line in found.split()] == [names.CONTROLLER, names.AGENT, names.DRY_RUN_POLICY]
+def images(plane):
+    """Of the controller and the agent."""
+    each = "jsonpath={.items[*].spec.template.spec.containers[*].image}"
+    return plane.kubectl("get", "deployments,daemonsets", "-n", names.APP, "-o", each).stdout.split()
 
 
-def test_the_manifests_apply_and_an_upgrade_leaves_fencing_on(empty):
-    cleanly(empty, "apply", "-f-", stdin=manifests.to_yaml(manifests.parts()["crds"]))
-    empty.kubectl("wait", "crds", "--all", "--for=condition=Established", "--timeout=120s")
-    everything = manifests.to_yaml(manifests.objects("fence"))
-    cleanly(empty, "apply", "-f-", stdin=everything)
-    assert_installed(empty, "fence")
-    node = Node(Meta("worker-1"))
-    assert policy_for(node, empty.client.list(FencingPolicy)).spec.dry_run
+def dry_run(plane):
+    return policy_for(Node(Meta("worker-1")), plane.client.list(FencingPolicy)).spec.dry_run
+
+
+def test_the_manifests_apply_and_an_upgrade_leaves_fencing_on(empty, follow):
+    assert follow(example("fencing manifests --image")) == ""
+    assert images(empty) == [f"{IMAGE}:0.1.0"] * 2
+    assert dry_run(empty)
 
     empty.client.create(FencingPolicy(Meta("workers")))
-    cleanly(empty, "apply", "-f-", stdin=everything)
-    assert not policy_for(node, empty.client.list(FencingPolicy)).spec.dry_run
+    assert follow(example("fencing manifests --image")) == ""
+    assert not dry_run(empty)
 
 
-def test_the_kustomization_applies(empty):
-    cleanly(empty, "apply", "-k", str(DAEMONSET / "crds"))
-    empty.kubectl("wait", "crds", "--all", "--for=condition=Established", "--timeout=120s")
-    cleanly(empty, "apply", "-k", str(DAEMONSET))
-    assert_installed(empty, "node-fencing")
+def test_the_kustomization_applies(empty, follow):
+    assert follow(example("kubectl apply -k")) == ""
+    assert images(empty) == [f"{IMAGE}:0.1.0"] * 2
+    assert dry_run(empty)
 
 
-def test_the_chart_installs_upgrades_and_is_removed(empty):
-    refused = helm(empty, "install", "node-fencing", DAEMONSET / "chart", "-n", "kube-system")
-    assert "one of its own" in refused.stderr
+def test_the_chart_installs_upgrades_and_is_removed(empty, follow):
+    assert "one of its own" in follow("! helm install node-fencing daemonset/chart --namespace kube-system")
 
-    install = ("upgrade", "--install", "node-fencing", DAEMONSET / "chart", "-n", "fence", "--create-namespace")
-    for image in ("fencing:1", "fencing:2"):
-        done = helm(empty, *install, "--set", f"image={image}")
-        assert (done.returncode, done.stderr) == (0, "")
-    assert_installed(empty, "fence")
-
-    done = helm(empty, "uninstall", "node-fencing", "-n", "fence")
-    assert done.returncode == 0, done.stderr
+    assert follow(example("helm install")) == ""
+    assert follow("helm uninstall node-fencing --namespace node-fencing") == ""
     assert not empty.kubectl("get", "daemonsets,roles,clusterroles", "-A", "-l", "app.kubernetes.io/name").stdout
+
+    assert follow(example("helm install")) == ""
+    assert follow(example("kubectl label namespace")) == ""
+    assert images(empty) == [f"{IMAGE}:0.1.0"] * 2
+    assert dry_run(empty)
+
+    assert follow(example("helm upgrade")) == ""
+    assert images(empty) == [f"{IMAGE}:0.2.0"] * 2
     shared = empty.client.request("GET", f"/api/v1/namespaces/{keys.MAINTENANCE_LEASES}")
     assert shared["status"]["phase"] == "Active"
+
+    follow(example("helm uninstall"))
+    kinds = "crds,daemonsets,secrets,roles,clusterroles,validatingadmissionpolicies"
+    assert "fencing" not in empty.kubectl("get", kinds, "-A", "-o", "name").stdout
 
 
 def test_the_controller_is_restricted_and_our_namespace_admits_the_agent(installed):
