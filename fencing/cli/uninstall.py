@@ -1,8 +1,8 @@
 """Remove fencing from a cluster, and leave its Nodes and pods as they were before the install.
 
-It lets fences that have acted run to their end, withdraws the others, stops the controller, disarms the agents,
-removes our finalizers, taints and conditions, and deletes what was installed. The FenceDevices, their Secrets, the
-policies and the history go with it. It needs a cluster admin's rights, and can be run again if it was cut short.
+It waits for retirements and for fences that have acted, withdraws the other fences, disarms the agents, deletes what
+was installed, and removes our finalizers, taints, cordons and conditions. The FenceDevices, their Secrets, the policies
+and the history go with it. It needs a cluster admin's rights, and can be run again if it was cut short.
 """
 
 import argparse
@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=options.duration,
         default="1m",
         metavar="D",
-        help="how long to wait for fences under way (default: %(default)s)",
+        help="how long to wait for fences and retirements under way (default: %(default)s)",
     )
     parser.add_argument("--force", action="store_true", help="then abandon them, which may leave a machine off")
     options.add_yes(parser)

@@ -71,7 +71,11 @@ def _node_patch(node: Node) -> dict[str, Any]:
     taints = _ours_on_nodes("taint") | ({keys.OUT_OF_SERVICE} if keys.OWNS_OUT_OF_SERVICE in annotations else set())
     kept = [taint for taint in node.spec.taints if taint.key not in taints]
     spec: dict[str, Any] = {"taints": msgspec.to_builtins(kept)} if len(kept) < len(node.spec.taints) else {}
+    if keys.OWNS_CORDON in annotations:
+        spec["unschedulable"] = None
     metadata: dict[str, Any] = {}
+    if keys.OWNS_NO_LOAD_BALANCERS in annotations:
+        metadata["labels"] = {keys.NO_LOAD_BALANCERS: None}
     if ours := _ours_on_nodes("annotation") & annotations.keys():
         metadata["annotations"] = dict.fromkeys(ours)
     if not spec and not metadata:
@@ -99,12 +103,16 @@ def unmark(client: Client, node: Node) -> None:
     _settle(client, node, write)
 
 
+def is_spare(lease: Lease, now: float) -> bool:
+    """Whether we made this maintenance lease, and nobody else holds it."""
+    return locks.holder(lease, now) in ("", locks.OUR_HOLDER) and keys.FORMAT in lease.metadata.annotations
+
+
 def drop_maintenance_lease(client: Client, lease: Lease, now: float) -> None:
     """Deletes a lease that we made, and frees one that we only hold. Another holder's stays as it is."""
 
     def write(latest: Lease) -> None:
-        holder = locks.holder(latest, now)
-        if holder in ("", locks.OUR_HOLDER) and keys.FORMAT in latest.metadata.annotations:
+        if is_spare(latest, now):
             unchanged = {"preconditions": {"resourceVersion": latest.metadata.resource_version}}
             client.request("DELETE", path_of(Lease, latest.key), unchanged)
         elif latest.spec.holder_identity == locks.OUR_HOLDER:

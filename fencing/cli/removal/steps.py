@@ -1,7 +1,7 @@
 """The steps of an uninstall, in the one order that hurts nothing.
 
-Fences end first, while the controller can still finish them. Agents stop while they may still record that they have
-disarmed. Marks come off once no controller would put them back, and rights and CRDs go last. Every step may be
+Fences and retirements end first, while the controller can still finish them. Agents stop while they may still record
+that they have disarmed. Marks come off after the CRDs have gone, when nothing would put them back. Every step may be
 repeated, so an uninstall that was cut short is simply run again.
 """
 
@@ -13,12 +13,12 @@ from fencing.api.agent_lease import AgentLease
 from fencing.api.crds import RESOURCES
 from fencing.api.device import FenceDevice
 from fencing.api.fence import NodeFence
-from fencing.api.objects import Lease, Node, Pod
+from fencing.api.objects import Lease, Node, Pod, Secret
 from fencing.api.policy import FencingPolicy
 from fencing.cli import cluster, output
 from fencing.cli.options import DEFAULT_NAMESPACE
 from fencing.cli.output import count, listing
-from fencing.cli.removal import marks
+from fencing.cli.removal import marks, under_way
 from fencing.cli.removal.objects import Json, Objects, label_selector, title
 from fencing.errors import FencingError
 from fencing.install import manifests, names
@@ -28,7 +28,7 @@ from fencing.kube.errors import ApiError
 _POLL = 0.25
 # An agent reads its Lease every 5 s, and must still have the right to when it is to learn that the Lease is gone.
 _AGENT_NOTICES = 8.0
-_PODS_STOP = 45.0
+_AGENTS_OBEY, _PODS_STOP = 20.0, 45.0
 _HEARTBEAT_LATE = 15.0
 
 
@@ -58,10 +58,14 @@ class Uninstall:
         ours = [(kind.KIND, len(marks.listed(client, kind))) for kind in RESOURCES]
         stored = [count(number, kind.name.lower(), kind.plural) for kind, number in ours if number]
         marked = [node.name for node in client.list(Node) if marks.marked(node)]
+        armed = self._armed()
         lines = [
-            *(f"Under way: {_about(fence)}" for fence in self._unfinished()),
-            f"Stop the controller and disarm {count(len(self._armed()), 'agent')} in namespace {self.namespace}.",
-            f"Take our conditions, taints and finalizers off {listing(marked)}." if marked else "",
+            *map(under_way.about, under_way.unfinished(client)),
+            *(each.said for each in under_way.retirements(client)),
+            *(f"End NodeMaintenance {name}, and uncordon its nodes." for name in under_way.maintenances(client)),
+            f"Disarm the watchdogs of {listing(armed)}." if armed else "",
+            f"Stop the controller and the agents in namespace {self.namespace}.",
+            f"Take our marks off {listing(marked)}." if marked else "",
             f"Delete our CRDs, and with them {listing(stored, 10) or 'no object'}.",
             "Delete our accounts and roles.",
             f"Delete namespace {self.namespace} with the devices' Secrets, unless it holds anything else.",
@@ -69,25 +73,34 @@ class Uninstall:
         return [line for line in lines if line]
 
     def run(self) -> None:
-        self._await_fences()
+        self._await_work()
         output.say("Ending automatic fencing.")
         # Before the policies too, or a request that only their limits hold back would go ahead.
         self._withdraw_fences()
         for policy in marks.listed(self._client, FencingPolicy):
             self._client.delete(policy)
         self._withdraw_fences()
-        self._await_fences()
-        output.say("Stopping the controller.")
+        self._await_work()
+        output.say("Disarming the agents, and stopping the controller.")
+        # With no policy left, a running controller tells them to.
+        self._wait(lambda: self._alive().isdisjoint(self._armed()) or not self._controller_runs(), _AGENTS_OBEY)
         self._stop("Deployment", "controller")
         self._refuse_what_is_unsafe()
-        for fence in self._unfinished():
-            output.warn(f"{_left_behind(fence)} ({fence.name}, {fence.status.phase})")
-        output.say("Disarming the agents.")
+        for fence in under_way.unfinished(self._client):
+            output.warn(f"{under_way.left_behind(fence)} ({fence.name}, {fence.status.phase})")
+        for retirement in under_way.retirements(self._client):
+            output.warn(f"the retirement of {retirement.node} is abandoned")
+        output.say("Stopping the agents.")
         self._disarm()
+        output.say("Deleting what was installed.")
+        held = self._delete_installed()
         output.say("Removing our marks.")
         self._unmark()
-        output.say("Deleting what was installed.")
-        self._delete_installed()
+        self._delete_namespaces()
+        if held:
+            raise FencingError(
+                f"{listing(held)} cannot go while others' finalizers hold its objects. See: kubectl get fencing -A"
+            )
 
     def _now(self) -> float:
         return time.time() + self._offset
@@ -104,30 +117,27 @@ class Uninstall:
         lease = self._client.get(Lease, f"{self.namespace}/{keys.LEADER_LEASE}")
         return not cluster.controller_trouble(lease, self.namespace, self._now())
 
-    def _unfinished(self) -> list[NodeFence]:
-        return [fence for fence in marks.listed(self._client, NodeFence) if not fence.finished]
+    def _await_work(self) -> None:
+        def left() -> list[str]:
+            return sorted({each.node for each in under_way.obstacles(self._client)})
 
-    def _in_the_way(self) -> list[NodeFence]:
-        """Fences that have acted, but for those that have done their work and wait only for an admin."""
-        return [fence for fence in self._unfinished() if fence.acted and not _at_rest(fence)]
-
-    def _await_fences(self) -> None:
-        if (fences := self._in_the_way()) and self._controller_runs():
-            output.say(f"Waiting for the fences of {listing([fence.spec.node_name for fence in fences])} to end.")
-            self._wait(lambda: not self._in_the_way() or not self._controller_runs(), self._timeout)
+        if (nodes := left()) and self._controller_runs():
+            output.say(f"Waiting for the work on {listing(nodes)} to end.")
+            self._wait(lambda: not left() or not self._controller_runs(), self._timeout)
         self._refuse_what_is_unsafe()
 
     def _refuse_what_is_unsafe(self) -> None:
-        fences = self._in_the_way()
-        if not fences:
+        obstacles = under_way.obstacles(self._client)
+        if not obstacles:
             return
         if not self._force:
-            for fence in fences:
-                output.note(_about(fence))
+            for each in obstacles:
+                output.note(each.said)
             raise FencingError(
-                f"stopped, since {count(len(fences), 'fence')} under way did not end. "
-                f"See: fencing why {fences[0].spec.node_name}. To abandon what is under way, add --force"
+                f"stopped, since work is still under way. See: fencing why {obstacles[0].node}. "
+                "To abandon it, add --force"
             )
+        fences = [fence for fence in under_way.unfinished(self._client) if fence.acted]
         # A pod that vanishes from the API is replaced, so letting go of it would be a release without proof.
         unproven = {fence.spec.node_name for fence in fences if not (fence.status.proof or fence.spec.confirmed_off)}
         for pod in marks.held_pods(self._client):
@@ -138,13 +148,13 @@ class Uninstall:
                 )
 
     def _withdraw_fences(self) -> None:
-        waiting = [fence for fence in self._unfinished() if not (fence.acted or fence.spec.cancel)]
+        waiting = [fence for fence in under_way.unfinished(self._client) if not (fence.acted or fence.spec.cancel)]
         for fence in waiting:
             output.say(f"Withdrawing the fence {fence.name} of {fence.spec.node_name}.")
             _cancel(self._client, fence)
         if waiting:
             self._wait(
-                lambda: all(fence.acted for fence in self._unfinished()) or not self._controller_runs(),
+                lambda: all(fence.acted for fence in under_way.unfinished(self._client)) or not self._controller_runs(),
                 min(self._timeout, _PODS_STOP),
             )
 
@@ -191,7 +201,8 @@ class Uninstall:
         for pod in list(marks.held_pods(client)):
             marks.drop_finalizers(client, pod)
 
-    def _delete_installed(self) -> None:
+    def _delete_installed(self) -> list[str]:
+        """Returns the CRDs that would not go."""
         client, objects = self._client, self._objects
         crds = [obj for obj in self._shipped if obj["kind"] == "CustomResourceDefinition"]
         for obj in reversed(self._shipped):
@@ -208,25 +219,29 @@ class Uninstall:
                     marks.drop_finalizers(client, each)
             return not any(objects.get(crd) for crd in crds)
 
-        gone = self._wait(crds_gone, max(self._timeout, _PODS_STOP))
-        for lease in client.list(Lease, namespace=keys.MAINTENANCE_LEASES):
-            marks.drop_maintenance_lease(client, lease, self._now())
-        for kind, name in (("Lease", keys.LEADER_LEASE), ("Secret", keys.CONTROLLER_KEYS_SECRET)):
-            version = Lease.KIND.api_version if kind == "Lease" else "v1"
-            objects.delete(
-                {"apiVersion": version, "kind": kind, "metadata": {"name": name, "namespace": self.namespace}}
-            )
-        for namespace in manifests.namespaces(self.namespace):
-            self._delete_namespace(namespace)
-        if not gone:
-            left = listing([title(crd) for crd in crds if objects.get(crd)])
-            raise FencingError(f"{left} cannot go while others' finalizers hold its objects: kubectl get fencing -A")
+        self._wait(crds_gone, max(self._timeout, _PODS_STOP))
+        return [title(crd) for crd in crds if objects.get(crd)]
 
-    def _delete_namespace(self, namespace: Json) -> None:
+    def _delete_namespaces(self) -> None:
+        client, objects = self._client, self._objects
+        locks = client.list(Lease, namespace=keys.MAINTENANCE_LEASES)
+        for lease in locks:
+            marks.drop_maintenance_lease(client, lease, self._now())
+        for kind, name in ((Lease.KIND, keys.LEADER_LEASE), (Secret.KIND, keys.CONTROLLER_KEYS_SECRET)):
+            metadata = {"name": name, "namespace": self.namespace}
+            objects.delete({"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata})
+        # A controller or an agent that is run by hand makes its Leases again.
+        own = [keys.LEADER_LEASE, *(lease.name for lease in self._agent_leases())]
+        free = [lease.name for lease in locks if marks.is_spare(lease, self._now())]
+        home, shared = manifests.namespaces(self.namespace)
+        self._delete_namespace(home, self._logins | {f"Lease/{name}" for name in own})
+        self._delete_namespace(shared, {f"Lease/{name}" for name in free})
+
+    def _delete_namespace(self, namespace: Json, ours: set[str]) -> None:
         name = namespace["metadata"]["name"]
         if not self._objects.get(namespace):
             return
-        if others := self._objects.foreign(name, self._logins if name == self.namespace else set()):
+        if others := self._objects.foreign(name, ours):
             output.say(f"Namespace {name} stays, since it holds {listing(others)}.")
             if any(each.startswith("Secret/sh.helm.release.") for each in others):
                 output.say(f"Helm still lists a release there. Find it with: helm list -n {name}")
@@ -240,23 +255,3 @@ def _cancel(client: Client, fence: NodeFence) -> None:
     except ApiError as error:
         if error.status != 404:
             raise
-
-
-def _at_rest(fence: NodeFence) -> bool:
-    status = fence.status
-    owed_on = any(command.state != "On" for command in status.commands) and not fence.holds(keys.LEFT_OFF)
-    return status.phase == "Released" and not owed_on and (fence.holds(keys.LEFT_OFF) or status.rejoin == "Manual")
-
-
-def _about(fence: NodeFence) -> str:
-    return f"the fence {fence.name} of {fence.spec.node_name} is {fence.status.phase}. {fence.status.message}"
-
-
-def _left_behind(fence: NodeFence) -> str:
-    name = fence.spec.node_name
-    if not fence.acted:
-        return f"{name} was not fenced"
-    if not fence.status.proof:
-        return f"{name} may be on or off, and its pods were not released"
-    pods = "" if fence.status.phase == "Released" else ", and its pods may not all be released"
-    return f"{name} was fenced and has not rejoined{pods}. If its machine is off, switch it on yourself"
