@@ -1,6 +1,11 @@
-"""Print a script that makes your shell complete commands, flags and node names."""
+"""Print a script that makes your shell complete commands, flags and node names.
+
+`kubectl fence` needs none: kubectl's own completion finds the program `kubectl_complete-fence` on PATH.
+"""
 
 import argparse
+import itertools
+import shlex
 
 from fencing.errors import FencingError
 
@@ -9,6 +14,7 @@ EXAMPLES = """\
   source <(fencing completion zsh)              # in ~/.zshrc, after compinit
   fencing completion fish > ~/.config/fish/completions/fencing.fish"""
 _PATIENCE = 3.0
+_NO_FILE_NAMES = ":4"  # Cobra's directive
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,6 +33,19 @@ def complete(parser: argparse.ArgumentParser) -> None:
     import argcomplete
 
     argcomplete.autocomplete(parser, always_complete_options=False)
+
+
+def answer_kubectl(parser: argparse.ArgumentParser, words: list[str]) -> None:
+    """Prints what the last of the words after `kubectl fence` may become."""
+    import argcomplete
+
+    finder = argcomplete.CompletionFinder(parser, always_complete_options=False)
+    before = "".join(f"{shlex.quote(word)} " for word in words[:-1])
+    for index in itertools.count():
+        if (line := finder.rl_complete(before + "".join(words[-1:]), index)) is None:
+            break
+        print(line.removeprefix(before).strip())
+    print(_NO_FILE_NAMES)
 
 
 def node_names(args: argparse.Namespace) -> list[str]:

@@ -125,6 +125,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
 
 
+def complete_for_kubectl() -> None:
+    """The program `kubectl_complete-fence`."""
+    from fencing.cli.completion import answer_kubectl
+
+    answer_kubectl(build_parser(sys.argv[1:2]), sys.argv[1:])
+
+
 def _drop_unwritten_output() -> None:
     """Python flushes once more at exit, and would complain again of a closed pipe or a full disk."""
     try:

@@ -79,7 +79,7 @@ def test_as_a_kubectl_plugin_it_goes_by_that_name(monkeypatch):
     assert done.stdout.startswith("usage: kubectl fence node")
 
 
-def test_bash_completes_commands_flags_and_node_names(cluster):
+def test_bash_and_kubectl_complete_commands_flags_and_node_names(cluster):
     Stage(cluster).node("worker-1")
     script = """
         source <(fencing completion bash)
@@ -94,3 +94,7 @@ def test_bash_completes_commands_flags_and_node_names(cluster):
     lines = ["fencing hist", "fencing node --fo", "fencing why wo"]
     done = subprocess.run(["bash", "-c", script, "-", *lines], capture_output=True, text=True, env=environment)
     assert done.stdout.split() == ["history", "--force", "worker-1"]
+
+    for words, offered in ((["hist"], "history"), (["node", "--fo"], "--force"), (["why", ""], "worker-1")):
+        argv = [program("kubectl"), "__complete", "fence", *words]
+        assert subprocess.run(argv, capture_output=True, text=True, env=environment).stdout.split() == [offered, ":4"]
