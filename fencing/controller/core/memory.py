@@ -116,7 +116,7 @@ class Effort:
     acks: set[tuple[str, str, str]] = field(default_factory=set)  # the Lease's UID, the boot, the witness
     collected: float = NEVER
     deadline: tuple[str, float, float] | None = None  # the Lease's UID, the deadline, and when we last looked
-    doubted: bool = False  # that look found the agent being removed
+    doubted: bool = False  # a look has found the agent being removed
 
 
 class Fetched(NamedTuple):
@@ -125,6 +125,14 @@ class Fetched(NamedTuple):
     objects: tuple[Any, ...]
     started: float
     finished: float
+
+
+class Eviction(NamedTuple):
+    """The last try to evict a pod. `refusal` is what the server said, if it did not evict it."""
+
+    started: float
+    finished: float
+    refusal: str
 
 
 class Memory:
@@ -141,6 +149,7 @@ class Memory:
         self.inherited: dict[str, str] = {}
         self.switched_before: set[str] = set()  # the fences in which an earlier leader stored a command
         self.fetched: dict[tuple[type[Object], str] | Scope, Fetched] = {}
+        self.evictions: dict[str, Eviction] = {}  # by the pod's UID
         self.trouble: dict[Task, tuple[type, str]] = {}  # the sort of step that keeps failing, and its error
         self._parts: dict[type, Any] = {}
 

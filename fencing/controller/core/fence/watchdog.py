@@ -102,15 +102,22 @@ def _await_deadline(case: Case, lease: Lease, agent: AgentLease) -> Step | Deadl
         effort.deadline = (lease.uid, view.now + agent.wait(), view.now + agent.wait())
     _, deadline, look = effort.deadline
     if not view.after(deadline):
-        when = f"{spoken(agent.wait())} after its witnesses acknowledged that, at {view.stamp(deadline)}"
+        start = "its witnesses acknowledged that" if agent.witnesses else "that"
+        when = f"{spoken(agent.wait())} after {start}, at {view.stamp(deadline)}"
         return Waiting(Hold("AwaitingWatchdog", f"Its Lease is revoked. The machine will have reset {when}."), False)
-    if view.after(look + LOOK_AGAIN) and effort.doubted:
-        look, effort.doubted = view.now, False
+    if effort.doubted and view.after(look + LOOK_AGAIN):
+        look = view.now
         effort.deadline = (lease.uid, deadline, look)
     found = _uninstalled(view, agent, look) or view.read_since(Lease, lease.key, look)
     if isinstance(found, str):
         effort.doubted = True
+        view.after(look + LOOK_AGAIN)
         return Waiting(Hold("AgentRemoved", f"{found}, so the agent may have disarmed, and its deadline is no proof."))
+    if found is None and effort.doubted:
+        # It may have disarmed meanwhile. If so it told its witnesses, who then acknowledge nothing more.
+        effort.acks.clear()
+        effort.deadline, effort.doubted = None, False
+        return _await_deadline(case, lease, agent)
     # A newer Lease or Node than the one that was judged above has this task decided again from the top.
     return (
         found
