@@ -117,7 +117,8 @@ def _context(verify: bool, authority: str | None) -> ssl.SSLContext:
         # ca.crt may be an intermediate authority, or the BMC's own certificate.
         context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
         try:
-            context.load_verify_locations(cadata=authority)
-        except (ssl.SSLError, ValueError, TypeError):
+            # The ssl module takes only ASCII, and a bundle's comments name authorities in their own languages.
+            context.load_verify_locations(cadata=authority.encode("ascii", "ignore").decode())
+        except (ssl.SSLError, ValueError):
             raise ConfigError("the secret's ca.crt is not a certificate in PEM form") from None
     return context

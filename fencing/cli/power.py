@@ -17,7 +17,6 @@ EXAMPLES = """\
   fencing power on ssh://kvm-1.example.com -O preset=libvirt -O target=worker-1 -S known_hosts=known_hosts"""
 
 _LOGIN = {"username": "FENCING_USERNAME", "password": "FENCING_PASSWORD"}
-_MAX_SECRET = 1 << 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -90,16 +89,12 @@ def _pairs(flag: str, form: str, words: list[str]) -> dict[str, str]:
 
 
 def _read(path: str) -> str:
+    from fencing import userfiles
+
     try:
-        with open(os.path.expanduser(path), "rb") as file:
-            content = file.read(_MAX_SECRET + 1)
-        if len(content) > _MAX_SECRET:
-            raise UsageError(f"{path!r} is larger than 1 MiB, which no Secret can hold")
-        return content.decode()
-    except OSError as error:
-        raise UsageError(f"cannot read {path!r}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise UsageError(f"{path!r} is not UTF-8 text") from None
+        return userfiles.read_text(os.path.expanduser(path), megabytes=1)
+    except FencingError as error:
+        raise UsageError(f"{path!r} {error}") from None
 
 
 def _with_remedy(error: str) -> str:

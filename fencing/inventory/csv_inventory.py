@@ -24,7 +24,7 @@ def _device(row: sheet.Row, driver: str, findings: Findings) -> Device:
         if field not in cells:
             raise Unclear(f"has no {field}. Fill it in, or start the row with # to leave it out")
     address = _address(cells["address"], cells.get("driver", "").lower(), driver, cells.get("port", ""))
-    secret = {key: cells[key] for key in ("username", "password") if key in cells}
+    secret: dict[str, str] = {key: cells[key] for key in ("username", "password") if key in cells}
     secret_name = cells.get("secret", "")
     if secret and secret_name:
         raise Unclear("has both a login and the name of a Secret. Keep one")

@@ -108,7 +108,7 @@ def _topology(
         return None
     if len({(level.get("target-pattern"), level.get("target-attribute")) for level in matching}) > 1:
         raise Unclear("the levels of several patterns or attributes apply to it. Give it levels of its own")
-    by_index = defaultdict(list)
+    by_index: dict[int, list[str]] = defaultdict(list)
     for level in matching:
         index = values.whole_number(level.get("index", ""), "a fencing level's index", 100)
         by_index[index] += re.findall(r"[^\s,]+", level.get("devices", ""))

@@ -37,7 +37,7 @@ def test_options_and_secret_files(power, bmc_simulator, tmp_path):
     machine = bmc_simulator.add("worker-1", protocols=("ssh",))
     words = ["off", machine.address("ssh"), "-O", "preset=libvirt", "-O", "target=worker-1"]
     assert power(*words) == (2, "", "error: the known_hosts is missing: add --secret-file known_hosts=FILE\n")
-    (tmp_path / "hosts").write_text(machine.secret("ssh")["known_hosts"])
+    (tmp_path / "hosts").write_text(machine.secret("ssh")["known_hosts"], encoding="utf-16")  # as PowerShell does
     assert power(*words, "-S", f"known_hosts={tmp_path}/hosts") == (0, "off\n", "")
 
 
@@ -63,8 +63,8 @@ def test_a_refused_login_says_where_to_look(power, bmc, monkeypatch):
         (["-O", "cipher"], "KEY=VALUE"),
         (["-O", "cipher=3", "-O", "cipher=17"], "twice"),
         (["-O", "speed=1"], "no option 'speed'"),
-        (["-S", "kg=no-such-file"], "cannot read"),
-        (["-S", "kg=/dev/zero"], "larger than 1 MiB"),
+        (["-S", "kg=no-such-file"], "cannot be read"),
+        (["-S", "kg=/dev/zero"], "larger than 1 MB"),
     ],
 )
 def test_wrong_usage_is_one_line_and_sends_nothing(power, bmc, words, says):

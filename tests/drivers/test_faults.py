@@ -68,6 +68,26 @@ def test_no_fault_gives_a_false_off_or_outlasts_the_time_out(bmc_simulator, reac
         assert seconds < 15, f"{fault} was waited out"
 
 
+@pytest.mark.system
+@pytest.mark.parametrize(
+    ("agent", "protocol", "option"), [("ipmilan", "ipmi", "lanplus"), ("redfish", "redfish", "ssl_insecure")]
+)
+def test_no_fault_gives_a_false_off_through_a_fence_agent(
+    bmc_simulator, reach, connect, monkeypatch, agent, protocol, option
+):
+    monkeypatch.setattr("fencing_drivers._call._BACK_OFF", (0.0,))
+    machine = bmc_simulator.add("worker-1", tls=True)
+    options = {"ip": machine.host, "ipport": str(machine.port(protocol)), option: "1"}
+    switch = connect(f"fence-agent://{agent}", options, machine.secret(protocol))
+    machine.set_faults(stuck_powering_off=True)
+    wait_for(lambda: reach(machine, protocol).set(Power.OFF, 0.5).cause == "NotConfirmed", "an Off to be accepted")
+    assert switch.read(60).power is Power.ON
+    for fault, timeout in (("errors", 60), ("refuse_login", 60), ("silent", 1)):
+        machine.set_faults(**{fault: True})
+        assert switch.read(timeout).power is Power.UNKNOWN, fault
+    assert machine.on
+
+
 @every_protocol
 def test_faults_that_can_be_outlasted_are(bmc_simulator, reach, protocol):
     for fault, outcome, on, _ in switch_off_all(bmc_simulator, reach, protocol, OFF_ALL_THE_SAME, 90):

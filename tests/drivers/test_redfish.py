@@ -61,8 +61,10 @@ def test_the_three_tls_modes(bmc_simulator, connect, tmp_path):
     with_colons = bytes.fromhex(machine.fingerprint).hex(":").upper()
     for trusted in (read(**machine.secret("redfish")), read({"fingerprint": with_colons}), read({"insecure": "true"})):
         assert trusted.power is Power.ON
-    with pytest.raises(ConfigError, match="PEM"):
-        read(**{"ca.crt": "nonsense"})
+    assert read(**{"ca.crt": f"\ufeff# Autorité\n{machine.secret('redfish')['ca.crt']}"}).power is Power.ON
+    for nonsense in ("words", "", "é"):
+        with pytest.raises(ConfigError, match="PEM"):
+            read(**{"ca.crt": nonsense})
 
 
 def test_a_trusted_certificate_must_be_for_this_host(connect, tmp_path):
