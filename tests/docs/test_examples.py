@@ -28,6 +28,7 @@ CHART = ROOT / "daemonset" / "chart"
 SHELL, SHOWN = ("sh", "console"), ("text", "mermaid")
 PARSERS = {"json": json.loads, "toml": tomllib.loads, "csv": lambda text: list(csv.reader(text.splitlines()))}
 SOURCE = re.compile(r"(benchmarks|daemonset|docs|drivers|fencing|machine_tests|simulator|tests|tools|\.ci)/[\w./-]*")
+PEERS_KINDS = {"baremetalhosts", "fenceagentsremediationtemplates"}
 TAKE_A_KIND = ("annotate", "delete", "describe", "edit", "explain", "get", "label", "patch", "wait")
 
 
@@ -66,7 +67,7 @@ def check_command(words, kinds):
         values = [f"--set={value}" for flag, value in itertools.pairwise(own) if flag == "--set"]
         return complaint(program("helm"), "template", CHART, "-n", "node-fencing", *values) if values else ""
     named = own[1].split(",") if own[0] in TAKE_A_KIND and not own[1].startswith("-") else []
-    unknown = {re.split(r"[./]", each)[0].lower() for each in named} - kinds
+    unknown = {re.split(r"[./]", each)[0].lower() for each in named} - kinds - PEERS_KINDS
     return f"there is no kind {unknown}" if unknown else ""
 
 

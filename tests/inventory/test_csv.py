@@ -5,6 +5,8 @@ import io
 
 import pytest
 
+from tests.support.manual import blocks
+
 HEADER = "node,address,username,password"
 ROW = "worker-1,ipmi://bmc-1.example.com,admin,hunter2"
 CLEAN = f"{HEADER}\n{ROW}\n"
@@ -63,6 +65,11 @@ def test_a_saved_sheet_gives_what_a_clean_one_does(imported, sample, form):
     text = sample("inventory.csv")
     result = imported(SAVED[form](text))
     assert (result.code, result.out) == (0, imported(text).out), result.err
+
+
+def test_the_example_in_the_manual(imported):
+    result = imported(blocks("docs/moving-from-a-peer.md", "csv")[0].text)
+    assert (result.err, result.pick("nodeName", "level")) == ("", [("worker-1", 1), ("worker-2", 1), ("worker-2", 2)])
 
 
 def test_a_local_code_page_matters_only_in_a_cell_that_is_read(imported):

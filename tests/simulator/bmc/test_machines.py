@@ -9,6 +9,7 @@ import threading
 import pytest
 
 from fencing_simulator import BmcSimulator, Faults, SimulatorError
+from tests.support.manual import blocks
 from tests.support.wait import wait_for
 
 
@@ -137,6 +138,12 @@ def test_a_bad_fault_is_refused_whole(bmc, wrong):
     with pytest.raises(SimulatorError, match=next(iter(wrong))):
         bmc.set_faults(silent=True, **wrong)
     assert bmc.faults == Faults()
+
+
+def test_the_example_in_the_manual(bmc, monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    exec(blocks("docs/simulator.md", "python")[0].text, example := {})
+    example["test_an_accepted_off_proves_nothing"](bmc)
 
 
 def test_the_pytest_plugin_imports_no_simulator():
