@@ -45,7 +45,8 @@ class DrainRecord(Model, frozen=True):
 
 class LifecycleStatus(Model, frozen=True):
     phase: Annotated[Phase | None, doc("Where the node is in its life.")] = None
-    message: Annotated[str, doc("What its planned work is doing or waiting for.")] = ""
+    reason: Annotated[str, doc("What its planned work is doing or waiting for, in one word.")] = ""
+    message: Annotated[str, doc("The same in a sentence.")] = ""
     was_ready: Annotated[bool, doc("The node has been Ready.")] = False
     joined: Annotated[bool, doc("It has been Ready, and its startup taints have gone.")] = False
     drain: Annotated[DrainRecord | None, doc("Set while a maintenance or its retirement wants it drained.")] = None

@@ -68,6 +68,7 @@ class NodeProgress(Model, frozen=True, omit_defaults=False):
     message: Annotated[str, doc("The same in a sentence.")] = ""
     drained: Annotated[bool, doc("Whether every pod that is to go has gone.")] = False
     pods_left: Annotated[int, doc("How many pods are still to go.")] = 0
+    pods: Annotated[tuple[str, ...], doc(f"The first {PODS_KEPT} of them.")] = ()
     blockers: Annotated[tuple[PodNote, ...], doc(f"The first {PODS_KEPT} pods that hold the drain up.")] = ()
     staying: Annotated[
         tuple[PodNote, ...], doc(f"The first {PODS_KEPT} pods that the plan names and a drain cannot stop.")

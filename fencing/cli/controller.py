@@ -1,6 +1,7 @@
 """Run the controller. Start two, on different nodes: one leads, and the other stands by."""
 
 import argparse
+import re
 import signal
 
 from fencing import logs
@@ -23,8 +24,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="HOST:PORT",
         help="serve /metrics, /healthz and /readyz here",
     )
+    parser.add_argument(
+        "--startup-taints",
+        type=_taint_keys,
+        action="extend",
+        default=[],
+        metavar="KEY[,KEY]",
+        help="a new node is Joining until the taints with these keys are gone",
+    )
     options.add_cluster(parser)
     options.add_log_format(parser)
+
+
+def _taint_keys(text: str) -> list[str]:
+    keys = [key.strip() for key in text.split(",") if key.strip()]
+    for key in keys:
+        if not re.fullmatch(r"[-\w./]{1,317}", key, re.ASCII):
+            raise argparse.ArgumentTypeError(f"{key[:80]!r} is not a taint's key. Leave out its value and effect")
+    return keys
 
 
 def run(args: argparse.Namespace) -> int:
@@ -34,7 +51,9 @@ def run(args: argparse.Namespace) -> int:
     from fencing.serving import bind, serve
 
     logs.configure(args.log_format)
-    controller = Controller(Client(args.kubeconfig, args.context), Settings(args.namespace, args.node_name))
+    controller = Controller(
+        Client(args.kubeconfig, args.context), Settings(args.namespace, args.node_name, tuple(args.startup_taints))
+    )
     if args.metrics_address:
         probes = {"/healthz": controller.healthy, "/readyz": controller.ready}
         serve(bind("--metrics-address", args.metrics_address), controller.metrics.registry, probes)

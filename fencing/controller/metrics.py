@@ -14,6 +14,7 @@ from prometheus_client.registry import Collector
 
 from fencing.api import keys, times
 from fencing.api.fence import NodeFence
+from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.witness_seal import REASONS
 from fencing.controller.core import checks
 from fencing.controller.core.engine import Engine
@@ -21,7 +22,7 @@ from fencing.controller.core.fence import watchdog
 from fencing.controller.core.view import View
 
 _PHASES = ("Pending", "Fencing", "Fenced", "Released")
-_HOLDS = ("Storm", "Quorum", "Concurrency", "MaintenanceLease", "OwnNode")
+_HOLDS = ("Storm", "Quorum", "Concurrency", "MaintenanceLease", "Maintenance", "OwnNode")
 _BUCKETS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900)
 
 
@@ -58,6 +59,7 @@ class Metrics(Collector):
                 _gauge("fencing_watch_live", "1 if the leader knows that its watch is live.", live),
                 *(_fences(view) if view else ()),
                 *(_nodes(view) if view else ()),
+                *(_planned_work(view) if view else ()),
             ]
 
 
@@ -97,6 +99,18 @@ def _why_left_off(fence: NodeFence) -> str:
     if fence.status.repeat_limit:
         return "RepeatLimit"
     return "PowerOff" if fence.status.action == "PowerOff" else "FoundOff"
+
+
+def _planned_work(view: View) -> Iterator[GaugeMetricFamily]:
+    lives = [life for name, life in view.world.all(NodeLifecycle).items() if name in view.world.nodes]
+    drains = [life.status.drain.began for life in lives if life.status.drain and not life.holds(keys.DRAINED)]
+    retirements = [life.status.retiring_since for life in lives if life.status.retiring_since]
+    for name, meaning, starts in (
+        ("fencing_oldest_drain_seconds", "The age of the oldest drain that has not finished.", drains),
+        ("fencing_oldest_retirement_seconds", "The age of the oldest retirement, whatever holds it up.", retirements),
+    ):
+        oldest = times.parse(min(starts, default=None))
+        yield _gauge(name, meaning, max(0.0, time.time() - oldest) if oldest else 0.0)
 
 
 def _nodes(view: View) -> Iterator[GaugeMetricFamily]:

@@ -30,9 +30,12 @@ class Requests:
     ) -> None:
         self._client, self._leads, self._failed = client, leads, failed
         self._pods = ThreadPoolExecutor(PODS_AT_ONCE, "pods")
+        # Evictions can be slow and many, and a release must not queue behind them.
+        self._evictions = ThreadPoolExecutor(PODS_AT_ONCE, "evictions")
 
     def close(self) -> None:
-        self._pods.shutdown(wait=False, cancel_futures=True)
+        for pool in (self._pods, self._evictions):
+            pool.shutdown(wait=False, cancel_futures=True)
 
     def carry_out(self, job: Job) -> Done:
         return self._guarded(job, getattr(job.step, "obj", None), lambda: self._send(job))
@@ -60,7 +63,7 @@ class Requests:
             case steps.DeletePods(pods):
                 return self._each(job, pods, lambda pod: self._delete(job, pod, {"gracePeriodSeconds": 0}))
             case steps.EvictPods(pods):
-                said = self._pods.map(lambda pod: self._guarded(job, None, lambda: self._evict(job, pod)).error, pods)
+                said = self._evictions.map(lambda pod: self._evict(job, pod), pods)
                 return Done(job, refused={pod.uid: why for pod, why in zip(pods, said, strict=True) if why})
             case steps.SetPodFinalizer(pods, present):
                 field = "finalizers" if present else "$deleteFromPrimitiveList/finalizers"
@@ -108,7 +111,11 @@ class Requests:
         reply = msgspec.json.decode(data, type=type(obj))
         return _written(job, reply) if reply.deleting else Done(job, gone=[reply])
 
-    def _evict(self, job: Job, pod: Pod) -> Done:
+    def _evict(self, job: Job, pod: Pod) -> str:
+        """Why the pod was not evicted, if it was not."""
+        return self._guarded(job, None, lambda: self._post_eviction(job, pod)).error
+
+    def _post_eviction(self, job: Job, pod: Pod) -> Done:
         body = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",

@@ -13,7 +13,7 @@ from fencing.api.fence import NodeFence
 from fencing.api.objects import Lease, Node, Object, Pod
 from fencing.controller.core import events, steps
 from fencing.controller.core.agenda import Agenda
-from fencing.controller.core.memory import Fetched, Memory
+from fencing.controller.core.memory import Eviction, Fetched, Memory
 from fencing.controller.core.reconcilers import RECONCILERS
 from fencing.controller.core.sight import Pulse, Sight
 from fencing.controller.core.steps import Job, Task
@@ -91,6 +91,8 @@ class Engine:
                 self._swept = now
                 fetched = view.memory.fetched
                 view.memory.fetched = {key: each for key, each in fetched.items() if now - each.finished < FETCHED_KEPT}
+                tried = view.memory.evictions
+                view.memory.evictions = {uid: each for uid, each in tried.items() if now - each.finished < FETCHED_KEPT}
         jobs, self._jobs = self._jobs, []
         return jobs
 
@@ -252,6 +254,9 @@ class Engine:
             memory.fetched[done.listed.scope] = Fetched(
                 () if watched else tuple(done.listed.objects), started, self._now
             )
+        elif isinstance(step, steps.EvictPods):
+            for pod in step.pods:
+                memory.evictions[pod.uid] = Eviction(started, self._now, done.refused.get(pod.uid, done.error))
         elif isinstance(step, steps.Read):
             if not done.error:
                 memory.fetched[step.kind, step.key] = Fetched(tuple(done.seen), started, self._now)

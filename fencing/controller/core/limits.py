@@ -11,6 +11,7 @@ from fencing.api.objects import Node
 from fencing.controller.core import lock
 from fencing.controller.core.census import LIMITS
 from fencing.controller.core.memory import Chart, Hold
+from fencing.controller.core.planned import wishes
 from fencing.controller.core.steps import HandOver
 from fencing.controller.core.view import View
 
@@ -23,6 +24,7 @@ def admit(view: View, node: Node, chart: Chart, fence: NodeFence | None, *, harm
     if not (fence and fence.spec.force):
         asked_by_medik8s = fence is not None and fence.spec.source == "NodeHealthCheck"
         hold = lock.held_by_another(view, node.name, honour_medik8s=not asked_by_medik8s)
+        hold = hold or wishes.holds_fence(view, node, chart, fence)
         if hold is None and not harmless:
             view.wait_for(LIMITS)
             hold = (

@@ -6,10 +6,15 @@ Fencing and planned work hold it under one name, and settle between themselves w
 import math
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from fencing.api import keys, locks, times
 from fencing.api.fence import NodeFence
-from fencing.api.objects import Lease, Node
+from fencing.api.lifecycle import NodeLifecycle
+from fencing.api.maintenance import NodeMaintenance
+from fencing.api.objects import Lease, Meta, Namespace, Node
 from fencing.controller.core.memory import Hold
+from fencing.controller.core.planned import wishes
 from fencing.controller.core.steps import Announce, Create, Delete, Step, Update
 from fencing.controller.core.view import Reconciler, View, its_name, its_node
 from fencing.controller.core.world import World
@@ -19,14 +24,21 @@ def keep(view: View, name: str) -> Step | None:
     node = view.world.nodes.get(name)
     if node is None:
         return None
-    view.urgent = needed = wanted(view, node)
+    fenced = _for_a_fence(view, node)
+    needed = fenced or wishes.needs_lease(view, node)
+    view.urgent = fenced or (needed and wishes.urgent(view, node))
     lease = view.world.leases.get(locks.key_of(name))
     if lease is None:
-        return Create(locks.blank(node))
+        # An installation of the CRDs alone has no namespace for the leases.
+        homeless = f'namespaces "{keys.MAINTENANCE_LEASES}" not found' in _last_error(view, name)
+        return Create(Namespace(Meta(keys.MAINTENANCE_LEASES)) if homeless else locks.blank(node))
     owners = [owner.uid for owner in lease.metadata.owner_references if owner.kind == "Node"]
     if owners and node.uid not in owners and not lease.deleting:
         # It belongs to an earlier Node of this name, unless our view of the Node is the older one.
         return view.read_lately(Node, name) or Delete(lease)
+    if not (owners or lease.deleting):
+        meta = replace(lease.metadata, owner_references=(*lease.metadata.owner_references, node.as_owner()))
+        return Update(replace(lease, metadata=meta))
     expiry = locks.expiry(lease) - view.wall_offset
     if lease.spec.holder_identity == locks.OUR_HOLDER:
         if not needed:
@@ -41,13 +53,24 @@ def keep(view: View, name: str) -> Step | None:
     return Update(locks.taken(lease, locks.OUR_HOLDER, locks.LONGEST, view.wall), news=None if renewal else news)
 
 
-def wanted(view: View, node: Node) -> bool:
+def _for_a_fence(view: View, node: Node) -> bool:
     fence = view.world.active_fence(node.name)
     return fence is not None and fence.status.phase != "Pending" and fence.spec.node_uid == node.uid
 
 
 def ours(view: View, node_name: str) -> bool:
     return locks.holder(view.world.leases.get(locks.key_of(node_name)), view.wall) == locks.OUR_HOLDER
+
+
+def cannot_be_taken(view: View, node_name: str) -> Hold | None:
+    """For a task that waits until the lease is ours."""
+    error = _last_error(view, node_name)
+    view.after(view.now + 1.0)
+    return Hold("ApiError", f"The maintenance lease cannot be taken: {error[:500]}") if error else None
+
+
+def _last_error(view: View, node_name: str) -> str:
+    return view.memory.trouble.get(("lock", node_name), (None, ""))[1]
 
 
 def held_by_another(view: View, node_name: str, *, honour_medik8s: bool = True) -> Hold | None:
@@ -73,4 +96,14 @@ def node_it_locks(world: World, old: Lease | None, new: Lease | None) -> Iterabl
     return ()
 
 
-RECONCILER = Reconciler("lock", keep, {Node: its_name, NodeFence: its_node, Lease: node_it_locks})
+RECONCILER = Reconciler(
+    "lock",
+    keep,
+    {
+        Node: its_name,
+        NodeFence: its_node,
+        NodeLifecycle: its_name,
+        NodeMaintenance: wishes.nodes_it_selects,
+        Lease: node_it_locks,
+    },
+)

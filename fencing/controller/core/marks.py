@@ -53,15 +53,20 @@ def apply(view: View, node: Node, marks: Marks) -> Step | None:
 
 def _conditions(view: View, node: Node, marks: Marks) -> Step | None:
     required = Hold(OUR_REASON, marks.required) if marks.required else None
-    wanted = list(zip(_TYPES, (marks.triaged, required, marks.complete), strict=True))
-    if all(_says(node.condition(name), hold) for name, hold in wanted):
+    wanted = dict(zip(_TYPES, (marks.triaged, required, marks.complete), strict=True))
+    return set_conditions(view, node, wanted, None if marks.required else _triage_news(node, marks.triaged))
+
+
+def set_conditions(view: View, node: Node, wanted: dict[str, Hold | None], news: Announce | None = None) -> Step | None:
+    """Each is True with its sentence, or False. While all are to be False, missing ones are not added."""
+    if all(_says(node.condition(name), hold) for name, hold in wanted.items()):
         return None
     conditions = []
-    for name, hold in wanted:
+    for name, hold in wanted.items():
         old, status = node.condition(name), "True" if hold else "False"
         since = old.last_transition_time if old and old.status == status else None
         conditions.append(Condition(name, status, *(hold or ("Clear", "")), since or view.stamp(view.now)))
-    return SetConditions(node, tuple(conditions), news=None if marks.required else _triage_news(node, marks.triaged))
+    return SetConditions(node, tuple(conditions), news=news)
 
 
 def _says(condition: Condition | None, hold: Hold | None) -> bool:

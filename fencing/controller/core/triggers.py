@@ -8,6 +8,7 @@ from fencing.api.durations import seconds, spoken
 from fencing.api.objects import Node
 from fencing.controller.core import census
 from fencing.controller.core.memory import Chart
+from fencing.controller.core.planned import wishes
 from fencing.controller.core.view import View
 
 
@@ -68,6 +69,8 @@ def diagnose(view: View, node: Node, chart: Chart) -> Diagnosis | None:
 def planned_sign(view: View, node: Node, chart: Chart) -> str:
     """What suggests that the node is down on purpose, completing "it ...". Empty if nothing does."""
     ready = node.condition(keys.READY)
+    if wishes.in_maintenance(view, node):
+        return "is in maintenance"
     if node.spec.unschedulable:
         return "is cordoned"
     if keys.KURED_REBOOT in node.metadata.annotations:
@@ -82,7 +85,10 @@ def planned_sign(view: View, node: Node, chart: Chart) -> str:
 def ever_ready(view: View, node: Node, chart: Chart) -> bool:
     if chart.was_ready:
         return True
-    # We have not seen it Ready ourselves, so go by what its condition shows of its past.
+    life = wishes.lifecycle_of(view, node)
+    if life and life.status.phase:
+        return life.status.was_ready
+    # No leader has seen it Ready, so go by what its condition shows of its past.
     ready = node.condition(keys.READY)
     if ready is None or ready.reason == "NodeStatusNeverUpdated":
         return False

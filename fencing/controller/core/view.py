@@ -27,6 +27,7 @@ LATELY = 2.0
 class Settings(NamedTuple):
     namespace: str
     node_name: str = ""  # the node that this controller runs on, if it is known
+    startup_taints: tuple[str, ...] = ()  # a node is Joining while it has one of these keys
     new_key: Callable[[], KeyPair] = partial(new_key, signing=True)  # the one source of chance
 
 

@@ -10,6 +10,7 @@ from fencing.api import identity, keys
 from fencing.api.changes import Bookmark, Gone, Listed, Scope, Seen, pods_on
 from fencing.api.device import FenceDevice
 from fencing.api.fence import NodeFence, active_fence
+from fencing.api.maintenance import NodeMaintenance
 from fencing.api.objects import Lease, Node, Object, Pod, Secret
 from fencing.api.policy import FencingPolicy
 
@@ -52,6 +53,7 @@ class World:
         self._lease_namespaces = {keys.KUBELET_LEASES, keys.MAINTENANCE_LEASES, keys.MEDIK8S_LEASES, namespace}
         self._fences: dict[str, dict[str, NodeFence]] = {}
         self._devices: dict[str, dict[str, FenceDevice]] = {}  # by node name; those with a selector are under ""
+        self._maintenances: dict[str, dict[str, NodeMaintenance]] = {}  # likewise
         self._uuids: dict[bytes | None, int] = {}
 
     @property
@@ -75,6 +77,11 @@ class World:
         if (shared := self._devices.get("")) and (node := self.nodes.get(node_name)):
             found += [device for device in shared.values() if device.serves(node)]
         return sorted(found, key=lambda device: (device.spec.level, device.name)) if len(found) > 1 else found
+
+    def maintenances_of(self, node: Node) -> list[NodeMaintenance]:
+        """Those that select the node, and are not Complete."""
+        candidates = (each for group in (node.name, "") for each in self._maintenances.get(group, {}).values())
+        return [each for each in candidates if each.stage != "Complete" and each.selects(node)]
 
     def uuid_is_shared(self, system_uuid: str) -> bool:
         return self._uuids.get(identity.canonical(system_uuid), 0) > 1
@@ -156,6 +163,8 @@ class World:
                 self.unfinished[new.name] = new
         elif scope.kind is FenceDevice:
             _regroup(self._devices, old, new)
+        elif scope.kind is NodeMaintenance:
+            _regroup(self._maintenances, old, new)
         self._listener(scope, old, new)
 
     def _index_node(self, old: Node | None, new: Node | None) -> None:

@@ -11,7 +11,8 @@ from fencing.controller.core import devices, limits, lock, marks, remediation
 from fencing.controller.core.fence import proof, triage
 from fencing.controller.core.fence.case import Case
 from fencing.controller.core.fence.marking import mark
-from fencing.controller.core.memory import Chart, Hold
+from fencing.controller.core.memory import Chart
+from fencing.controller.core.planned import wishes
 from fencing.controller.core.steps import Step, Update
 
 
@@ -31,6 +32,8 @@ def next_step(case: Case) -> Step | None:
         return _cancel(case, f"The FencingRequired {case.spec.source.lower()} that asked for it was removed.")
     if withdrawn := remediation.withdrawal(view, fence, node):
         return _cancel(case, withdrawn) if isinstance(withdrawn, str) else withdrawn
+    if case.spec.source == "Retirement" and not wishes.due_to_be_switched_off(view, node):
+        return _cancel(case, f"The retirement of {case.name} was withdrawn, or is held up again.")
 
     pending = case.status.phase == "Pending"
     if pending and limits.claim_on_its_way(view, fence):
@@ -58,9 +61,8 @@ def next_step(case: Case) -> Step | None:
 
 
 def _await_lock(case: Case) -> Step | None:
-    _, error = case.view.memory.trouble.get(("lock", case.name), (None, ""))
-    case.view.after(case.view.now + 1.0)
-    return case.wait(Hold("ApiError", f"The maintenance lease cannot be taken: {error[:500]}")) if error else None
+    hold = lock.cannot_be_taken(case.view, case.name)
+    return case.wait(hold) if hold else None
 
 
 def _cancel(case: Case, why: str) -> Step:
@@ -84,7 +86,11 @@ def _claim(case: Case, node: Node, chart: Chart) -> Step:
     """Takes a place, and fixes the policy's choices, so that editing the policy cannot change a fence half-way."""
     view, policy = case.view, case.policy
     limits.claim(view, case.fence)
-    action = case.spec.action or policy.action
+    action, release = case.spec.action or policy.action, policy.release
+    if wishes.retiring(view, node):
+        # The retirement deletes the Node itself. Until then only a hook's owner can need the machine back.
+        action = action if wishes.hooks_of(view, node) else case.spec.action or "PowerOff"
+        release = "OutOfService" if release == "DeleteNode" or case.spec.source == "Retirement" else release
     last = action == "Reboot" and not case.spec.force and limits.is_last_allowed(view, node, chart)
     way = "on an admin's word that it is off" if case.spec.confirmed_off else triage.means(view, node)
     return case.record(
@@ -93,7 +99,7 @@ def _claim(case: Case, node: Node, chart: Chart) -> Step:
         phase="Fencing",
         policy=chart.policy.name,
         action="PowerOff" if last else action,
-        release=policy.release,
+        release=release,
         rejoin=policy.rejoin,
         repeat_limit=last,
         system_uuid=node.status.node_info.system_uuid,

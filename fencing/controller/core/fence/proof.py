@@ -15,6 +15,7 @@ from fencing.controller.core.steps import Step, Update
 
 LONGEST_RETRY = 10.0
 _WAY_OUT = "It keeps trying. If you know that the machine is off: fencing confirm {}"
+_NO_RESET = watchdog.Waiting(Hold("NoDevice", "A retirement needs it off, if the machine still exists."))
 
 
 def seek(case: Case) -> Step | None:
@@ -83,7 +84,7 @@ def _wait_or_fall_back(case: Case, node: Node, waiting: Hold | None) -> Step | N
     if len(failures) < len(devices.levels_of(case.view, case.name)) and not case.status.watchdog:
         hold = waiting or (Hold(failures[-1].reason, f"{said} The next level is being tried.") if failures else None)
         return hold and case.wait(hold, warning=bool(failures))
-    found = watchdog.seek(case, node)
+    found = _NO_RESET if case.spec.source == "Retirement" else watchdog.seek(case, node)
     if isinstance(found, watchdog.Deadline):
         return _proven(case, "WatchdogDeadline", found.message)
     if not isinstance(found, watchdog.Waiting):

@@ -9,6 +9,7 @@ from fencing.controller.core.fence.case import Case
 from fencing.controller.core.fence.marking import mark
 from fencing.controller.core.marks import Marks
 from fencing.controller.core.memory import Hold
+from fencing.controller.core.planned import wishes
 from fencing.controller.core.steps import Step
 
 
@@ -21,6 +22,8 @@ def next_step(case: Case) -> Step | None:
     if node and not rebooted and status.release == "DeleteNode":
         hold = Hold("AwaitingDeletion", f"Node {name} is being deleted. Its finalizers or hooks hold that up.")
         return release.delete_node(case) or case.wait(hold, warning=False)
+    if node and wishes.retirement_takes_over(case.view, node, case.fence):
+        return case.record("Retiring", f"The retirement of {name} takes over, and switches it off.", ending="Recovered")
     back = rebooted and _heard(case)
     done, step = restore.restore(case, patient=not (back or case.later_node or (node is None and case.fence.deleting)))
     if not done:
@@ -108,5 +111,9 @@ def finish(case: Case) -> Step | None:
             return step
         case.chart.restarted = view.now
     last = status.steps[-1].message if status.steps else ""
-    message = f"{last} It has rejoined." if node and status.ending == "Recovered" else last
+    message = (
+        f"{last} It has rejoined."
+        if node and status.ending == "Recovered" and not case.fence.step("Retiring")
+        else last
+    )
     return case.record(status.ending, message, phase=status.ending)

@@ -9,6 +9,7 @@ from fencing.controller.core.fence import power, watchdog
 from fencing.controller.core.fence.case import Case
 from fencing.controller.core.fence.marking import mark
 from fencing.controller.core.memory import Hold
+from fencing.controller.core.planned import wishes
 from fencing.controller.core.steps import Announce, Delete, DeletePods, MarkNotReady, Step
 
 NAMED = 5
@@ -102,7 +103,8 @@ def _after_reboot(case: Case, pods: list[Pod]) -> tuple[Step | None, list[Pod]]:
 
 def _delete(case: Case, pods: list[Pod]) -> Step | None:
     view, seen = case.view, case.effort.pods_seen
-    doomed = [pod for pod in pods if pod.metadata.deletion_grace_period_seconds != 0]
+    # The server marks a pod and then removes it. A delete that failed between the two must be sent again.
+    doomed = [pod for pod in pods if pod.metadata.deletion_grace_period_seconds != 0 or not pod.metadata.finalizers]
     if not doomed or case.status.release == "None":
         return None
     # Safety rule 4: a pod that we learned of after we last read the Node may belong to a later Node, or a later boot.
@@ -122,6 +124,6 @@ def _obstacle(pods: list[Pod], rebooted: bool) -> str:
 
 def delete_node(case: Case) -> Step | None:
     node: Node | None = case.node
-    if case.status.release != "DeleteNode" or node is None or node.deleting:
+    if case.status.release != "DeleteNode" or node is None or node.deleting or wishes.hooks_of(case.view, node):
         return None
     return Delete(node, news=Announce((case.fence,), "NodeDeleted", f"Node {case.name} is deleted."))

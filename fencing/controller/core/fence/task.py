@@ -2,6 +2,8 @@
 
 from fencing.api.device import FenceDevice
 from fencing.api.fence import NodeFence
+from fencing.api.lifecycle import NodeLifecycle
+from fencing.api.maintenance import NodeMaintenance
 from fencing.api.objects import Lease, Node
 from fencing.api.remediation import FencingRemediation
 from fencing.controller.core import remediation
@@ -10,6 +12,7 @@ from fencing.controller.core.census import LIMITS
 from fencing.controller.core.fence import admission, proof, rejoin, release, triage
 from fencing.controller.core.fence.case import Case
 from fencing.controller.core.memory import Hold
+from fencing.controller.core.planned import wishes
 from fencing.controller.core.steps import Step, UpdateStatus
 from fencing.controller.core.view import Reconciler, View, its_name, its_node, nodes_it_serves
 
@@ -78,6 +81,8 @@ RECONCILER = Reconciler(
     {
         Node: its_name,
         NodeFence: its_node,
+        NodeLifecycle: its_name,
+        NodeMaintenance: wishes.nodes_it_selects,
         Lease: node_of_lease,
         FenceDevice: nodes_it_serves,
         FencingRemediation: remediation.node_it_is_about,

@@ -10,6 +10,7 @@ from fencing.controller.core import checks, devices, limits, marks, triggers
 from fencing.controller.core.fence import watchdog
 from fencing.controller.core.marks import Marks
 from fencing.controller.core.memory import Chart, Hold
+from fencing.controller.core.planned import wishes
 from fencing.controller.core.steps import Announce, Create, Step
 from fencing.controller.core.view import SIGHT, View
 
@@ -56,6 +57,9 @@ def judge(view: View, node: Node, chart: Chart) -> Verdict | None:
         hold = Hold(
             "Excluded", f"{finding} Its label excludes it from automatic fencing. To fence it: fencing node {name}"
         )
+        return Verdict(finding, hold, barred=True, worth_marking=diagnosis.worth_marking)
+    if planned := wishes.down_on_purpose(view, node):
+        hold = Hold(planned.reason, f"{finding} {planned.message}")
         return Verdict(finding, hold, barred=True, worth_marking=diagnosis.worth_marking)
     off = devices.found_off(view, node) if chart.late_at is not None or diagnosis.due else []
     if off and diagnosis.due_if_off and all(checks.was_seen_on(view, node, device) for device in off):

@@ -1,0 +1,1 @@
+"""Planned work: each node's lifecycle, declared maintenance, and retirement."""

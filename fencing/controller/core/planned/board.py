@@ -1,0 +1,38 @@
+"""Where the tasks of nodes and of maintenances meet. A new leader fills it again from the pods that it finds."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from fencing.api.drain import Turn
+from fencing.api.maintenance import NodeProgress
+
+
+class Report(NamedTuple):
+    """What a node's task tells its maintenances. Both maps are by a maintenance's UID."""
+
+    progress: NodeProgress
+    generations: dict[str, int]
+    turns: dict[str, Turn | None]  # the first turn of that plan which has a pod on the node
+
+
+@dataclass(slots=True)
+class Effort:
+    """This leader's work on one node's drain."""
+
+    first_pods: frozenset[str]  # by UID
+    closed: float | None = None  # since when nothing more can be scheduled on the node
+    arrived: dict[str, float] = field(default_factory=dict)  # when each later pod was first seen
+    guards: dict[str, tuple[tuple[str, ...], float]] = field(default_factory=dict)  # its budgets' versions, and since
+
+
+@dataclass
+class Board:
+    reports: dict[str, Report] = field(default_factory=dict)  # by node
+    efforts: dict[str, Effort] = field(default_factory=dict)  # by node
+    # By a maintenance's UID, the first turn that has a pod on any of its nodes. It is missing until all have reported.
+    fronts: dict[str, Turn | None] = field(default_factory=dict)
+
+
+def front_moved(maintenance_uid: str) -> tuple[str, str]:
+    """The topic."""
+    return "front", maintenance_uid

@@ -1,0 +1,152 @@
+"""One node's drain: which of its pods are left, whose turn has come, and whether it is drained.
+
+A plan's front is its first turn that has a pod on any of its nodes. The node follows the least advanced front of its
+plans. The least advanced plan of all thus leads on each of its nodes, so overlapping plans cannot wait for each other.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from fencing.api import drain, keys
+from fencing.api.changes import pods_on
+from fencing.api.drain import Plan, Turn
+from fencing.api.lifecycle import NodeLifecycle
+from fencing.api.maintenance import PODS_KEPT, DrainEntry, NodeMaintenance, NodeProgress, PodNote
+from fencing.api.objects import Node, Pod
+from fencing.controller.core.agents.groups import lease_of
+from fencing.controller.core.fence import watchdog
+from fencing.controller.core.memory import Hold
+from fencing.controller.core.planned import evictions
+from fencing.controller.core.planned.board import Board, Effort, front_moved
+from fencing.controller.core.steps import EvictPods, Step
+from fencing.controller.core.view import View
+
+DISARM_WITHIN = 10.0
+NAMED = 3
+
+
+class Drain(NamedTuple):
+    """`step` may be taken only once `reached` is stored."""
+
+    progress: NodeProgress
+    turns: dict[str, Turn | None]
+    reached: tuple[DrainEntry, ...]
+    step: Step | None = None
+
+
+def assess(
+    view: View,
+    node: Node,
+    life: NodeLifecycle,
+    maintenances: Sequence[NodeMaintenance],
+    *,
+    for_retirement: bool,
+    hold: Hold | None,
+) -> Drain | None:
+    """None until the node's pods are known. Under a `hold` they still count, but none is evicted."""
+    pods = _pods(view, node)
+    if pods is None:
+        return None
+    efforts = view.memory.part(Board).efforts
+    effort = efforts.get(node.name) or efforts.setdefault(node.name, Effort(frozenset(pod.uid for pod in pods)))
+    plans = {each.uid: Plan(each.spec.drain_plan) for each in maintenances} | ({"": Plan()} if for_retirement else {})
+    named = [pod for pod in pods if any(plan.turn_of(pod) for plan in plans.values())]
+    staying = {pod.uid: note for pod in named if (note := drain.why_it_stays(pod))}
+    left = [pod for pod in named if pod.uid not in staying]
+    turns = {uid: drain.first(map(plan.turn_of, left)) for uid, plan in plans.items()}
+    reached = life.status.drain.reached if life.status.drain else ()
+
+    step: Step | None = None
+    blockers: list[PodNote] = []
+    if not left and life.holds(keys.DRAINED):
+        said = None
+    elif said := hold or (_fence_under_way(view, node) if left else None):
+        effort.closed = None
+    elif not left:
+        said, step = _last_checks(view, node, effort, for_maintenance=bool(maintenances))
+    else:
+        leader, front = _leading(view, maintenances, turns.get(""))
+        if front and any(drain.covers(front.entry, pod) and not _due(reached, pod) for pod in left):
+            reached = (*(entry for entry in reached if not _within(entry, front.entry)), front.entry)
+        due = [pod for pod in left if _due(reached, pod)]
+        ready, blockers = evictions.sort_out(view, node, effort, due)
+        step = EvictPods(ready) if ready else None
+        said = _waiting_for(node, blockers, "" if due else leader)
+    progress = NodeProgress(
+        node.name,
+        *(said or _drained(node, list(staying.values()))),
+        drained=said is None,
+        pods_left=len(left),
+        pods=tuple(pod.key for pod in left[:PODS_KEPT]),
+        blockers=tuple(blockers[:PODS_KEPT]),
+        staying=tuple(staying.values())[:PODS_KEPT],
+    )
+    return Drain(progress, turns, reached, step)
+
+
+def _pods(view: View, node: Node) -> list[Pod] | None:
+    """Those that a drain may have to wait for."""
+    pods, namespace = view.pods(node.name), view.settings.namespace
+    if pods is None:
+        return None
+    lease = lease_of(view, node.name)
+    # No kubelet will report that these have stopped, but a fence has shown it.
+    stopped = evictions.proven_down(view, node)
+    kept = (pod for pod in pods if not (drain.is_our_agent(pod, namespace, lease) or (stopped and pod.deleting)))
+    return sorted(kept, key=lambda pod: pod.key)
+
+
+def _due(reached: tuple[DrainEntry, ...], pod: Pod) -> bool:
+    return any(drain.covers(entry, pod) for entry in reached)
+
+
+def _within(entry: DrainEntry, other: DrainEntry) -> bool:
+    wider = replace(entry, pod_priority=max(entry.pod_priority, other.pod_priority))
+    return other in (wider, replace(wider, pod_selector=None))
+
+
+def _leading(view: View, maintenances: Sequence[NodeMaintenance], retirement: Turn | None) -> tuple[str, Turn | None]:
+    """The maintenance whose plan the node follows, and its front, if that is known."""
+    fronts = view.memory.part(Board).fronts
+    for each in maintenances:
+        view.wait_for(front_moved(each.uid))
+    if any(each.uid not in fronts for each in maintenances):
+        return "", None
+    named = [("", retirement), *((each.name, fronts[each.uid]) for each in maintenances)]
+    unfinished = [(name, front) for name, front in named if front]
+    return min(unfinished, key=lambda pair: (drain.advancement(pair[1].entry), pair[0]), default=("", None))
+
+
+def _fence_under_way(view: View, node: Node) -> Hold | None:
+    fence = view.world.active_fence(node.name)
+    if fence and fence.status.phase in ("Fencing", "Fenced"):
+        return Hold("AwaitingFence", f"The drain of {node.name} goes on once NodeFence {fence.name} has released it.")
+    return None
+
+
+def _last_checks(view: View, node: Node, effort: Effort, *, for_maintenance: bool) -> tuple[Hold | None, Step | None]:
+    """Drained tells an admin that the machine may be touched, so it does not rest on a watch that may be behind."""
+    if effort.closed is None:
+        effort.closed = view.now
+    if step := view.list_since(pods_on(node.name), effort.closed):
+        return _waiting_for(node, [], ""), step
+    # An agent that has crashed never answers, and must not hold the work up for ever.
+    if for_maintenance and watchdog.usable(view, node) and not view.after(effort.closed + DISARM_WITHIN):
+        return Hold("AwaitingAgent", f"The agent of {node.name} is disarming its watchdog."), None
+    return None, None
+
+
+def _waiting_for(node: Node, blockers: list[PodNote], leader: str) -> Hold:
+    if blockers:
+        more = f" {len(blockers) - NAMED} more pods are held up." if len(blockers) > NAMED else ""
+        return Hold(blockers[0].reason, " ".join(note.message for note in blockers[:NAMED]) + more)
+    if leader:
+        why = f"{node.name} waits until earlier pods in the plan of NodeMaintenance {leader} have left all its nodes."
+        return Hold("AwaitingTurn", why)
+    return Hold("Draining", f"The pods of {node.name} are being evicted.")
+
+
+def _drained(node: Node, staying: list[PodNote]) -> Hold:
+    return Hold("Drained", " ".join([f"{node.name} is drained.", *(note.message for note in staying[:NAMED])]))

@@ -1,0 +1,143 @@
+"""One NodeMaintenance across its nodes: how far its plan has come on all of them, and its status."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from fencing.api import drain, keys
+from fencing.api.maintenance import NODES_KEPT, MaintenanceStatus, NodeMaintenance, NodeProgress
+from fencing.api.objects import Node
+from fencing.api.schema import with_conditions
+from fencing.controller.core.memory import NEVER
+from fencing.controller.core.planned import wishes
+from fencing.controller.core.planned.board import Board, Report, front_moved
+from fencing.controller.core.steps import Announce, Step, UpdateStatus
+from fencing.controller.core.view import Reconciler, View, its_name
+from fencing.controller.core.world import World
+
+AWAIT_REPORTS = 5.0
+COUNTS_EVERY = 1.0
+NODES_PER_SECOND = 2000
+
+
+@dataclass(slots=True)
+class Pace:
+    uid: str
+    next_look: float = NEVER
+    written: float = NEVER
+    incomplete_since: float | None = None
+
+
+@dataclass
+class Paces:
+    by_name: dict[str, Pace] = field(default_factory=dict)
+
+
+def decide(view: View, name: str) -> Step | None:
+    maintenance, paces = view.world.all(NodeMaintenance).get(name), view.memory.part(Paces).by_name
+    board = view.memory.part(Board)
+    if name in paces and (maintenance is None or maintenance.stage == "Complete" or maintenance.uid != paces[name].uid):
+        board.fronts.pop(paces.pop(name).uid, None)
+    if maintenance is None:
+        return None
+    view.urgent = maintenance.under_way
+    if maintenance.stage == "Complete":
+        return _store(maintenance, _status(view, maintenance, []))
+    pace = paces.setdefault(name, Pace(maintenance.uid))
+    # A look costs as much as there are nodes, and each of them asks for one at every change.
+    if not view.after(pace.next_look):
+        return None
+    names = sorted(node.name for node in wishes.members(view.world, maintenance))
+    pace.next_look = view.now + len(names) / NODES_PER_SECOND
+    reports = {
+        each: report
+        for each in names
+        if (report := board.reports.get(each))
+        and report.generations.get(maintenance.uid) == maintenance.metadata.generation
+    }
+    complete = len(reports) == len(names)
+    _move_front(view, maintenance, reports.values() if complete else None)
+    pace.incomplete_since = None if complete else view.now if pace.incomplete_since is None else pace.incomplete_since
+    if pace.incomplete_since is not None and not view.after(pace.incomplete_since + AWAIT_REPORTS):
+        return None
+    nodes = [
+        reports[each].progress if each in reports else NodeProgress(each, "Pending", f"{each} waits for its turn.")
+        for each in names
+    ]
+    status = _status(view, maintenance, nodes)
+    if status == maintenance.status:
+        return None
+    if _gist(status) == _gist(maintenance.status) and not view.after(pace.written + COUNTS_EVERY):
+        return None
+    pace.written = view.now
+    return _store(maintenance, status)
+
+
+def _move_front(view: View, maintenance: NodeMaintenance, reports: Iterable[Report] | None) -> None:
+    fronts, uid = view.memory.part(Board).fronts, maintenance.uid
+    if reports is None or maintenance.stage != "Drain":
+        fronts.pop(uid, None)
+        return
+    front = drain.first(report.turns.get(uid) for report in reports)
+    if uid not in fronts or fronts[uid] != front:
+        fronts[uid] = front
+        view.notify(front_moved(uid))
+
+
+def _gist(status: MaintenanceStatus) -> object:
+    """What is worth a write at once. Counts that tick down are gathered."""
+    return status.observed_generation, status.selected, [(each.status, each.reason) for each in status.conditions]
+
+
+def _status(view: View, maintenance: NodeMaintenance, nodes: list[NodeProgress]) -> MaintenanceStatus:
+    held_up_first = sorted(nodes, key=lambda each: (each.drained, not each.blockers, each.reason == "AwaitingTurn"))
+    selector = maintenance.spec.node_selector
+    everything = bool(nodes and selector and (not selector.keys or len(nodes) == len(view.world.nodes) > 1))
+    conditions = (
+        (keys.DRAINED, *_drained(maintenance, held_up_first)),
+        (keys.EVERY_NODE, True, "EveryNode", "It selects every node, so its pods have nowhere to go.")
+        if everything
+        else (keys.EVERY_NODE, False, "SomeNodes", ""),
+    )
+    return MaintenanceStatus(
+        maintenance.metadata.generation,
+        len(nodes),
+        sum(each.drained for each in nodes),
+        tuple(nodes if len(nodes) <= NODES_KEPT else held_up_first[:NODES_KEPT]),
+        with_conditions(maintenance.status.conditions, conditions, view.wall),
+    )
+
+
+def _drained(maintenance: NodeMaintenance, nodes: list[NodeProgress]) -> tuple[bool, str, str]:
+    if maintenance.stage == "Complete":
+        return False, "Completed", "The maintenance is over."
+    if not nodes:
+        name = maintenance.spec.node_name
+        return False, "NoNode", f"There is no Node {name}." if name else "Its nodeSelector selects no Node."
+    if maintenance.stage != "Drain":
+        return False, "NotRequested", f"Its stage is {maintenance.stage}."
+    first, left = nodes[0], sum(not each.drained for each in nodes)
+    if len(nodes) == 1:
+        return first.drained, first.reason, first.message
+    if left:
+        return False, first.reason, f"{left} of {len(nodes)} nodes are not drained. {first.name}: {first.message}"
+    return True, "Drained", f"All {len(nodes)} nodes are drained."
+
+
+def _store(maintenance: NodeMaintenance, status: MaintenanceStatus) -> Step | None:
+    if status == maintenance.status:
+        return None
+    held = {each.type for each in maintenance.status.conditions if each.status == "True"}
+    raised = [each for each in status.conditions if each.status == "True" and each.type not in held]
+    news = next((Announce((maintenance,), c.type, c.message, c.type == keys.EVERY_NODE) for c in raised[::-1]), None)
+    return UpdateStatus(replace(maintenance, status=status), news=news)
+
+
+def _that_gain_or_lose_it(world: World, old: Node | None, new: Node | None) -> Iterable[str]:
+    if old and new and old.metadata.labels == new.metadata.labels:
+        return ()
+    return [each.name for node in (old, new) if node for each in world.maintenances_of(node)]
+
+
+RECONCILER = Reconciler("maintenance", decide, {NodeMaintenance: its_name, Node: _that_gain_or_lose_it})
