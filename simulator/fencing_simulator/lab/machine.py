@@ -48,7 +48,7 @@ class Machine:
         self._booting: threading.Timer | None = None
         self._connected = True
         self._processes: list[Process] = []
-        self._uplinks: list[Proxy] = []
+        self.uplinks: list[Proxy] = []  # the links to the API server of its agent and of the processes that it hosts
         self._watchdog: Watchdog | None = None
         self._launch_agent: Callable[[str], Process] | None = None
         self._boot()
@@ -116,12 +116,12 @@ class Machine:
         """Make a process share this machine's fate: it dies with the kernel, and is cut off with the machine."""
         with self._lock:
             self._processes.append(process)
-            self._uplinks.append(uplink)
+            self.uplinks.append(uplink)
 
     def fit_agent(self, launch: Callable[[str], Process], watchdog_path: Path, uplink: Proxy) -> None:
         self._watchdog = Watchdog(watchdog_path, self._on_watchdog)
         self._launch_agent = launch
-        self._uplinks.append(uplink)
+        self.uplinks.append(uplink)
         self.start_agent()
 
     def wait_until_registered(self) -> None:
@@ -149,7 +149,7 @@ class Machine:
             self._connected = connected
             self._room.network.place(self.ip, side)
             self._port.set_answering(connected and self.running)
-            for uplink in self._uplinks:
+            for uplink in self.uplinks:
                 uplink.heal() if connected else uplink.cut()
             if self._kubelet:
                 self._kubelet.connected = connected
