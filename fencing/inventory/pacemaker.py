@@ -10,11 +10,13 @@ from typing import NamedTuple
 
 import msgspec
 
+from fencing.errors import FencingError
 from fencing.inventory import agents, values
 from fencing.inventory.cib import Cib
 from fencing.inventory.model import Device, Findings, Unclear
 from fencing_drivers._agent_input import NO_POWER
 
+MAX_PARTS = 2000
 _TARGETING = ("pcmk_host_list", "pcmk_host_map", "pcmk_host_check", "pcmk_host_argument")
 _GLUE_IPMI = {"hostname": "pcmk_host_list", "userid": "username", "priv": "privlvl"}
 
@@ -41,8 +43,11 @@ def devices(path: str, text: str, findings: Findings) -> Iterator[Device]:
         return
     listed = [node for resource in resources.values() for node in resource.plugs]
     targets = [level["target"] for level in cib.levels if "target" in level]
+    nodes = dict.fromkeys(name.lower() for name in (*cib.nodes, *listed, *targets))
+    if max(len(nodes), len(resources), len(cib.levels)) > MAX_PARTS:
+        raise FencingError(f"has more than {MAX_PARTS} nodes, stonith resources or levels, which is the limit")
     used = set()
-    for node in dict.fromkeys(name.lower() for name in (*cib.nodes, *listed, *targets)):
+    for node in nodes:
         with findings.at(where := f"{path}: node {node}"):
             levels = _topology(where, cib, node, resources, findings)
             if levels is None:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from fencing.errors import FencingError
 from fencing.inventory.model import Findings, Unclear
 
+MAX_ROWS = 50_000
 _HEADER_WITHIN = 100
 # For each field: the headers that clearly mean it, and those that do only if there is no clear one.
 _HEADERS = {
@@ -46,11 +47,13 @@ def rows(path: str, text: str, findings: Findings) -> Iterator[Row]:
     width = max(index for index, cell in enumerate(header) if _trim(cell)) + 1
     unnamed = [index for index in range(width) if not _trim(header[index])]
     spaced = any(cell.startswith(" ") for cell in header[1:])
-    number = 0
+    number, filled = 0, itertools.count(1)
     try:
         for number, cells in enumerate(_records(text, delimiter, spaced, strict_after=header_row), 1):
             if number == header_row or not any(map(_trim, cells)):
                 continue
+            if next(filled) > MAX_ROWS:
+                raise FencingError(f"has more than {MAX_ROWS} rows, which is the limit")
             where = f"{path}: row {number}"
             with findings.at(where):
                 if reason := _no_device(cells, header, above=number < header_row):

@@ -28,6 +28,8 @@ ALIASES = "kind: List\na0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n},
             ("node,address\n".ljust(10_000_001), "larger than 10 MB"),
             ("kind: " + "[" * 50 + "]" * 50, "line 1 is nested more than 40"),
             ("<cib>" * 5000, "nested more than 40"),
+            ("node,address\n" + "#\n" * 50_001, "more than 50000 rows"),
+            ("<cib>" + "".join(f'<node uname="n{n}"/>' for n in range(2001)) + "</cib>", "more than 2000 nodes"),
             (ALIASES, "past 1000000 values"),
         ]
     ],
