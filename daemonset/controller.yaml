@@ -62,6 +62,14 @@ spec:
         effect: NoSchedule
       - key: CriticalAddonsOnly
         operator: Exists
+      - key: node.kubernetes.io/not-ready
+        operator: Exists
+        effect: NoExecute
+        tolerationSeconds: 30
+      - key: node.kubernetes.io/unreachable
+        operator: Exists
+        effect: NoExecute
+        tolerationSeconds: 30
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532

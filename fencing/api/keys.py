@@ -80,6 +80,10 @@ READY = _key(
     "We never write it on a Node. A release turns it False on pods that stay.",
     KUBERNETES,
 )
+NOT_READY_TAINTS = tuple(
+    _key("taint", name, "Node", "The controller's pod tolerates it for 30 s, and is then replaced.", KUBERNETES)
+    for name in ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+)
 MIRROR_POD = _key(
     "annotation", "kubernetes.io/config.mirror", "Pod", "A static pod's mirror. Never deleted.", KUBERNETES
 )

@@ -52,6 +52,11 @@ def controller(namespace: str, settings: Settings) -> list[Json]:
         "tolerations": [
             {"key": control_plane, "operator": "Exists", "effect": "NoSchedule"},
             {"key": "CriticalAddonsOnly", "operator": "Exists"},
+            # With both replicas on dead nodes nobody fences, and Kubernetes would wait 5 minutes to replace them.
+            *(
+                {"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 30}
+                for key in keys.NOT_READY_TAINTS
+            ),
             *chosen.extra_tolerations,
         ],
         "securityContext": {

@@ -65,6 +65,14 @@ spec:
         effect: NoSchedule
       - key: CriticalAddonsOnly
         operator: Exists
+      - key: node.kubernetes.io/not-ready
+        operator: Exists
+        effect: NoExecute
+        tolerationSeconds: 30
+      - key: node.kubernetes.io/unreachable
+        operator: Exists
+        effect: NoExecute
+        tolerationSeconds: 30
       {{- range .Values.controller.extraTolerations }}
       - {{ toJson . }}
       {{- end }}
