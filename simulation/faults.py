@@ -1,14 +1,17 @@
-"""Everything that a seed can make happen. A fault gets the node that it concerns, and returns what ends it, if anything."""
+"""Everything that a seed can make happen. A fault gets the node that it concerns, and may return what ends it."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, get_args
 
-from fencing.api import keys
+from fencing.api import agent_lease, keys
+from fencing.api.drain import PodDisruptionBudget
 from fencing.api.fence import NodeFence
-from fencing.api.objects import Lease, Node
+from fencing.api.lifecycle import Hook, Hooks
+from fencing.api.maintenance import NodeMaintenance
+from fencing.api.objects import Lease, Node, RoleBinding, Secret
 from simulation.model import admin, power
-from simulation.model.network import API
+from simulation.model.network import API, OUTSIDE
 from simulation.story import Story
 
 Mend = Callable[[], object] | None
@@ -221,6 +224,133 @@ def requests_go_astray(story: Story, name: str) -> Mend:
 @fault()
 def leader_loses_the_api(story: Story, name: str) -> Mend:
     return story.network.cut((story.leader.place, API)) if story.leader else None
+
+
+# Agents
+
+
+@fault(needs="agents", cause=True)
+def network_splits(story: Story, name: str) -> Mend:
+    """Into two sides, or along random links, each of which may be cut one way only."""
+    places, random = [*story.machines, API, OUTSIDE], story.random
+    side = {name, *random.sample(list(story.machines), random.randint(0, 2))}
+    shapes = (
+        [(one, other) for one in places for other in places if (one in side) != (other in side)],
+        [(one, other) for one in places for other in places if one in side and other not in side],
+        [(one, other) for one in places for other in places if one not in side and other in side],
+        [(name, API), *((one, other) for one in places for other in story.machines if random.random() < 0.3)],
+    )
+    links = [link for link in random.choice(shapes) if link[0] != link[1]]
+    story.trace.note("network", "cuts " + " ".join(f"{one}>{other}" for one, other in links))
+    return story.network.cut(*links)
+
+
+@fault(needs="agents")
+def datagrams_go_astray(story: Story, name: str) -> Mend:
+    story.network.loss = story.between(0.05, 0.6)
+    return partial(setattr, story.network, "loss", 0.0)
+
+
+@fault(needs="agents")
+def agent_crashes(story: Story, name: str) -> Mend:
+    host = story.agents[story.random.choice((name, *story.agents))]
+    host.crash()
+    if story.random.random() < 0.6:
+        story.clock.after(story.between(0.0, 4.0), host.start)
+    return host.start
+
+
+@fault(needs="agents")
+def agent_loses_its_disk(story: Story, name: str) -> Mend:
+    """With a reboot: the agent's promises for the running boot are on that disk too."""
+    host = story.agents[story.random.choice(list(story.agents))]
+    host.machine.reset()
+    host.disk = None
+    return None
+
+
+@fault(needs="agents")
+def agents_are_upgraded(story: Story, name: str) -> Mend:
+    for host in story.random.choice(([story.agents[name]], list(story.agents.values()))):
+        story.clock.after(
+            story.between(0.0, 1.0), host.terminate, partial(story.clock.after, story.between(0.1, 3.0), host.start)
+        )
+    return None
+
+
+@fault(needs="agents")
+def agents_are_uninstalled(story: Story, name: str) -> Mend:
+    """In any order, and perhaps only in part."""
+    story.clock.after(story.between(0.0, 3.0), story.admin.delete_all, RoleBinding)
+    for host in story.agents.values():
+        host.installed = False
+        story.clock.after(story.between(0.0, 3.0), host.terminate, host.start)
+    return partial(story.clock.after, 3.0, story.install_agents)
+
+
+@fault(needs="agents")
+def agent_lease_is_deleted(story: Story, name: str) -> Mend:
+    story.admin.delete_all(Lease, agent_lease.lease_name(name))
+    return None
+
+
+@fault(needs="agents")
+def controller_keys_are_deleted(story: Story, name: str) -> Mend:
+    story.admin.delete_all(Secret)
+    return None
+
+
+@fault(needs="agents")
+def groups_or_times_change(story: Story, name: str) -> Mend:
+    changes = [{"witnesses": count} for count in (0, 2, 2, 5)]
+    times = [{"isolation_timeout": f"{each}s"} for each in (4, 20)] + [
+        {"watchdog_timeout": f"{each}s"} for each in (2, 9)
+    ]
+    story.admin.edit_self_fence(**story.random.choice([*changes, *times]))
+    return None
+
+
+# Planned work
+
+
+@fault(needs="planned", cause=True, harmless=True)
+def maintenance_begins(story: Story, name: str) -> Mend:
+    admin, random = story.admin, story.random
+    work = admin.maintain(random.choice((name, name, None)), random.choice(("Idle", "Cordon", "Drain", "Drain")))
+    story.clock.after(story.between(0.0, 5.0), admin.advance, work, "Drain")
+    return random.choice((partial(admin.advance, work, "Complete"), partial(admin.delete_all, NodeMaintenance, work)))
+
+
+@fault(needs="planned", cause=True)
+def node_retires(story: Story, name: str) -> Mend:
+    mend = hooks_are_added(story, name) if story.random.random() < 0.5 else None
+    story.admin.edit_lifecycle(name, retire=True)
+    return mend
+
+
+@fault(needs="planned", harmless=True)
+def hooks_are_added(story: Story, name: str) -> Mend:
+    first, second = (Hook("Migrate", "app"),), (Hook("Quorum", "etcd"),)
+    hooks = story.random.choice((Hooks(first), Hooks((), second), Hooks(first, second)))
+    story.admin.edit_lifecycle(name, lifecycle_hooks=hooks)
+
+    def remove() -> None:
+        story.admin.edit_lifecycle(name, lifecycle_hooks=Hooks((), hooks.pre_terminate))
+        story.clock.after(story.between(0.0, 5.0), partial(story.admin.edit_lifecycle, name, lifecycle_hooks=Hooks()))
+
+    return remove
+
+
+@fault(needs="planned", harmless=True)
+def retirement_is_withdrawn(story: Story, name: str) -> Mend:
+    story.admin.edit_lifecycle(name, retire=False)
+    return None
+
+
+@fault(needs="planned", harmless=True)
+def budget_forbids_evictions(story: Story, name: str) -> Mend:
+    story.admin.forbid_evictions()
+    return partial(story.admin.delete_all, PodDisruptionBudget)
 
 
 # Admins and other tools

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from fencing.api import keys, locks
 from fencing.api.fence import NodeFence
+from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.objects import Lease, Node, Pod
 from simulation.model.admin import Admin
 from simulation.model.clock import Violation
@@ -18,6 +19,7 @@ from simulation.rules.ledger import Ledger
 PATIENCE = 600.0
 _ROUND = 3.0
 _NOT_AUTOMATIC = ("Storm", "Quorum", "Excluded", "DryRun")
+_PLANNED_TAINTS = (keys.RETIRING_TAINT, keys.DRAINING_TAINT)
 _OUR_TAINTS = (keys.TRIAGED_TAINT, keys.REQUIRED_TAINT, keys.COMPLETE_TAINT, keys.OUT_OF_SERVICE)
 
 
@@ -48,8 +50,13 @@ class Recovery:
                 map(node.tainted, _OUR_TAINTS)
             ):
                 yield f"{name} still carries our marks"
+            if node and (node.spec.unschedulable or node.deleting or any(map(node.tainted, _PLANNED_TAINTS))):
+                yield f"planned work on {name} has not ended"
             if lease and lease.spec.holder_identity == locks.OUR_HOLDER:
                 yield f"we still hold the maintenance lease of {name}"
+        for life in self._api.all(NodeLifecycle).values():
+            if life.spec.retire:
+                yield f"{life.name} is still retiring: {life.status.message}"
         for pod in self._api.all(Pod).values():
             if keys.POD_FINALIZER in pod.metadata.finalizers:
                 yield f"{pod.name} still carries our finalizer"

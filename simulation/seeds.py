@@ -1,7 +1,7 @@
 """From one number to one run: a cluster, a schedule of faults, and then the check that everything recovers.
 
-Each seed draws from a few kinds of fault only, so that each kind is sometimes absent and sometimes piled up. Most faults
-wait for the controller's next few writes and commands, since that is where the races are.
+Each seed draws from a few kinds of fault only, so that each kind is sometimes absent and sometimes piled up. Most
+faults wait for the controller's next few writes and commands, since that is where the races are.
 """
 
 from collections import Counter
@@ -20,9 +20,11 @@ from simulation.model.clock import Violation
 from simulation.model.controller import Controller
 from simulation.model.machine import Machine
 from simulation.model.network import OUTSIDE
-from simulation.model.setup import BRISK, PLUGS
+from simulation.model.setup import BRISK, PLUGS, SELF_FENCE
 from simulation.story import Story
 
+AGENT_SHARE = 0.1
+PLANNED_SHARE = 0.2
 _LONGEST_WAIT = 40.0
 _LONGEST_FAULT = 50.0
 _WIRINGS = (*PLUGS, "bmc", "bmc", "anonymous bmc")
@@ -67,7 +69,8 @@ def _setup(random: Random) -> dict[str, Any]:
     def rarely(share: float = 0.15) -> bool:
         return random.random() < share
 
-    nodes = random.choice((2, 2, 2, 3, 3, 3, 5))
+    agents = rarely(AGENT_SHARE)
+    nodes = random.choice((3, 3, 3, 3, 4, 4, 6) if agents else (2, 2, 2, 3, 3, 3, 5))
     control_plane = nodes if nodes > 2 and rarely(0.3) else 0
     limits = Limits(
         max_unhealthy=random.choice(("49%", "100%")),
@@ -79,6 +82,8 @@ def _setup(random: Random) -> dict[str, Any]:
         dry_run=rarely(0.03),
         triggers=BRISK,
         limits=limits,
+        retire_on_delete=rarely(0.05),
+        self_fence=replace(SELF_FENCE, witnesses=random.choice((0, 2, 2, 5))),
         action="PowerOff" if rarely(0.1) else "Reboot",
         release=random.choice(("DeleteNode", "None")) if rarely(0.2) else "OutOfService",
         rejoin="Manual" if rarely(0.05) else "Automatic",
@@ -87,9 +92,10 @@ def _setup(random: Random) -> dict[str, Any]:
         "nodes": nodes,
         "control_plane": control_plane,
         "zones": 2,
-        "wiring": random.choice(_WIRINGS),
+        "wiring": "none" if agents and rarely(0.7) else random.choice(_WIRINGS),
+        "agents": agents,
         "device_timeout": random.choice((5, 5, 12)),
-        "policy": None if rarely(0.1) else policy,
+        "policy": None if rarely(0.1) and not agents else policy,
         "controllers": random.choice(((OUTSIDE,), (OUTSIDE,), (OUTSIDE,), (OUTSIDE, OUTSIDE), ("n1", "n2"))),
         "pods": random.choice(_PODS),
         "latency": random.choice((0.005, 0.02, 0.1)),
@@ -103,11 +109,20 @@ class Schedule:
         self._focus = self._random.choice(list(story.machines))
         self._mends: list[tuple[str, Callable[[], object]]] = []
         self._steps_to_go = 0
-        self._harmless = self._random.random() < 0.05
+        parts = {"agents": bool(story.agents), "planned": self._random.random() < PLANNED_SHARE}
+        self._parts = [part for part, present in parts.items() if present]
+        self._tasks = ("fence", *self._parts)
+        policy = story.setup.policy
+        # With no witnesses, losing the API server is meant to reset a node.
+        self._harmless = self._random.random() < 0.05 and not (
+            story.agents and policy and not policy.self_fence.witnesses
+        )
 
     def play(self) -> None:
         story, random = self._story, self._random
         usable = [each for each in FAULTS if each.harmless or not self._harmless]
+        special = [each for each in usable if each.needs in self._parts]
+        usable = [each for each in usable if not each.needs] + special * 3
         kinds = random.sample(usable, random.randint(1, 5))
         plan = random.choices(kinds, k=random.randint(1, 7))
         if self._harmless:
@@ -144,7 +159,7 @@ class Schedule:
         story.run(random.choice((0.0, 1.0, 3.0)) * random.random() * story.network.latency)
 
     def _count_step(self, controller: Controller, job: Job) -> None:
-        if job.task[0] == "fence" and not (isinstance(job.step, Operate) and job.step.operation == "read"):
+        if job.task[0] in self._tasks and not (isinstance(job.step, Operate) and job.step.operation == "read"):
             self._steps_to_go -= 1
             if self._steps_to_go == 0:
                 self._focus, self._story.clock.halted = job.task[1], True

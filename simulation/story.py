@@ -1,4 +1,4 @@
-"""One scenario as a story: set a cluster up, let things happen, and read the trace. The rules are checked throughout."""
+"""One scenario as a story: set a cluster up, let things happen, and read the trace. The rules hold throughout."""
 
 from collections.abc import Callable
 from random import Random
@@ -17,13 +17,13 @@ _SETTLING = 1.0
 
 
 class Story(Cluster):
-    """Takes the fields of `Setup`. It begins with a leader that has checked every device."""
+    """Takes the fields of `Setup`. It begins with a leader that has checked every device, and armed agents."""
 
     def __init__(self, seed: int = 0, **setup: Any) -> None:
         super().__init__(Setup(**setup), Random(seed))
         self.ledger = rules.enforce(self)
         self.admin = Admin(self)
-        self.run(_SETTLING)
+        self.run(_SETTLING * (5 if self.agents else 1))
 
     @property
     def now(self) -> float:

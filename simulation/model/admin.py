@@ -3,12 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from fencing.api import keys, locks
 from fencing.api.device import FenceDevice
+from fencing.api.drain import BudgetSpec, PodDisruptionBudget
 from fencing.api.fence import FenceSpec, NodeFence, active_fence
-from fencing.api.objects import Condition, Lease, Meta, Node, Taint
+from fencing.api.lifecycle import NodeLifecycle
+from fencing.api.maintenance import MaintenanceSpec, NodeMaintenance, Stage
+from fencing.api.objects import Condition, Lease, Meta, Node, Object, Taint
+from fencing.api.policy import FencingPolicy
+from fencing.api.selectors import Selector
 from simulation.model.api import with_meta
 from simulation.model.clock import EPOCH
 from simulation.model.cluster import Cluster
@@ -73,6 +79,39 @@ class Admin:
         device = self._api.all(FenceDevice)[name]
         self._cluster.trace.note(ADMIN, f"edits FenceDevice {name}")
         self._api.update(replace(device, spec=replace(device.spec, options={"edit": str(self._api.version)})), ADMIN)
+
+    def edit_self_fence(self, **changes: Any) -> None:
+        for policy in list(self._api.all(FencingPolicy).values()):
+            self._cluster.trace.note(ADMIN, f"sets selfFence {changes}")
+            spec = replace(policy.spec, self_fence=replace(policy.spec.self_fence, **changes))
+            self._api.update(replace(policy, spec=spec), ADMIN)
+
+    def delete_all(self, kind: type[Object], key: str = "") -> None:
+        """Those of the kind whose key ends so."""
+        for obj in [each for each in self._api.all(kind).values() if each.key.endswith(key)]:
+            self._cluster.trace.note(ADMIN, f"deletes {kind.KIND.name} {obj.name}")
+            self._api.delete(obj, ADMIN)
+
+    def maintain(self, name: str | None, stage: Stage = "Drain") -> str:
+        """Declares a maintenance of the node, or of every node, and returns its name."""
+        spec = MaintenanceSpec(name, None if name else Selector(), stage)
+        return self._api.create(NodeMaintenance(Meta(f"work-{self._api.version}"), spec), ADMIN).name
+
+    def advance(self, maintenance: str, stage: Stage) -> None:
+        found = self._api.get(NodeMaintenance, maintenance)
+        if found and found.spec.stage != "Complete":
+            self._cluster.trace.note(ADMIN, f"moves {maintenance} to {stage}")
+            self._api.update(replace(found, spec=replace(found.spec, stage=stage)), ADMIN)
+
+    def edit_lifecycle(self, name: str, **spec: Any) -> None:
+        """Sets `retire` or `lifecycle_hooks`."""
+        if life := self._api.get(NodeLifecycle, name):
+            self._cluster.trace.note(ADMIN, f"sets on NodeLifecycle {name} {msgspec.to_builtins(spec)}")
+            self._api.update(replace(life, spec=replace(life.spec, **spec)), ADMIN)
+
+    def forbid_evictions(self) -> None:
+        if not self._api.all(PodDisruptionBudget):
+            self._api.create(PodDisruptionBudget(Meta("budget", "apps"), BudgetSpec(Selector())), ADMIN)
 
     def take_lease(self, name: str, holder: str, seconds: int = 3600) -> None:
         """Takes the node's maintenance lease, if it is free."""

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from random import Random
 from typing import Any
 
+from fencing.api.witness_keys import KeyPair
 from simulation.model.api import Api
 from simulation.model.clock import Clock
 from simulation.model.network import Network
@@ -24,6 +25,7 @@ class Hook(list[Callable[..., None]]):
 class Base:
     def __init__(self, random: Random, latency: float) -> None:
         self.random = random
+        self._keys = 0
         self.clock = Clock()
         self.api = Api(self.clock)
         self.network = Network(self.clock, random, latency)
@@ -34,6 +36,10 @@ class Base:
         self.was_read = Hook()  # the job, the device, and the power that it reported
         self.booted = Hook()  # the machine
         self.stopped = Hook()  # the machine, whose boot has ended
+
+    def new_key(self) -> KeyPair:
+        self._keys += 1
+        return KeyPair("", f"key-{self._keys}")
 
     def between(self, low: float, high: float) -> float:
         return low + (high - low) * self.random.random()

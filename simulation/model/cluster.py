@@ -5,15 +5,19 @@ from random import Random
 from fencing.api import keys, locks
 from fencing.api.device import DeviceSpec, FenceDevice
 from fencing.api.fence import NodeFence
-from fencing.api.objects import Lease, Meta, Node, Pod
+from fencing.api.lifecycle import NodeLifecycle
+from fencing.api.maintenance import NodeMaintenance
+from fencing.api.objects import Lease, Meta, Node, Pod, RoleBinding, ServiceAccount, Subject
 from fencing.api.policy import FencingPolicy
+from simulation.model.agent import ACCOUNT, AgentHost
 from simulation.model.api import Actor
-from simulation.model.base import Base
+from simulation.model.base import NAMESPACE, Base
 from simulation.model.controller import Controller, Election
 from simulation.model.kubernetes import Kubernetes
 from simulation.model.machine import Machine
 from simulation.model.power import Device
 from simulation.model.setup import PLUGS, Setup
+from simulation.model.witnesses import Witnesses
 
 
 class Cluster(Base):
@@ -22,6 +26,7 @@ class Cluster(Base):
         self.setup = setup
         self.machines: dict[str, Machine] = {}
         self.devices: dict[str, Device] = {}
+        self.agents: dict[str, AgentHost] = {}
         self.election = Election(self)
         self.controllers = self.election.candidates
         self._started = 0
@@ -30,11 +35,15 @@ class Cluster(Base):
         if setup.policy:
             self.api.create(FencingPolicy(Meta("policy"), setup.policy), "admin")
         self.kubernetes = Kubernetes(self, self.machines, setup.pods, setup.monitor_grace)
-        for kind in (Node, NodeFence, Pod):
+        for kind in (Node, NodeFence, NodeLifecycle, NodeMaintenance, Pod):
             self.api.listeners[kind].append(self.trace.stored)
         self.api.listeners[Lease].append(self._lease_stored)
         self.stopped.append(self._machine_stopped)
-        self.booted.append(lambda machine: self.restart_controllers())
+        self.booted.append(self._machine_booted)
+        if setup.agents:
+            self.agents.update({name: AgentHost(self, each, self.agents) for name, each in self.machines.items()})
+            self.api.create(ServiceAccount(Meta(ACCOUNT, NAMESPACE)), "admin")
+            self.install_agents()
         for turn, place in enumerate(setup.controllers):
             self.clock.after(0.3 * turn, self.start_controller, place)
 
@@ -53,7 +62,9 @@ class Cluster(Base):
         machine = self.machines.get(place)
         if machine is None or machine.up:
             self._started += 1
-            Controller(self, f"c{self._started}", place, self.election, self.devices)
+            controller = Controller(self, f"c{self._started}", place, self.election, self.devices)
+            if self.agents:
+                Witnesses(self, controller, self.agents)
 
     def restart_controllers(self) -> None:
         """Starts those that are missing, where their machines run."""
@@ -63,6 +74,15 @@ class Cluster(Base):
                 running.remove(place)
             else:
                 self.start_controller(place)
+
+    def install_agents(self) -> None:
+        """Gives them their rights, and starts those that are missing."""
+        if not self.api.all(RoleBinding):
+            subject = Subject("ServiceAccount", ACCOUNT, NAMESPACE)
+            self.api.create(RoleBinding(Meta(ACCOUNT, NAMESPACE), (subject,)), "admin")
+        for host in self.agents.values():
+            host.installed = True
+            host.start()
 
     def _add_machine(self, number: int) -> None:
         setup, name = self.setup, f"n{number}"
@@ -82,6 +102,13 @@ class Cluster(Base):
         if by and by != "kubelet":
             self.trace.stored(old, new, by)
 
+    def _machine_booted(self, machine: Machine) -> None:
+        self.restart_controllers()
+        if self.agents:
+            self.agents[machine.name].booted()
+
     def _machine_stopped(self, machine: Machine) -> None:
+        if self.agents:
+            self.agents[machine.name].machine_stopped()
         for controller in [each for each in self.controllers if each.place == machine.name]:
             controller.crash()

@@ -16,7 +16,7 @@ from fencing.controller.core.view import Settings
 from fencing.kube.election import DURATION, RENEW_EVERY, VALID
 from fencing_drivers import Outcome
 from simulation.model import power
-from simulation.model.base import NAMESPACE, Base
+from simulation.model.base import NAMESPACE, Base, Hook
 from simulation.model.clock import EPOCH, TICK, Violation
 from simulation.model.network import OUTSIDE
 from simulation.model.requests import carry_out
@@ -53,9 +53,10 @@ class Controller:
         self.name, self.place = name, place
         self.alive, self.paused = True, False
         self.term, self.elected = "", math.inf
-        self.engine = Engine(Settings(NAMESPACE, "" if place == OUTSIDE else place))
+        self.engine = Engine(Settings(NAMESPACE, "" if place == OUTSIDE else place, new_key=base.new_key))
         self.watches = {scope: self._watch(scope) for scope in self.engine.world.scopes}
         self._wall = EPOCH + base.between(-1.0, 1.0)
+        self.ran, self.collects = Hook(), Hook()  # after each run of its engine; with each Collect job
         self._terms = 0
         self._valid_until = self._renewed = self._rest_until = -math.inf
         self._timer = self._next_renewal = math.inf
@@ -106,9 +107,10 @@ class Controller:
         ranks = [(self._base.random.random(), entry) for entry in backlog]
         first = self._base.random.random()
         for _, (action, arguments) in sorted(ranks, key=lambda each: first if each[1][0] == self._told else each[0]):
-            self._do(action, *arguments)
+            self.do(action, *arguments)
 
-    def _do(self, action: Callable[..., None], *arguments: Any) -> None:
+    def do(self, action: Callable[..., None], *arguments: Any) -> None:
+        """Runs it inside the process: later if that is paused, and never if it is dead."""
         if self.paused:
             self._backlog.append((action, arguments))
         elif self.alive:
@@ -124,9 +126,11 @@ class Controller:
         now = self._clock.now
         for job in self.engine.run(now, self._wall + now):
             self._start(job)
+        if self.ran:
+            self.ran()
         if (timer := self.engine.next_timer) < self._timer:
             self._timer = timer
-            self._clock.after(timer - now + TICK, self._do, self._ring, timer)
+            self._clock.after(timer - now + TICK, self.do, self._ring, timer)
 
     def _ring(self, timer: float) -> None:
         if timer == self._timer:
@@ -148,8 +152,10 @@ class Controller:
             self.watches[step.scope] = self._watch(step.scope)
         elif isinstance(step, steps.StopWatch):
             self.watches.pop(step.scope).close()
+        elif isinstance(step, steps.Collect):
+            self.collects(job)
         elif isinstance(step, steps.HandOver):
-            self._clock.after(self._network.delay(), self._do, self._hand_over)
+            self._clock.after(self._network.delay(), self.do, self._hand_over)
         elif isinstance(step, steps.Crashed):
             raise Violation("no crash", f"the task {job.task} raised {step.error!r}") from step.error
 
@@ -210,7 +216,7 @@ class Controller:
             self._reply(base.random.choice((0.01, REQUEST_TIMEOUT)), events.Done(job, error="no reply"))
 
     def _reply(self, delay: float, event: events.Event) -> None:
-        self._clock.after(delay, self._do, self.handle, event)
+        self._clock.after(delay, self.do, self.handle, event)
 
     # Power steps
 
@@ -224,7 +230,7 @@ class Controller:
 
     def _advance(self, job: Job, call: Generator[float, None, Outcome]) -> None:
         try:
-            self._clock.after(next(call), self._do, self._advance, job, call)
+            self._clock.after(next(call), self.do, self._advance, job, call)
         except StopIteration as end:
             self.handle(events.Powered(job, end.value))
 
@@ -234,7 +240,7 @@ class Controller:
         due = self._clock.now + max(delay, 0.0)
         if due < self._next_renewal:
             self._next_renewal = due
-            self._clock.after(due - self._clock.now, self._do, self._campaign, due)
+            self._clock.after(due - self._clock.now, self.do, self._campaign, due)
 
     def _campaign(self, due: float) -> None:
         if due != self._next_renewal:
@@ -257,7 +263,7 @@ class Controller:
         election, version = self._election, 0
         if self._network.reaches_api(self.place) and (election.holder is self or self._clock.now >= election.free_at):
             version = election.store(self)
-        self._clock.after(self._network.delay() if version else 1.0, self._do, self._lease_stored, sent, version)
+        self._clock.after(self._network.delay() if version else 1.0, self.do, self._lease_stored, sent, version)
 
     def _lease_stored(self, sent: float, version: int) -> None:
         now, self._renewing = self._clock.now, False

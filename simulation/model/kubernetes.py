@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from fencing.api import keys
 from fencing.api.objects import (
     AttachmentSource,
@@ -13,6 +15,7 @@ from fencing.api.objects import (
     Meta,
     Node,
     Object,
+    OwnerReference,
     PersistentVolumeClaim,
     Pod,
     PodSpec,
@@ -36,6 +39,8 @@ def pod_of(sort: str, node: str) -> Pod:
     """`db` has a volume, `abrupt` has no grace period, `daemon` tolerates every taint, and `static` is a mirror."""
     name = f"{sort}-{node}"
     meta = Meta(name, "apps", annotations={keys.MIRROR_POD: "1"} if sort == "static" else {})
+    if sort == "daemon":
+        meta = replace(meta, owner_references=(OwnerReference("apps/v1", "DaemonSet", sort, sort, True),))
     spec = PodSpec(
         node,
         tolerations=(Toleration(operator="Exists"),) if sort in ("daemon", "static") else (),

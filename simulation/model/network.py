@@ -1,5 +1,6 @@
 """Who can reach whom, how long a message takes, and what becomes of a request to the API server."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from random import Random
@@ -20,7 +21,8 @@ class Network:
         self.latency = latency
         self.slowness = 0.0  # the share of messages that take seconds
         self.mishaps = 0.0  # the share of requests that are refused, lose their reply, or land after their time-out
-        self.loss = 0.0  # the share of datagrams that are lost or doubled
+        self.loss = 0.0  # the share of datagrams that are lost
+        self.mended = -math.inf  # when a cut was last mended
         self._cuts: Counter[tuple[str, str]] = Counter()
         self._waiting: list[tuple[str, Callable[..., object], tuple[Any, ...]]] = []
 
@@ -33,6 +35,15 @@ class Network:
         if draw < self.slowness:
             return self._random() ** 2 * 4.0
         return self.latency * (0.02 + draw * draw)
+
+    def datagram(self, source: str, target: str, deliver: Callable[..., object], *arguments: Any) -> None:
+        """It may be lost, or come twice with the second one seconds late."""
+        draw = self._random()
+        if not self.carries(source, target) or (self.loss and self._random() < self.loss):
+            return
+        self._clock.after(0.0002 + draw * draw * self.latency / 2, deliver, *arguments)
+        if draw < self.loss / 4:
+            self._clock.after(self._random() * 10.0, deliver, *arguments)
 
     def carries(self, source: str, target: str) -> bool:
         cuts = self._cuts
@@ -55,6 +66,7 @@ class Network:
 
         def mend() -> None:
             self._cuts -= Counter(links)
+            self.mended = self._clock.now
             waiting, self._waiting = self._waiting, []
             for place, action, arguments in waiting:
                 self._clock.after(self._random() * 2.0, self.when_api_answers, place, action, *arguments)

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from fencing.api import keys
+from fencing.api.drain import PodDisruptionBudget
 from fencing.api.objects import Condition, Node, Object, Pod
 from fencing.controller.core import steps
 from fencing.controller.core.events import Done
@@ -38,6 +39,8 @@ def carry_out(api: Api, job: Job) -> Done:
                 return _written(job, api.put(node, with_conditions(node, step.conditions), job))
             case steps.DeletePods():
                 return _each(api, job, step.pods, lambda pod: api.delete(pod, job, force=True))
+            case steps.EvictPods():
+                return Done(job, refused={pod.uid: why for pod in step.pods if (why := _evict(api, job, pod))})
             case steps.SetPodFinalizer():
                 return _each(api, job, step.pods, lambda pod: api.put(pod, _held(pod, step.present), job))
             case steps.MarkNotReady():
@@ -68,6 +71,20 @@ def _each(api: Api, job: Job, pods: Sequence[Pod], write: Callable[[Pod], Pod | 
         gone=[obj for each in results for obj in each.gone],
         error=next((each.error for each in results if each.error), ""),
     )
+
+
+def _evict(api: Api, job: Job, pod: Pod) -> str:
+    """Why it is refused, if it is. A budget here allows every disruption or none."""
+    stored = api.get(Pod, pod.key)
+    if stored is None or stored.uid != pod.uid:
+        return ""
+    budgets = api.all(PodDisruptionBudget).values()
+    if not (stored.stopped or stored.deleting) and any(
+        b.guards(stored) and not b.status.disruptions_allowed for b in budgets
+    ):
+        return "Cannot evict pod as it would violate the pod's disruption budget."
+    api.delete(stored, job)
+    return ""
 
 
 def _held(pod: Pod, present: bool) -> Pod:

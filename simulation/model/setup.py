@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from fencing.api.policy import ConditionTrigger, PolicySpec, Triggers
+from fencing.api.policy import ConditionTrigger, PolicySpec, SelfFence, Triggers
 from simulation.model.machine import CHASSIS
 from simulation.model.network import OUTSIDE
 
@@ -31,6 +31,7 @@ BRISK = Triggers(
     conditions=(ConditionTrigger("Ready", "Unknown", "10s"), ConditionTrigger("Ready", "False", "10s")),
     planned_grace="40s",
 )
+SELF_FENCE = SelfFence(isolation_timeout="8s", watchdog_timeout="4s")
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Setup:
     wiring: Wiring = "bmc"
     wiring_of: Mapping[str, Wiring] = field(default_factory=dict)
     device_timeout: int = 5
-    policy: PolicySpec | None = field(default_factory=lambda: PolicySpec(triggers=BRISK))
+    policy: PolicySpec | None = field(default_factory=lambda: PolicySpec(triggers=BRISK, self_fence=SELF_FENCE))
     controllers: tuple[str, ...] = (OUTSIDE,)  # where each runs; the first one leads first
     pods: tuple[str, ...] = ("db",)  # on each node; see `kubernetes.pod_of`
     agents: bool = False

@@ -8,6 +8,7 @@ from typing import Any
 
 from fencing.api import agent_lease, keys
 from fencing.api.fence import NodeFence
+from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.objects import Lease, Node, Object, Pod
 from simulation.model.api import Actor
 from simulation.model.clock import Clock
@@ -62,6 +63,8 @@ def _describe(old: Any, new: Any) -> Iterator[str]:
     obj = new or old
     if isinstance(obj, Lease):
         changes = list(_lease_changes(old, new)) if old and new else []
+    elif isinstance(obj, NodeLifecycle) and not (old and new):
+        changes = []
     elif old is None:
         changes = [f"created by {new.spec.source}" if isinstance(new, NodeFence) else "created"]
     elif new is None:
@@ -72,6 +75,8 @@ def _describe(old: Any, new: Any) -> Iterator[str]:
             changes += _fence_changes(old, new)
         elif isinstance(new, Node):
             changes += _node_changes(old, new)
+        elif isinstance(new, NodeLifecycle):
+            changes += [f"{new.status.reason}: {new.status.message[:150]}"] * (new.status.reason != old.status.reason)
         elif isinstance(new, Pod):
             changes += _added_and_removed(old.metadata.finalizers, new.metadata.finalizers)
             changes += [new.status.phase] if new.status.phase != old.status.phase else []

@@ -7,6 +7,7 @@ or a command lands.
 from simulation.model.cluster import Cluster
 from simulation.rules.ledger import Ledger
 from simulation.rules.marks import OwnMarks
+from simulation.rules.planned import PlannedWork
 from simulation.rules.power import PowerOrder
 from simulation.rules.proof import ReleaseOnProof
 from simulation.rules.restraint import Restraint
@@ -14,6 +15,6 @@ from simulation.rules.restraint import Restraint
 
 def enforce(cluster: Cluster) -> Ledger:
     ledger = Ledger(cluster)
-    for rule in (ReleaseOnProof, PowerOrder, Restraint, OwnMarks):
+    for rule in (ReleaseOnProof, PowerOrder, Restraint, OwnMarks, PlannedWork):
         rule(cluster, ledger)
     return ledger

@@ -78,6 +78,21 @@ class Ledger:
         beats = [*self._cluster.machines[name].heartbeats, now]
         return any(after - before >= span and after >= now - STALE for before, after in pairwise(beats))
 
+    def is_current(self, fence: NodeFence) -> bool:
+        """Whether a compare-and-swap of this version would succeed now."""
+        stored = self._cluster.api.get(NodeFence, fence.name)
+        return stored is not None and stored.metadata.resource_version == fence.metadata.resource_version
+
+    def is_first_cut(self, fence: NodeFence) -> bool:
+        """Whether storing this status is the first thing that the fence does to its machine."""
+        deeds, status = self.deeds[fence.uid], fence.status
+        return (
+            bool(status.commands or status.watchdog)
+            and deeds.cut is None
+            and not deeds.proven
+            and self.is_current(fence)
+        )
+
     def last_acted(self, name: str) -> Deeds | None:
         return self.acted[name][-1] if self.acted[name] else None
 

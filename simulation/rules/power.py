@@ -36,7 +36,7 @@ class PowerOrder:
                 raise Violation(OWN_NODE, f"the leader switches off {step.node}, where it runs")
         elif isinstance(step, steps.UpdateStatus) and isinstance(fence := step.obj, NodeFence):
             stored = self._ledger.deeds[fence.uid].fence
-            if fence.metadata.resource_version != stored.metadata.resource_version:
+            if not self._ledger.is_current(fence):
                 return
             if fence.status.ending and not stored.status.ending and stored.status.commands:
                 self._judge_settled(stored, "ends")
@@ -84,6 +84,8 @@ class PowerOrder:
     def _read(self, job: Job, device: Device, power: Power) -> None:
         if power is Power.OFF:
             self._unsettled.pop(device.name, None)
+        elif power is Power.ON and isinstance(job.step, Operate) and job.step.operation == "on":
+            self._ledger.owed_on.discard(device.owner.name)
 
     def _booted(self, machine: Machine) -> None:
         self._ledger.owed_on.discard(machine.name)

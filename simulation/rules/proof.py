@@ -37,7 +37,7 @@ class ReleaseOnProof:
                 if (
                     fence.status.proof
                     and fence.status.proof != stored.fence.status.proof
-                    and _is_current(fence, stored)
+                    and self._ledger.is_current(fence)
                 ):
                     self._judge_proof(job, stored, fence.status.proof)
             case steps.DeletePods():
@@ -154,7 +154,3 @@ class ReleaseOnProof:
     def _lease_stored(self, old: Lease | None, new: Lease | None, by: Actor) -> None:
         if new and by == "kubelet":
             self._beats[new.metadata.name].append((self._cluster.api.version, self._cluster.clock.now))
-
-
-def _is_current(fence: NodeFence, deeds: Deeds) -> bool:
-    return fence.metadata.resource_version == deeds.fence.metadata.resource_version

@@ -13,6 +13,7 @@ from simulation.model.api import Actor
 from simulation.model.clock import Violation
 from simulation.model.cluster import Cluster
 from simulation.model.controller import Controller
+from simulation.model.machine import Machine
 from simulation.rules.ledger import FENCES, STALE, Ledger
 
 INCARNATION, BLIND, LIMITS = "4 one incarnation", "6 blind means idle", "7 limits"
@@ -22,6 +23,8 @@ class Restraint:
     def __init__(self, cluster: Cluster, ledger: Ledger) -> None:
         self._cluster, self._ledger = cluster, ledger
         self._requests: Counter[str] = Counter()  # made on each Node, by its condition or its taint
+        self._booted: dict[str, float] = {}
+        cluster.booted.append(self._note_boot)
         self._members = list(cluster.machines)[: cluster.setup.control_plane]
         cluster.decided.append(self._decided)
         cluster.api.listeners[Node].append(self._node_stored)
@@ -42,9 +45,7 @@ class Restraint:
                 if not deeds.fence.spec.force:
                     self._judge_quorum(controller, step.node)
         elif isinstance(step, steps.UpdateStatus) and isinstance(fence := step.obj, NodeFence):
-            deeds = self._ledger.deeds[fence.uid]
-            current = fence.metadata.resource_version == deeds.fence.metadata.resource_version
-            if current and (fence.status.commands or fence.status.watchdog) and deeds.cut is None and not deeds.proven:
+            if self._ledger.is_first_cut(fence):
                 self._judge_first_cut(controller, fence)
 
     def _judge_first_cut(self, controller: Controller, fence: NodeFence) -> None:
@@ -64,7 +65,7 @@ class Restraint:
             self._judge_cause(controller, name)
         self._judge_lease(name)
         self._judge_storm(controller, name)
-        self._judge_turn(controller, name)
+        self._judge_turn(controller, fence)
         self._judge_repeats(fence)
 
     def _judge_incarnation(self, controller: Controller, fence: NodeFence) -> None:
@@ -98,12 +99,21 @@ class Restraint:
             (controller.term, device.name) in ledger.read_off for device in cluster.devices_of(name)
         ):
             waits.append(ledger.heartbeat_late)
-        if cluster.setup.agents and ledger.was_silent(name, seconds(triggers.machine_silent)):
+        if cluster.agents and self._may_be_silent(name):
             waits.append(seconds(triggers.machine_silent))
         if not waits:
             raise Violation(BLIND, f"{name} is fenced automatically, and has met no trigger")
         if now - controller.elected < max(min(waits), grace):
             raise Violation(BLIND, f"{name} is fenced before this leader has watched it for a whole wait")
+
+    def _may_be_silent(self, name: str) -> bool:
+        """A kernel that answers is not silent, whatever has become of its agent."""
+        network, lately = self._cluster.network, self._cluster.clock.now - STALE
+        cut_off = network.troubled or network.mended > lately or network.slowness or network.mishaps
+        return bool(cut_off or not self._cluster.machines[name].up or self._booted.get(name, lately) > lately)
+
+    def _note_boot(self, machine: Machine) -> None:
+        self._booted[machine.name] = self._cluster.clock.now
 
     def _judge_lease(self, name: str) -> None:
         lease = self._cluster.api.get(Lease, locks.key_of(name))
@@ -138,11 +148,12 @@ class Restraint:
         if storm and len(unhealthy) > 1:
             raise Violation(LIMITS, f"{name} is fenced in a storm of {', '.join(sorted(unhealthy))}")
 
-    def _judge_turn(self, controller: Controller, name: str) -> None:
-        ledger = self._ledger
+    def _judge_turn(self, controller: Controller, own: NodeFence) -> None:
+        ledger, name = self._ledger, own.spec.node_name
         others = [ledger.deeds[each.uid] for each in self._cluster.unfinished if each.spec.node_name != name]
         cutting = [deeds for deeds in others if deeds.cut_unforced]
-        if sum(not deeds.place_freed for deeds in cutting) >= ledger.policy.limits.max_concurrent:
+        taken = sum(not deeds.place_freed for deeds in cutting)
+        if taken >= ledger.policy.limits.max_concurrent and not ledger.deeds[own.uid].place_freed:
             raise Violation(LIMITS, f"{name} is fenced though every place of maxConcurrent is taken")
         for fence in (deeds.fence for deeds in cutting if name in self._members):
             other = fence.spec.node_name
