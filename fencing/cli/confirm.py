@@ -16,6 +16,7 @@ from fencing.api import durations, keys, times
 from fencing.api.changes import Listed, Scope, Seen
 from fencing.api.objects import Lease
 from fencing.cli import cluster, fences, options, output
+from fencing.cli.heartbeat import Heartbeat
 from fencing.errors import FencingError
 
 if TYPE_CHECKING:
@@ -72,15 +73,10 @@ def _alive(name: str) -> FencingError:
 
 def _require_silence(client: Client, name: str) -> str | None:
     """Waits until the kubelet has missed a heartbeat, and returns the time of its last one."""
-    from fencing.kube.client import path_of
-
-    key = f"{keys.KUBELET_LEASES}/{name}"
-    lease = client.get(Lease, key)
+    lease = client.get(Heartbeat, f"{keys.KUBELET_LEASES}/{name}")
     if lease is None:
         return None
-    # The API server stamps managedFields, so a node whose clock is behind does not pass for silent.
-    writes = client.request("GET", path_of(Lease, key))["metadata"].get("managedFields") or ()
-    last = max(times.parse(stamp) or 0 for stamp in (_renewal(lease), *(write.get("time") for write in writes)))
+    last = max(lease.last or 0, times.parse(_renewal(lease)) or 0)
     silence = max(0, time.time() + cluster.clock_offset(client) - last)
     # A kubelet renews after a quarter of its Lease's duration.
     listen = min((lease.spec.lease_duration_seconds or 40) / 4 + _SLACK, _LONGEST_LISTEN) - silence

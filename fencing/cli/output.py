@@ -52,10 +52,14 @@ def error(message: str) -> None:
 class Table:
     """Columns as kubectl prints them. Rows that are added later keep the widths, so a watch can go on below."""
 
-    def __init__(self, *header: str, indent: str = "") -> None:
+    def __init__(self, *header: str) -> None:
         self._unprinted: list[Sequence[str | Text]] = [[Text(name, "bold") for name in header]]
+        self._header = header
         self._widths = [0] * len(header)
-        self._indent = indent
+
+    def reserve(self, **widths: int) -> None:
+        """Makes room, by the columns' names, for rows that are yet to come."""
+        self._widths = [widths.get(name, 0) for name in self._header]
 
     def print(self, rows: Iterable[Sequence[str | Text]]) -> None:
         table = [[_cell(cell) for cell in row] for row in (*self._unprinted, *rows)]
@@ -64,7 +68,7 @@ class Table:
             self._widths = [max(width, len(cell.text)) for width, cell in zip(self._widths, row, strict=True)]
         for row in table:
             gaps = (" " * (width - len(cell.text) + 3) for width, cell in zip(self._widths, row, strict=True))
-            say(self._indent, *(part for pair in zip(row, gaps, strict=True) for part in pair))
+            say(*(part for pair in zip(row, gaps, strict=True) for part in pair))
 
 
 def _cell(cell: str | Text) -> Text:

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from fencing.api import times
 from fencing.api.policy import FencingPolicy
 from fencing.cli import cluster, options, output
 from fencing.cli.output import Table, Text
@@ -32,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     client = cluster.connect(args)
     reader = Reader(client, args.namespace)
-    view = _Documents(args.output, args.watch) if args.output else _Text()
+    view = _Documents(args.output, args.watch) if args.output else _Text(args.watch)
     view.show(reader.read())
     if not args.watch:
         return 0
@@ -95,36 +96,48 @@ class _Documents:
 
 
 class _Text:
-    """Tables, and under --watch a row for each node that has changed."""
+    """Tables, and under --watch a row for each node that has changed, and the controller's sentence if that has."""
 
-    def __init__(self) -> None:
+    def __init__(self, stream: bool) -> None:
         self._table = Table("NODE", "STATE", "POLICY", "DEVICES", "WATCHDOG", "WITNESSES", "REASON")
+        if stream:
+            self._table.reserve(STATE=len("Maintenance"), WATCHDOG=len("revoked (hardware)"))
         self._leader: str | None = None
-        self._shown: dict[str, object] = {}
+        self._shown: dict[str, NodeState] = {}
 
     def show(self, snapshot: Snapshot) -> None:
         first, leader = self._leader is None, _leader(snapshot)
         if leader != self._leader:
             self._leader = leader
             output.say(f"Leader: {leader}" if leader else Text(snapshot.controller_trouble, "bad"))
+        states = _states(snapshot)
         if first:
             _print_policies(snapshot)
-        states = {state.name: state for state in _states(snapshot)}
-        essences: dict[str, object] = {name: _essence(state) for name, state in states.items()}
-        changed = [states[name] for name in states if essences[name] != self._shown.get(name)]
-        changed += [node_state(snapshot, name) for name in self._shown if name not in states]
-        self._shown = essences
-        self._table.print(_row(state) for state in changed)
-        # Failures first, since a large maintenance could crowd them out.
-        troubled = sorted((each for each in changed if each.state != HEALTHY), key=lambda each: each.state in PHASES)
-        if first and troubled:
-            output.say()
-        for state in troubled[:_MOST_EXPLAINED]:
-            if first or state.message:
-                output.say(state.summary if first else Text(f"  {state.name}: {state.message}", "dim"))
-        if first and troubled:
-            rest = f"{len(troubled) - _MOST_EXPLAINED} more need a look. " if len(troubled) > _MOST_EXPLAINED else ""
-            output.say(f"{rest}For the way out: fencing why {troubled[0].name}")
+            self._table.print(map(_row, states))
+            _explain(states)
+        else:
+            gone = self._shown.keys() - {state.name for state in states}
+            for state in (*states, *(node_state(snapshot, name) for name in sorted(gone))):
+                self._print_change(self._shown.get(state.name), state, snapshot.now)
+        self._shown = {state.name: state for state in states}
+
+    def _print_change(self, old: NodeState | None, new: NodeState, now: float) -> None:
+        if old is None or _row(old) != _row(new):
+            self._table.print([_row(new)])
+        if new.message and new.message != (old and old.message):
+            output.say(Text(f"  {times.stamp(now)[11:]} {new.name}: {new.message}", "dim"))
+
+
+def _explain(states: list[NodeState]) -> None:
+    # Failures first, since a large maintenance could crowd them out.
+    troubled = sorted((each for each in states if each.state != HEALTHY), key=lambda each: each.state in PHASES)
+    if not troubled:
+        return
+    output.say()
+    for state in troubled[:_MOST_EXPLAINED]:
+        output.say(state.summary)
+    rest = f"{len(troubled) - _MOST_EXPLAINED} more need a look. " if len(troubled) > _MOST_EXPLAINED else ""
+    output.say(f"{rest}For the way out: fencing why {troubled[0].name}")
 
 
 def _print_policies(snapshot: Snapshot) -> None:
@@ -144,5 +157,5 @@ def _mode(policy: dict[str, Any]) -> Text:
 
 
 def _row(state: NodeState) -> list[str | Text]:
-    means_cells = [means.devices_cell(state.devices), *state.watchdog.cells()]
-    return [state.name, Text(state.state, state.tone), state.policy, *means_cells, state.reason]
+    devices, (watchdog, witnesses) = means.devices_cell(state.devices), state.watchdog.cells()
+    return [state.name, Text(state.state, state.tone), state.policy, devices, watchdog, witnesses, state.reason]

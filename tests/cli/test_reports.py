@@ -150,6 +150,12 @@ def test_why_gives_the_silence_the_controllers_sentence_and_the_ways_out(stage):
     assert "Witnesses:  w-a, w-b" in lines
 
 
+def test_a_wrong_clock_on_a_node_does_not_make_it_look_silent(stage):
+    stage.resource(FencingPolicy, "all", {"triggers": {"heartbeatLate": "10m"}})
+    stage.heartbeat("worker-1", clock_behind=7200)
+    assert stage.run("status").row("worker-1")[1] == "Healthy"
+
+
 def test_a_wrong_clock_on_the_admins_machine_makes_no_node_look_silent(stage, monkeypatch):
     stage.heartbeat("worker-1", age=-600)
     real = time.time

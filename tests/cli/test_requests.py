@@ -74,11 +74,11 @@ def test_confirm_says_what_a_wrong_word_costs_and_wants_the_name_typed(stage):
 
 @pytest.mark.parametrize("clock_behind", [0, 3600])
 def test_confirm_refuses_while_the_kubelet_renews(stage, tmp_path, clock_behind):
-    stage.heartbeat("worker-1", age=clock_behind, seconds=120)
+    stage.heartbeat("worker-1", seconds=120, clock_behind=clock_behind)
     with started(tmp_path, "confirm", "worker-1", stage.admin) as (process, printed):
 
         def renew_until_it_ends():
-            stage.heartbeat("worker-1", age=clock_behind, seconds=120)
+            stage.heartbeat("worker-1", seconds=120, clock_behind=clock_behind)
             return process.poll() is not None
 
         wait_for(renew_until_it_ends, printed)

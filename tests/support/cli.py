@@ -14,7 +14,7 @@ from unittest import mock
 from fencing.api import agent_lease, keys, times
 from fencing.api.device import FenceDevice
 from fencing.api.fence import NodeFence
-from fencing.api.objects import Node
+from fencing.api.objects import Lease, Node
 from fencing.cli.main import main
 from fencing.kube.client import MERGE, STRATEGIC, path_of
 from tests.support.wait import wait_for
@@ -142,8 +142,10 @@ class Stage:
             },
         )
 
-    def heartbeat(self, node, age=0, seconds=40):
-        self.lease(keys.KUBELET_LEASES, node, age, node, seconds)
+    def heartbeat(self, node, age=0, seconds=40, clock_behind=0):
+        self.lease(keys.KUBELET_LEASES, node, age + clock_behind, node, seconds)
+        if age:
+            self.client.patch(Lease, f"{keys.KUBELET_LEASES}/{node}", {"metadata": {"managedFields": [{}]}})
 
     def leader(self, age=-600, namespace="node-fencing"):
         """By default a Lease that stays fresh however slowly the test runs."""

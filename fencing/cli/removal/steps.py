@@ -8,7 +8,7 @@ repeated, so an uninstall that was cut short is simply run again.
 import time
 from collections.abc import Callable
 
-from fencing.api import agent_lease, keys, times
+from fencing.api import agent_lease, keys
 from fencing.api.agent_lease import AgentLease
 from fencing.api.crds import RESOURCES
 from fencing.api.device import FenceDevice
@@ -16,6 +16,7 @@ from fencing.api.fence import NodeFence
 from fencing.api.objects import Lease, Node, Pod, Secret
 from fencing.api.policy import FencingPolicy
 from fencing.cli import cluster, output
+from fencing.cli.heartbeat import Heartbeat
 from fencing.cli.options import DEFAULT_NAMESPACE
 from fencing.cli.output import count, listing
 from fencing.cli.removal import marks, under_way
@@ -36,6 +37,7 @@ class Uninstall:
     def __init__(self, client: Client, namespace: str, timeout: float, force: bool) -> None:
         self._client, self._timeout, self._force = client, timeout, force
         self._objects = Objects(client)
+        self._given_up: set[str] = set()  # the nodes whose work has outlasted the time-out
         self._offset = cluster.clock_offset(client)
         self.namespace = self._find_namespace(namespace)
         self._shipped = manifests.objects(self.namespace)
@@ -119,11 +121,12 @@ class Uninstall:
 
     def _await_work(self) -> None:
         def left() -> list[str]:
-            return sorted({each.node for each in under_way.obstacles(self._client)})
+            return sorted({each.node for each in under_way.obstacles(self._client)} - self._given_up)
 
         if (nodes := left()) and self._controller_runs():
             output.say(f"Waiting for the work on {listing(nodes)} to end.")
             self._wait(lambda: not left() or not self._controller_runs(), self._timeout)
+            self._given_up.update(left())
         self._refuse_what_is_unsafe()
 
     def _refuse_what_is_unsafe(self) -> None:
@@ -160,8 +163,8 @@ class Uninstall:
 
     def _alive(self) -> set[str]:
         """The nodes whose kubelets could stop a pod."""
-        leases, now = self._client.list(Lease, namespace=keys.KUBELET_LEASES), self._now()
-        return {lease.name for lease in leases if now - (times.parse(lease.spec.renew_time) or 0) < _HEARTBEAT_LATE}
+        leases, now = self._client.list(Heartbeat, namespace=keys.KUBELET_LEASES), self._now()
+        return {lease.name for lease in leases if now - (lease.last or 0) < _HEARTBEAT_LATE}
 
     def _stop(self, kind: str, component: str) -> None:
         selector = label_selector(names.labels(component))

@@ -18,12 +18,13 @@ from fencing.api.maintenance import NodeMaintenance
 from fencing.api.objects import Lease, Node, Object
 from fencing.api.policy import FencingPolicy, policy_for
 from fencing.cli import cluster
+from fencing.cli.heartbeat import Heartbeat
 
 if TYPE_CHECKING:
     from fencing.kube.client import Client
 
 T = TypeVar("T", bound=Object)
-HEARTBEATS = Scope(Lease, keys.KUBELET_LEASES)
+HEARTBEATS = Scope(Heartbeat, keys.KUBELET_LEASES)
 
 
 class Reader:
@@ -43,7 +44,7 @@ class Reader:
             Scope(Node, fields=named),
             Scope(Lease, self._namespace),
             Scope(Lease, keys.MAINTENANCE_LEASES, named),
-            Scope(Lease, keys.KUBELET_LEASES, named),
+            HEARTBEATS._replace(fields=named),
         ]
         self._objects: dict[Scope, dict[str, Object]] = {}
         self._blind_since: float | None = None
@@ -130,9 +131,9 @@ class Snapshot:
         return AgentLease.parse(lease) if lease else None
 
     def silence(self, name: str) -> float | None:
-        """Seconds since the kubelet last renewed its Lease. It compares two clocks, so it is only ever shown."""
-        lease = self.get(Lease, f"{keys.KUBELET_LEASES}/{name}")
-        renewed = times.parse(lease.spec.renew_time) if lease else None
+        """Seconds since the kubelet last renewed its Lease."""
+        heartbeat = self.get(Heartbeat, f"{keys.KUBELET_LEASES}/{name}")
+        renewed = heartbeat.last if heartbeat else None
         return None if renewed is None else max(0, self.now - renewed)
 
 
