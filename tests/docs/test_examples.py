@@ -35,7 +35,7 @@ TAKE_A_KIND = ("annotate", "delete", "describe", "edit", "explain", "get", "labe
 @functools.cache
 def complaint(*argv, stdin=""):
     """What a program says if it fails. It has no cluster."""
-    environment = {"PATH": os.environ["PATH"], "HOME": os.devnull, "KUBECONFIG": os.devnull}
+    environment = {"PATH": os.environ["PATH"], "HOME": "/nonexistent", "KUBECONFIG": os.devnull}
     done = subprocess.run(argv, input=stdin, capture_output=True, text=True, cwd=ROOT, env=environment)
     return (done.stderr.strip() or f"exit status {done.returncode}") if done.returncode else ""
 
@@ -129,26 +129,26 @@ def test_examples_are_accepted(page, faults):
 
 
 @pytest.mark.parametrize(
-    ("language", "text", "mark"),
+    ("language", "text", "mark", "said"),
     [
-        ("sh", "true && X=1 fencing node worker-1 --froce > log\n", ""),
-        ("console", "$ kubectl fence stauts\nNODE\n", ""),
-        ("sh", "kubectl get nodes --wacth\n", ""),
-        ("sh", "kubectl get nodefenecs\n", ""),
-        ("sh", "helm install a daemonset/chart --set imgae=x\n", ""),
-        ("sh", "kubectl apply -k daemonset/missing\n", ""),
-        ("sh", "make tset\n", ""),
-        ("sh", "echo 'open\n", ""),
-        ("sh", "kubectl apply -f - <<'EOF'\n{apiVersion: v1, kind: Nod, metadata: {name: a}}\nEOF\n", ""),
-        ("yaml", "dryRun: true\n", ""),
-        ("yaml", "dryrun: true\n", "yaml: policy"),
-        ("yaml", "imgae: x\n", "yaml: helm"),
-        ("python", "pass\n", ""),
-        ("python", "pass\n", "tested: tests/conftest.py"),
+        ("sh", "true && X=1 fencing node worker-1 --froce > log\n", "", "--froce"),
+        ("console", "$ kubectl fence stauts\nNODE\n", "", "stauts"),
+        ("sh", "kubectl get nodes --wacth\n", "", "--wacth"),
+        ("sh", "kubectl get nodefenecs\n", "", "nodefenecs"),
+        ("sh", "helm install a daemonset/chart --set imgae=x\n", "", "imgae"),
+        ("sh", "kubectl apply -k daemonset/missing\n", "", "daemonset/missing"),
+        ("sh", "make tset\n", "", "tset"),
+        ("sh", "echo 'open\n", "", "bash"),
+        ("sh", "kubectl apply -f - <<'END'\n{apiVersion: v1, kind: Nod, metadata: {name: a}}\nEND\n", "", "Nod"),
+        ("yaml", "dryRun: true\n", "", "no Kubernetes object"),
+        ("yaml", "dryrun: true\n", "yaml: policy", "spec.dryrun"),
+        ("yaml", "imgae: x\n", "yaml: helm", "imgae"),
+        ("python", "pass\n", "", "no test runs"),
+        ("python", "pass\n", "tested: tests/conftest.py", "does not read"),
     ],
 )
-def test_a_wrong_example_is_noticed(language, text, mark, faults):
-    assert faults(Block("docs/example.md:1", language, text, mark))
+def test_a_wrong_example_is_noticed(language, text, mark, said, faults):
+    assert said in " ".join(faults(Block("docs/example.md:1", language, text, mark)))
 
 
 def flags_of(parser):

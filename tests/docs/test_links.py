@@ -37,4 +37,4 @@ def test_every_page_can_be_reached_from_the_readme():
     reached = ["README.md"]
     for page in reached:
         reached += {path for path, _ in links(page) if path in PAGES} - set(reached)
-    assert set(reached) == set(PAGES)
+    assert not set(PAGES) - set(reached)
