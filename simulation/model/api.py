@@ -110,6 +110,14 @@ class Api:
         )
         return self.put(old, marked, by)
 
+    def half_delete(self, pod: Pod, by: Actor) -> None:
+        """A force-delete is two writes to etcd, and a request that fails may have made only the first."""
+        old = self.get(Pod, pod.key)
+        if old and old.uid == pod.uid and old.metadata.deletion_grace_period_seconds != 0:
+            self._store(
+                old, with_meta(old, deletion_timestamp=self._clock.stamp(), deletion_grace_period_seconds=0), by
+            )
+
     def edit_node(self, name: str, by: Actor, change: Callable[[Node], Node]) -> None:
         if node := self.get(Node, name):
             self.put(node, change(node), by)

@@ -208,7 +208,10 @@ class Controller:
             pods = getattr(step, "pods", ())
             if len(pods) > 1 and not (reply_arrives and self.alive):
                 job = replace(job, step=replace(step, pods=base.random.sample(pods, base.random.randint(1, len(pods)))))
-            done = carry_out(base.api, job)
+            if isinstance(step, steps.DeletePods) and not reply_arrives and base.random.random() < 0.3:
+                base.api.half_delete(step.pods[0], job)
+            else:
+                done = carry_out(base.api, job)
         if done and reply_arrives:
             self._reply(self._network.delay(), done)
         elif reply_arrives is not None:

@@ -113,6 +113,8 @@ class Ledger:
             return
         if status.reason != old.status.reason:
             self._cluster.reached[f"fence: {status.reason}"] += 1
+            if status.reason == "Retiring":
+                self.owed_on.discard(new.spec.node_name)
         if deeds.cut is None and (status.commands or status.watchdog):
             deeds.cut, deeds.cut_unforced = self._cluster.clock.now, not (new.spec.force or deeds.proven)
         if status.proof and not old.status.proof:

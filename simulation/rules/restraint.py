@@ -64,7 +64,7 @@ class Restraint:
         if spec.source == "Policy" and not spec.confirmed_off:
             self._judge_cause(controller, name)
         self._judge_lease(name)
-        self._judge_storm(controller, name)
+        self._judge_storm(controller, fence)
         self._judge_turn(controller, fence)
         self._judge_repeats(fence)
 
@@ -126,10 +126,11 @@ class Restraint:
         ):
             raise Violation(LIMITS, f"{name} is fenced while its lease is held by {lease.spec.holder_identity}")
 
-    def _judge_storm(self, controller: Controller, name: str) -> None:
+    def _judge_storm(self, controller: Controller, fence: NodeFence) -> None:
+        name = fence.spec.node_name
         cluster, ledger, limits = self._cluster, self._ledger, self._ledger.policy.limits
         told = controller.told(FENCES)
-        unhealthy = {name}
+        unhealthy = set() if fence.spec.source == "Retirement" else {name}
         for other in cluster.machines:
             nodes = ledger.believable(controller, other, fresh=False)
             requested = any(

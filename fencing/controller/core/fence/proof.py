@@ -100,7 +100,12 @@ def _wait_or_fall_back(case: Case, node: Node, waiting: Hold | None) -> Step | N
 def _after_the_boot(case: Case, admitted: float) -> Step | None:
     """We have acted, and the boot or the Node has gone without proof. What runs now gets no Off from this fence."""
     node, status = case.node, case.status
-    if node and status.watchdog and node.tainted(keys.REQUIRED_TAINT, "NoExecute"):
+    if (
+        node
+        and status.watchdog
+        and node.tainted(keys.REQUIRED_TAINT, "NoExecute")
+        and not watchdog.new_boot_is_lost(case)
+    ):
         return _proven(case, "NewBoot", f"{case.name} is on a new boot, so the fenced one has ended.")
     if not case.later_node and all(command.state == "OffSent" for command in status.commands):
         sent = {command.device for command in status.commands}

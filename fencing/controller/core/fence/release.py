@@ -1,4 +1,4 @@
-"""The release: with proof that still stands, taint the Node and force-delete its pods."""
+"""The release: with proof that still stands, force-delete the Node's pods and taint it."""
 
 from fencing.api import keys
 from fencing.api.changes import pods_on
@@ -10,9 +10,10 @@ from fencing.controller.core.fence.case import Case
 from fencing.controller.core.fence.marking import mark
 from fencing.controller.core.memory import Hold
 from fencing.controller.core.planned import wishes
-from fencing.controller.core.steps import Announce, Delete, DeletePods, MarkNotReady, Step
+from fencing.controller.core.steps import Announce, Delete, DeletePods, MarkNotReady, PatchNode, Step
 
 NAMED = 5
+HEAD_START = 2.0
 
 
 def next_step(case: Case) -> Step | None:
@@ -36,6 +37,8 @@ def next_step(case: Case) -> Step | None:
         return None
     step, left = _after_reboot(case, pods) if rebooted else _while_down(case, pods)
     if step is None and left:
+        if rebooted and watchdog.new_boot_is_lost(case):
+            return _withdraw(case, f"The new boot of {case.name} went silent before it reported its pods as stopped.")
         by = "Under release: None, others delete them." if case.status.release == "None" else _obstacle(left, rebooted)
         names = ", ".join(pod.key for pod in left[:NAMED]) + (" and more" if len(left) > NAMED else "")
         return case.wait(Hold("AwaitingPods", f"The release waits for these pods to go: {names}. {by}"), warning=False)
@@ -79,8 +82,11 @@ def _is_released(pod: Pod) -> bool:
 def _while_down(case: Case, pods: list[Pod]) -> tuple[Step | None, list[Pod]]:
     """The next step, and the pods that must still go."""
     left = [pod for pod in pods if _is_released(pod)]
-    delete = _delete(case, left)
-    step = mark(case, complete=True) or delete or watchdog.let_go_of_pods(pods)
+    delete, marking = _delete(case, left), mark(case, complete=True)
+    # Kubernetes evicts a tainted node's pods by name, and tries again if one has just gone. That would hit the
+    # replacement of a StatefulSet's pod, so the pods go before the taint comes, unless they take too long.
+    early = isinstance(marking, PatchNode) and case.view.now < (case.effort.proof_held or 0.0) + HEAD_START
+    step = (delete if early else None) or marking or delete or watchdog.let_go_of_pods(pods)
     serving = [pod for pod in pods if pod.ready and not _is_released(pod)]
     if step is None and serving and case.status.release != "None":
         why = f"{case.name} is fenced."
@@ -119,7 +125,10 @@ def _obstacle(pods: list[Pod], rebooted: bool) -> str:
     finalizers = sorted({name for pod in pods for name in pod.metadata.finalizers} - {keys.POD_FINALIZER})
     if finalizers:
         return f"They are held by the finalizers {', '.join(finalizers[:NAMED])}."
-    return "The rebooted kubelet has not reported them as stopped." if rebooted else "They are being deleted."
+    if not rebooted:
+        return "They are being deleted."
+    way_out = f" If it is dead, switch it off, and then remove the finalizer {keys.POD_FINALIZER} from them."
+    return "The rebooted kubelet has not reported them as stopped." + way_out * watchdog.holds_running(pods)
 
 
 def delete_node(case: Case) -> Step | None:

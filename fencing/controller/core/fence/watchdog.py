@@ -169,6 +169,21 @@ def _uninstalled(view: View, agent: AgentLease, since: float) -> Step | str | No
     return None if bound else f"The role binding of the agent's account {report.service_account} is gone"
 
 
+def new_boot_is_lost(case: Case) -> bool:
+    """Whether the boot after the reset has gone silent too. The fence then ends, so that this boot gets its own.
+
+    Ending lets go of the pods that we hold, so it waits while one of those may be running.
+    """
+    view, pods = case.view, case.view.pods(case.name)
+    if case.chart is None or pods is None or holds_running(pods):
+        return False
+    return view.seen_through(max(view.silent_since(case.name), case.chart.boot_seen) + case.heartbeat_late)
+
+
+def holds_running(pods: list[Pod]) -> bool:
+    return any(keys.POD_FINALIZER in pod.metadata.finalizers and not pod.stopped for pod in pods)
+
+
 def let_go_of_pods(pods: list[Pod]) -> Step | None:
     held = [pod for pod in pods if keys.POD_FINALIZER in pod.metadata.finalizers]
     return SetPodFinalizer(held, False) if held else None
