@@ -1,16 +1,13 @@
 """The page on fencing by hand, typed into a shell against a running controller."""
 
-import os
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from fencing.api import keys
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Node
-from fencing_simulator.lab import Lab, program
+from fencing_simulator.lab import Lab
+from tests.support import terminal
 from tests.support.cli import Stage
 from tests.support.manual import blocks
 from tests.support.wait import wait_for
@@ -30,12 +27,7 @@ def lab(shared_control_plane):
 
 def typed(lab, machine, script):
     """What the script prints, with the machine in the place of worker-3."""
-    path = os.pathsep.join(map(str, (Path(sys.executable).parent, program("kubectl").parent, os.environ["PATH"])))
-    environment = {"PATH": path, "KUBECONFIG": str(lab.plane.kubeconfig), "HOME": str(lab.directory)}
-    argv = ["bash", "-ec", script.replace("worker-3", machine.name)]
-    done = subprocess.run(argv, input="", capture_output=True, text=True, env=environment)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return terminal.typed(script.replace("worker-3", machine.name), lab.plane.kubeconfig)
 
 
 def await_fence(lab, machine, **status):
