@@ -20,6 +20,8 @@ _SET_TIMEOUT = _READ_WRITE | _INT.size << 16 | 0x5706
 _GET_TIMEOUT = _READ | _INT.size << 16 | 0x5707
 _MAGIC_CLOSE, _ALARM_ONLY = 0x0100, 0x0400
 _LEGACY_DEVICE = (10, 130)  # /dev/watchdog, another name for watchdog0
+# Many Intel boards reset only when the timer runs out a second time, and the driver does not say which.
+_COUNTS_TWICE = "iTCO_wdt"
 
 
 class Watchdog:
@@ -81,6 +83,7 @@ class LinuxWatchdog:
         self._path = path
         self._root = root
         self._descriptor: int | None = None
+        self._expiries = 1
 
     @property
     def is_open(self) -> bool:
@@ -133,7 +136,9 @@ class LinuxWatchdog:
         try:
             if self._descriptor is None:
                 self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CLOEXEC)
-                self._check_options(_INFO.unpack(fcntl.ioctl(self._descriptor, _GET_SUPPORT, bytes(_INFO.size)))[0])
+                options, _, identity = _INFO.unpack(fcntl.ioctl(self._descriptor, _GET_SUPPORT, bytes(_INFO.size)))
+                self._check_options(options)
+                self._expiries = 2 if identity.startswith(_COUNTS_TWICE.encode()) else 1
             # A device that refuses the value keeps its own, and the Lease then names that.
             with contextlib.suppress(OSError):
                 fcntl.ioctl(self._descriptor, _SET_TIMEOUT, _INT.pack(timeout))
@@ -148,7 +153,7 @@ class LinuxWatchdog:
             if error.errno == errno.EBUSY:
                 raise Unusable(f"another program holds {self._path}, perhaps systemd (RuntimeWatchdogSec)") from None
             raise Unusable(f"{self._path} cannot be armed: {error.strerror}") from None
-        return held
+        return held * self._expiries
 
     def feed(self) -> None:
         assert self._descriptor is not None

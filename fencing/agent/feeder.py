@@ -47,7 +47,7 @@ class Device(Protocol):
         """Its kind, found without opening it."""
 
     def arm(self, timeout: int) -> int:
-        """Open it if need be and set its time-out, which feeds it. Returns the time-out that holds."""
+        """Open it if need be and set its time-out, which feeds it. Returns the longest time to a reset."""
 
     def feed(self) -> None: ...
 

@@ -60,11 +60,11 @@ def test_a_path_that_is_no_watchdog_is_refused_and_left_as_it_is(tmp_path):
 @pytest.fixture
 def driver(tmp_path, monkeypatch):
     """A file that answers the ioctls of a driver whose shortest time-out is 30 s."""
-    state = {"options": 0x8180, "timeout": 60, "file": tmp_path / "device"}
+    state = {"options": 0x8180, "identity": b"", "timeout": 60, "file": tmp_path / "device"}
 
     def ioctl(descriptor, request, argument):
         if request & 0xFF == 0:
-            return struct.pack("II32s", state["options"], 0, b"")
+            return struct.pack("II32s", state["options"], 0, state["identity"])
         if request & 0xFF == 6:
             if (asked := struct.unpack("i", argument)[0]) < 30:
                 raise OSError(errno.EINVAL, "Invalid argument")
@@ -83,6 +83,11 @@ def test_arming_gives_the_time_out_that_holds_and_only_disarming_writes_the_magi
     assert driver["file"].read_bytes() == b"\0"
     device.disarm()
     assert driver["file"].read_bytes() == b"\0V" and not device.is_open
+
+
+def test_a_device_that_may_count_down_twice_reports_twice_its_time_out(driver):
+    driver["identity"] = b"iTCO_wdt"
+    assert LinuxWatchdog(str(driver["file"])).arm(40) == 80
 
 
 def test_a_device_that_turns_out_to_have_no_magic_close_is_closed_again(driver):
