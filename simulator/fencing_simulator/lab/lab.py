@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -72,6 +72,7 @@ class Lab:
         device: str | None = "redfish",
         heartbeat: float = 1.0,
         agent: bool = False,
+        agent_flags: Sequence[str] = (),
         boot_time: float = 0.3,
         uuid: str | None = None,
     ) -> Machine:
@@ -83,7 +84,7 @@ class Lab:
         if device:
             self.add_device(f"{name}-bmc", name, bmc.address(device), bmc.secret(device), options=bmc.options(device))
         if agent:
-            self._fit_agent(machine)
+            self._fit_agent(machine, agent_flags)
         return machine
 
     def add_device(
@@ -143,7 +144,7 @@ class Lab:
         """What each controller and agent has written."""
         return {path.stem: path.read_text(errors="replace") for path in sorted(self.directory.glob("*.log"))}
 
-    def _fit_agent(self, machine: Machine) -> None:
+    def _fit_agent(self, machine: Machine, more_flags: Sequence[str]) -> None:
         name, uplink = machine.name, self.plane.proxy()
         pod = f"fencing-agent-{name}"
         everything = [{"operator": "Exists"}]
@@ -161,6 +162,7 @@ class Lab:
             f"--listen={machine.ip}:{port}",
             f"--advertise={relay[0]}:{relay[1]}",
             f"--state-dir={self.directory / name}",
+            *more_flags,
         ]
         log_path = self.directory / f"agent-{name}.log"
         machine.fit_agent(
