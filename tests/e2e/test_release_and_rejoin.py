@@ -1,7 +1,10 @@
 """The three releases, the two actions, and what a node must show before it rejoins."""
 
-from fencing.api import keys
+import time
+
+from fencing.api import keys, times
 from fencing.api.objects import Node, Pod, VolumeAttachment
+from fencing.controller.core.fence.release import HEAD_START
 from fencing.kube.client import path_of
 from fencing_simulator.lab import manifests, storage
 from tests.support.fences import (
@@ -18,6 +21,7 @@ from tests.support.fences import (
     wait_reason,
 )
 from tests.support.wait import stays, wait_for
+from tests.support.webhook import controller_writes
 
 OUT_OF_SERVICE = f"{keys.OUT_OF_SERVICE}:NoExecute"
 
@@ -162,3 +166,31 @@ def test_a_rejoin_leaves_other_peoples_marks(running_lab, add_node):
     wait_phase(lab, machine.name, "Recovered")
     assert taints(lab, machine.name) == {"gpu:NoSchedule", OUT_OF_SERVICE}
     assert lab.client.get(Node, machine.name).spec.unschedulable
+
+
+def test_a_pod_that_may_not_be_deleted_is_named_and_does_not_hold_the_taint_back(running_lab, add_node):
+    lab, machine = running_lab, add_node()
+    with controller_writes(lab.plane, lambda request: request["kind"]["kind"] != "Pod"):
+        ask(lab, machine.name)
+        assert "denied the request" in wait_reason(lab, machine.name, "ApiError").status.message
+        wait_for(lambda: OUT_OF_SERVICE in taints(lab, machine.name), "the taint")
+        assert not machine.bmc.on
+    wait_phase(lab, machine.name, "Recovered")
+
+
+def test_the_pods_go_before_the_taint_that_would_evict_their_replacements(running_lab, add_node):
+    lab, machine, writes = running_lab, add_node(), []
+
+    def note(request):
+        writes.append((time.time(), request))
+        return True
+
+    with controller_writes(lab.plane, note):
+        ask(lab, machine.name)
+        proof = wait_phase(lab, machine.name, "Recovered").status.proof
+
+    deleted = min(when for when, request in writes if request.get("name") == f"{machine.name}-app")
+    tainted = min(
+        when for when, request in writes if keys.OUT_OF_SERVICE in str((request.get("object") or {}).get("spec"))
+    )
+    assert tainted > min(deleted, times.parse(proof.time) + HEAD_START)

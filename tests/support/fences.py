@@ -96,7 +96,7 @@ def metric(controller, name, **labels):
 
 
 class Switched(NamedTuple):
-    """What the API held as a machine's power changed, before its BMC could report the change."""
+    """What the API held as a machine's power changed, before its BMC could read Off or its kubelet start."""
 
     on: bool
     node: Node | None
@@ -118,7 +118,7 @@ def record_switching(lab, machine):
         with contextlib.suppress(ApiError):
             record.append(observe(lab, machine.name, on))
 
-    machine.bmc.on_power_change(note)
+    machine.before_power_change = note
     return record
 
 
@@ -129,7 +129,7 @@ def assert_off_release_on(record, pod):
     assert "OffSent" in [command.state for command in off.fence.status.commands]
     assert pod in off.pods and off.fence.status.proof is None
     assert not off.node.holds(keys.COMPLETE) and not off.node.tainted(keys.OUT_OF_SERVICE)
-    assert "OnSent" in [command.state for command in on.fence.status.commands]
+    assert "PoweringOn" in steps(on.fence)
     assert pod not in on.pods and on.fence.status.phase == "Released"
 
 

@@ -40,6 +40,7 @@ class Machine:
         self.boots = 0
         self.watchdog_resets = 0
         self.agent: Process | None = None
+        self.before_power_change: Callable[[bool], object] = lambda on: None
         self._room = room
         self._port = KubeletPort(ip)
         self._host = Host(self.name, ip, self._port.port, bmc.uuid, labels, heartbeat)
@@ -157,6 +158,7 @@ class Machine:
                 self._kubelet.wake.set()
 
     def _on_power(self, on: bool) -> None:
+        self.before_power_change(on)
         with self._lock:
             self.panic()
             if self._watchdog:
