@@ -1130,6 +1130,9 @@ spec:
                     message:
                       type: string
                       description: The same in a sentence.
+                    cordoned:
+                      type: boolean
+                      description: Whether we hold its maintenance lease, and it is cordoned.
                     drained:
                       type: boolean
                       description: Whether every pod that is to go has gone.

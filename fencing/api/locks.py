@@ -27,6 +27,10 @@ def blank(node: Node) -> Lease:
     )
 
 
+def renewed(lease: Lease) -> float | None:
+    return times.parse(lease.spec.renew_time) or times.parse(lease.spec.acquire_time)
+
+
 def expiry(lease: Lease) -> float:
     """The wall-clock time at which the lease is free: -inf if it has no holder, and inf for an admin's."""
     spec = lease.spec
@@ -34,11 +38,11 @@ def expiry(lease: Lease) -> float:
         return -math.inf
     if spec.holder_identity.startswith(ADMIN_PREFIX):
         return math.inf
-    renewed = times.parse(spec.renew_time) or times.parse(spec.acquire_time)
-    if renewed is None:
+    since = renewed(lease)
+    if since is None:
         # A holder that gave no time has not said when it is done.
         return math.inf
-    return renewed + (spec.lease_duration_seconds or 0) + CLOCK_DRIFT
+    return since + (spec.lease_duration_seconds or 0) + CLOCK_DRIFT
 
 
 def holder(lease: Lease | None, wall: float) -> str:

@@ -66,6 +66,7 @@ class NodeProgress(Model, frozen=True, omit_defaults=False):
     name: Annotated[str, doc("The node.")]
     reason: Annotated[str, doc("What the work is doing or waiting for there, in one word.")] = ""
     message: Annotated[str, doc("The same in a sentence.")] = ""
+    cordoned: Annotated[bool, doc("Whether we hold its maintenance lease, and it is cordoned.")] = False
     drained: Annotated[bool, doc("Whether every pod that is to go has gone.")] = False
     pods_left: Annotated[int, doc("How many pods are still to go.")] = 0
     pods: Annotated[tuple[str, ...], doc(f"The first {PODS_KEPT} of them.")] = ()

@@ -15,7 +15,7 @@ from fencing.controller.core.steps import Step, Update
 
 LONGEST_RETRY = 10.0
 _WAY_OUT = "It keeps trying. If you know that the machine is off: fencing confirm {}"
-_NO_RESET = watchdog.Waiting(Hold("NoDevice", "A retirement needs it off, if the machine still exists."))
+_NO_RESET = watchdog.Waiting(Hold("NoDevice", "If the machine no longer exists, no device can prove it off."))
 
 
 def seek(case: Case) -> Step | None:

@@ -87,7 +87,8 @@ def _move_front(view: View, maintenance: NodeMaintenance, reports: Iterable[Repo
 
 def _gist(status: MaintenanceStatus) -> object:
     """What is worth a write at once. Counts that tick down are gathered."""
-    return status.observed_generation, status.selected, [(each.status, each.reason) for each in status.conditions]
+    conditions = [(each.status, each.reason) for each in status.conditions]
+    return status.observed_generation, status.selected, conditions, all(each.cordoned for each in status.nodes)
 
 
 def _status(view: View, maintenance: NodeMaintenance, nodes: list[NodeProgress]) -> MaintenanceStatus:

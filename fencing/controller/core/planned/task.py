@@ -96,7 +96,7 @@ def _act(view: View, work: Work) -> Step | None:
     # The NodeLifecycle is first, since it is what keeps a fence away from a node that the others show as drained.
     written = stored or marks.set_conditions(view, node, _conditions(work, hold, drain, in_maintenance))
     if written is None:
-        _report(view, work, said, drain)
+        _report(view, work, said, drain, cordoned=in_maintenance and not hold)
     finalizer = None if said.reason in ("Deleting", "AwaitingDeletion") else retirement.keep_finalizer(view, node, life)
     return written or step or last_step or (drain.step if drain else None) or finalizer
 
@@ -171,13 +171,14 @@ def _conditions(work: Work, hold: Hold | None, drain: Drain | None, in_maintenan
     }
 
 
-def _report(view: View, work: Work, said: Hold, drain: Drain | None) -> None:
+def _report(view: View, work: Work, said: Hold, drain: Drain | None, *, cordoned: bool) -> None:
     reports, name = view.memory.part(Board).reports, work.node.name
     if not work.planned:
         reports.pop(name, None)
         return
     generations = {each.uid: each.metadata.generation for each in work.planned}
-    report = Report(drain.progress if drain else NodeProgress(name, *said), generations, drain.turns if drain else {})
+    progress = replace(drain.progress if drain else NodeProgress(name, *said), cordoned=cordoned)
+    report = Report(progress, generations, drain.turns if drain else {})
     if reports.get(name) != report:
         reports[name] = report
         for each in work.planned:

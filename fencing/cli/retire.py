@@ -1,0 +1,103 @@
+"""Retire a node for good: wait for its hooks, drain it, switch its machine off, and delete the Node.
+
+The drain evicts, so every PodDisruptionBudget holds. A machine with no FenceDevice is left running. If the machine no
+longer exists, its device cannot give proof, and `fencing confirm` stands in for it.
+"""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING
+
+from fencing.api.device import FenceDevice
+from fencing.api.lifecycle import Hooks, NodeLifecycle, hook_names
+from fencing.api.objects import Node
+from fencing.cli import cluster, fences, options, output
+from fencing.cli.planned import preview
+from fencing.cli.planned.progress import Progress
+from fencing.errors import FencingError
+
+if TYPE_CHECKING:
+    from fencing.kube.client import Client
+
+EXAMPLES = """\
+  fencing retire worker-3 --dry-run             # which pods would go, and which budgets and hooks would block?
+  fencing retire worker-3 --wait
+  fencing retire worker-3 --cancel"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_node(parser)
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument("--dry-run", action="store_true", help="show what would happen, and change nothing")
+    either.add_argument("--cancel", action="store_true", help="withdraw it. What hooks' owners have done stays done")
+    options.add_wait(parser, "the Node is gone")
+    fences.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    client = cluster.connect(args)
+    node = cluster.find_node(client, args.name)
+    life = client.get(NodeLifecycle, node.name)
+    life = life if life and life.belongs_to(node) else None
+    if args.dry_run:
+        return preview.show(
+            client, args, node, then=_outlook(client, node, life.spec.lifecycle_hooks if life else Hooks())
+        )
+    if life is None:
+        cluster.warn_if_no_controller(client, args.namespace)
+        raise FencingError(f"the controller has not made the NodeLifecycle of {node.name} yet. Try again once it has")
+    if args.cancel and node.deleting:
+        raise FencingError(f"the Node {node.name} is being deleted, and Kubernetes cannot take that back")
+    did = "is not retiring" if args.cancel else "is retiring already"
+    if bool(life.spec.retire) == args.cancel:
+        if not args.cancel:
+            outlook = " ".join(_outlook(client, node, life.spec.lifecycle_hooks))
+            output.ask(f"{node.name} would be drained and go away for good. {outlook}", yes=args.yes, word=node.name)
+        client.patch(NodeLifecycle, life.name, {"metadata": {"uid": life.uid}, "spec": {"retire": not args.cancel}})
+        did = "is no longer retiring" if args.cancel else "is retiring"
+    progress = Progress(client, args, node.name)
+    if progress.stored(f"nodelifecycle/{life.name} {did}") and (gone := _follow(progress, life, args.cancel)):
+        return _retired(client, args, progress, node, gone)
+    return progress.print(life)
+
+
+def _outlook(client: Client, node: Node, hooks: Hooks) -> list[str]:
+    devices = [device.name for device in client.list(FenceDevice) if device.serves(node)]
+    power = (
+        f"is switched off through {output.listing(devices)}" if devices else "has no FenceDevice, and is left running"
+    )
+    return [
+        *([f"The drain waits for the hooks {hook_names(hooks.pre_drain)}."] if hooks.pre_drain else []),
+        *(
+            [f"After it, the rest waits for the hooks {hook_names(hooks.pre_terminate)}."]
+            if hooks.pre_terminate
+            else []
+        ),
+        f"Its machine {power}. The Node is deleted last.",
+    ]
+
+
+def _follow(progress: Progress, life: NodeLifecycle, cancel: bool) -> NodeLifecycle | None:
+    """The last version of a NodeLifecycle that has gone, or None once a withdrawal has taken effect."""
+    for version in progress.versions(life):
+        life = version
+        if cancel and not life.status.retiring_since:
+            return None
+        if not (cancel or life.spec.retire):
+            raise FencingError(f"the retirement of {life.name} was withdrawn")
+        if life.status.retiring_since and not cancel:
+            progress.say(life.status.reason, life.status.message)
+    return life
+
+
+def _retired(client: Client, args: argparse.Namespace, progress: Progress, node: Node, life: NodeLifecycle) -> int:
+    still = client.get(Node, node.name)
+    if args.cancel or (still and still.uid == node.uid):
+        raise FencingError(f"the NodeLifecycle of {node.name} was deleted meanwhile. See: fencing why {node.name}")
+    progress.say("Retired", f"Node {node.name} is gone.")
+    if args.output:
+        from fencing.kube.client import to_json
+
+        output.emit(args.output, to_json(life))
+    return 0
