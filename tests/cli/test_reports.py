@@ -150,6 +150,14 @@ def test_why_gives_the_silence_the_controllers_sentence_and_the_ways_out(stage):
     assert "Witnesses:  w-a, w-b" in lines
 
 
+def test_why_says_that_a_storm_overrides_the_wait_and_needs_force(stage):
+    stage.resource(FencingPolicy, "all", {}, {"holdingBack": True})
+    stage.node("worker-1", conditions=[TRIAGED])
+    node = stage.run("why", "worker-1", "-o", "json").json()["node"]
+    assert "holding back in a storm" in node["sentences"][-1]
+    assert node["waysOut"][0]["command"] == "fencing node worker-1 --force"
+
+
 def test_a_wrong_clock_on_a_node_does_not_make_it_look_silent(stage):
     stage.resource(FencingPolicy, "all", {"triggers": {"heartbeatLate": "10m"}})
     stage.heartbeat("worker-1", clock_behind=7200)

@@ -19,6 +19,8 @@ from fencing.cli.reports.readiness import why_not_automatic
 from fencing.cli.reports.snapshot import Snapshot, began
 
 HEALTHY = "Healthy"
+# The reasons of triage that would hold an admin's request back too.
+_LIMITS = ("Storm", "Quorum", "Concurrency", "MaintenanceLease", "Maintenance")
 _ASKED_BY = {
     "Admin": "an admin",
     "Condition": f"the condition {keys.REQUIRED}",
@@ -147,7 +149,7 @@ def _fenced(snapshot: Snapshot, fence: NodeFence, gone: bool) -> _Standing:
     ]
     ways = []
     if status.phase == "Pending" and status.message and not fence.spec.force:
-        ways.append(WayOut("To skip the limits, the maintenance lease and quorum", f"fencing node {name} --force"))
+        ways.append(_force(name))
     if status.proof is None:
         ways.append(_confirm(name))
     if not fence.acted and fence.spec.source != "Retirement":
@@ -156,6 +158,10 @@ def _fenced(snapshot: Snapshot, fence: NodeFence, gone: bool) -> _Standing:
     if status.proof and held_out and not fence.spec.rejoin and fence.spec.source != "Retirement":
         ways.append(WayOut("To let it come back", f"fencing rejoin {name}"))
     return _Standing(status.phase, status.reason, sentences, tuple(ways), status.message)
+
+
+def _force(name: str) -> WayOut:
+    return WayOut("To skip the limits, the maintenance lease and quorum", f"fencing node {name} --force")
 
 
 def _confirm(name: str) -> WayOut:
@@ -170,7 +176,8 @@ def _unfenced(snapshot: Snapshot, node: Node, work: planned.Work, silent: bool) 
     if not (ready and ready.holds):
         not_ready = f"{name} is not Ready{f': {sentence(ready.message)}' if ready and ready.message else '.'}"
     ways = (WayOut("To fence it now", f"fencing node {name}"), _confirm(name))
-    manual = why_not_automatic(node, snapshot.policy(node))
+    policy = snapshot.policy(node)
+    manual = why_not_automatic(node, policy)
     if (triaged := node.condition(keys.TRIAGED)) and triaged.holds:
         keep = (
             ()
@@ -178,6 +185,10 @@ def _unfenced(snapshot: Snapshot, node: Node, work: planned.Work, silent: bool) 
             else (WayOut("To keep it from being fenced", f"kubectl label node {name} {keys.EXCLUDE}=true"),)
         )
         facts = ["" if silent else not_ready or f"{name} is triaged.", sentence(triaged.message)]
+        if policy.status.holding_back and triaged.reason != "Storm":
+            facts.append(f"Policy {policy.name} is holding back in a storm, so no power is cut while that lasts.")
+        if policy.status.holding_back or triaged.reason in _LIMITS:
+            ways = (_force(name), _confirm(name))
         return _Standing("Triaged", triaged.reason, facts, (*ways, *keep), triaged.message)
     if work.phase:
         return _Standing(work.phase, "", [f"{name} {planned.PHASES[work.phase]}.", not_ready], message=work.message)
