@@ -20,7 +20,7 @@ _LOGIN = {"username": "FENCING_USERNAME", "password": "FENCING_PASSWORD"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("action", choices=("status", "off", "on"))
+    parser.add_argument("action", choices=("status", "off", "on"), help="read the power, cut it or restore it")
     parser.add_argument("address", metavar="ADDRESS", help="as in a FenceDevice, such as ipmi://HOST")
     parser.add_argument(
         "-O", "--option", action="append", default=[], metavar="KEY=VALUE", help="an option of the driver"

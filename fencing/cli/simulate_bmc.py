@@ -31,8 +31,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add(f"--{protocol}-port", type=int, metavar="P", help="default: any free port")
     add("--protocols", type=lambda text: text.split(","), metavar="LIST", help="default: ipmi,redfish,ssh")
     add("--tls", action="store_true", default=None, help="serve Redfish over HTTPS, with a self-signed certificate")
-    add("--username", metavar="U", default=os.environ.get("FENCING_USERNAME"))
-    add("--password", metavar="W", default=os.environ.get("FENCING_PASSWORD"))
+    add(
+        "--username",
+        metavar="U",
+        default=os.environ.get("FENCING_USERNAME"),
+        help="default: $FENCING_USERNAME, else admin",
+    )
+    add(
+        "--password",
+        metavar="W",
+        default=os.environ.get("FENCING_PASSWORD"),
+        help="default: $FENCING_PASSWORD, else password",
+    )
     add("--power", choices=("on", "off"), help="the power at the start (default: on)")
     add("--supplies", type=int, metavar="N", help="power supplies in each machine, each behind its own device")
     add("--on-command", metavar="COMMAND", help="a shell command to run when a machine is switched on")

@@ -1,6 +1,5 @@
 """The page on fencing by hand, typed into a shell against a running controller."""
 
-
 import pytest
 
 from fencing.api import keys

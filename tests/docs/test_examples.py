@@ -139,7 +139,7 @@ def test_examples_are_accepted(page, faults):
         ("sh", "kubectl apply -k daemonset/missing\n", "", "daemonset/missing"),
         ("sh", "make tset\n", "", "tset"),
         ("sh", "echo 'open\n", "", "bash"),
-        ("sh", "kubectl apply -f - <<'END'\n{apiVersion: v1, kind: Nod, metadata: {name: a}}\nEND\n", "", "Nod"),
+        ("sh", "kubectl apply -f - <<'END'\napiVersion: v1\nkind: Nod\nmetadata: {name: a}\nEND\n", "", "Nod"),
         ("yaml", "dryRun: true\n", "", "no Kubernetes object"),
         ("yaml", "dryrun: true\n", "yaml: policy", "spec.dryrun"),
         ("yaml", "imgae: x\n", "yaml: helm", "imgae"),
