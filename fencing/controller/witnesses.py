@@ -42,6 +42,7 @@ class Witnesses:
         self._collects: deque[Collect] = deque()
         self._udp: dict[socket.AddressFamily, socket.socket] = {}
         self._probes: dict[socket.socket, Probe] = {}
+        self._unreached: set[str] = set()
         self._selector = selectors.DefaultSelector()
         self._bell, self._bell_pull = socket.socketpair()
         self._bell_pull.setblocking(False)
@@ -180,7 +181,16 @@ class Witnesses:
         with contextlib.suppress(KeyError):
             self._selector.unregister(connection)
         connection.close()
-        self._apply(self._lookout.probed(time.monotonic(), self._probes.pop(connection), answered))
+        probe = self._probes.pop(connection)
+        if answered is False and not probe.about and probe.node not in self._unreached:
+            self._unreached.add(probe.node)
+            log.warning(
+                "The agent of %s answers, but its kubelet's port %s:%d does not. "
+                "Until it does, machineSilent waits for heartbeatLate too. Let the controller reach that port.",
+                probe.node,
+                *probe.address,
+            )
+        self._apply(self._lookout.probed(time.monotonic(), probe, answered))
 
 
 def _family(address: tuple[str, int]) -> socket.AddressFamily:

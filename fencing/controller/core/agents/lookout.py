@@ -235,8 +235,8 @@ class _Term:
         if node is None:
             return None
         port = node.status.daemon_endpoints.kubelet_endpoint.port or KUBELET_PORT
-        found = (endpoint(f"{each.address}:{port}") for each in node.status.addresses if each.type == "InternalIP")
-        return next(filter(None, found), None)
+        addresses = sorted(node.status.addresses, key=lambda each: each.type != "InternalIP")
+        return next(filter(None, (endpoint(f"{each.address}:{port}") for each in addresses)), None)
 
     def _probe(self, now: float, name: str, about: str) -> list[Output]:
         address, entry = self._kubelet_of(name), self.roster.entries.get(about or name)
