@@ -34,6 +34,16 @@ $(READY): .venv/.product requirements-dev.txt
 	$(BIN)/pip install --quiet -r requirements-dev.txt
 	touch $@
 
+.PHONY: simulate mutants
+
+# On every core. A run that is stopped prints the SEEDS to go on with.
+SEEDS ?= 0:1000000
+simulate: .venv/.product
+	$(BIN)/python -m simulation --seeds $(SEEDS)
+
+mutants: .venv/.product
+	$(BIN)/python -m simulation.mutants
+
 .PHONY: bench soak
 
 # All of it needs root on Debian, and the packages in benchmarks/debian-packages.txt; a benchmark that lacks them says

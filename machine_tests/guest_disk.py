@@ -1,7 +1,8 @@
-"""The kernel, initramfs and disk of the virtual node. They are made again only when their recipe changes."""
+"""The kernel, initramfs and disks of the virtual node."""
 
 import hashlib
 import shutil
+import tempfile
 from pathlib import Path
 
 from fencing_simulator.lab import program
@@ -9,34 +10,47 @@ from machine_tests import images
 from machine_tests.images import buildah, run
 
 RECIPE = Path(__file__).parent / "guest"
-BUSYBOX = "localhost/busybox:latest"
+GUEST, BUSYBOX = "localhost/guest", "localhost/busybox:latest"
+_IMPORT = """
+echo 'version = 2
+disabled_plugins = ["io.containerd.grpc.v1.cri"]' >/tmp/offline.toml
+containerd --config /tmp/offline.toml --log-level error &
+trap 'kill $!; wait' EXIT
+for archive in /archives/*; do ctr --connect-timeout 5m --namespace k8s.io images import "$archive"; done
+"""
 
 
 def boot_files():
-    """A folder with `vmlinuz`, `initramfs`, `disk`, and the archive of a busybox image."""
+    """A folder with `vmlinuz`, `initramfs` and `disk`. They are made again only when their recipe changes."""
     folder = images.CACHE / "guest"
     recipe = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(RECIPE.iterdir()))).hexdigest()
     if (folder / recipe).exists():
         return folder
     images.fresh_directory(folder)
-    container = buildah("from", images.build("localhost/guest", RECIPE, stages=()))
-    try:
+    with images.container_of(images.build(GUEST, RECIPE, stages=())) as container:
         root = Path(buildah("mount", container))
         shutil.copy(program("kubelet"), root / "usr/local/bin")
         shutil.copy(root / "boot/vmlinuz", folder)
         initramfs = root / "boot/initramfs"
         listing = "\n".join(str(path.relative_to(initramfs)) for path in sorted(initramfs.rglob("*")))
         run("cpio", "--quiet", "-o", "-Hnewc", "-O", folder / "initramfs", cwd=initramfs, input=listing)
-        run("mke2fs", "-q", "-t", "ext4", "-d", root, folder / "disk", "8G")
+        _disk(root, folder / "disk")
         images.from_files(BUSYBOX, initramfs / "busybox", "/bin/busybox", '["/bin/busybox", "sleep", "1000000"]')
-        archive(BUSYBOX, folder / "busybox.tar")
-    finally:
-        buildah("rm", container)
     (folder / recipe).touch()
     return folder
 
 
-def archive(image, path):
-    path.unlink(missing_ok=True)
-    buildah("push", "--quiet", image, f"docker-archive:{path}:{image}")
+def image_disk(image, path):
+    """containerd's store, with `image` and busybox in it. Unpacking them here saves the emulated machine minutes."""
+    with tempfile.TemporaryDirectory(dir=images.CACHE) as work, images.container_of(GUEST) as container:
+        archives, store = (images.fresh_directory(Path(work, name)) for name in ("archives", "store"))
+        for number, name in enumerate((BUSYBOX, image)):
+            buildah("push", "--quiet", name, f"docker-archive:{archives}/{number}.tar:{name}")
+        mounts = [f"--volume={archives}:/archives", f"--volume={store}:/var/lib/containerd"]
+        run(*images.RUN, "--cap-add=SYS_ADMIN,MKNOD", *mounts, container, "sh", "-ec", _IMPORT)
+        _disk(store, path)
     return path
+
+
+def _disk(folder, path):
+    run("mke2fs", "-q", "-t", "ext4", "-d", folder, path, "4G")

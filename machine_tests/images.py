@@ -3,6 +3,7 @@
 Everything is kept in the user's cache. Delete its `image` folder to start afresh.
 """
 
+import contextlib
 import os
 import shutil
 import ssl
@@ -15,6 +16,7 @@ from fencing_simulator.lab.programs import cache_directory
 ROOT = Path(__file__).parents[1]
 CACHE = cache_directory() / "image"
 BUILDAH = ("buildah", f"--root={CACHE / 'layers'}", f"--runroot={CACHE / 'locks'}")
+RUN = (*BUILDAH, "run", "--isolation=chroot")
 BASE = "localhost/debian-base"
 SUITE = "bookworm"
 
@@ -25,6 +27,15 @@ def run(*argv, **options):
 
 def buildah(*args):
     return run(*BUILDAH, *args)
+
+
+@contextlib.contextmanager
+def container_of(image):
+    container = buildah("from", "--pull-never", image)
+    try:
+        yield container
+    finally:
+        buildah("rm", container)
 
 
 def debian():

@@ -13,12 +13,12 @@ PATIENCE = 1200
 
 
 class Qemu:
-    """`archives` appear in it as /dev/vdb, /dev/vdc and so on. `resets` has the time of each reset by watchdog."""
+    """It changes neither of its disks. `resets` has the time of each reset by watchdog."""
 
-    def __init__(self, boot_files, archives, tap, directory):
+    def __init__(self, boot_files, image_disk, tap, directory):
         self.resets = []
         self._replies, self._lines = queue.Queue(), queue.Queue()
-        drives = [f"-drive file={path},format=raw,if=virtio,snapshot=on" for path in (boot_files / "disk", *archives)]
+        drives = [f"-drive file={path},format=raw,if=virtio,snapshot=on" for path in (boot_files / "disk", image_disk)]
         flags = f"""
             -nodefaults -display none -accel tcg -cpu max -smp 2 -m 2048
             -kernel {boot_files}/vmlinuz -initrd {boot_files}/initramfs {" ".join(drives)}

@@ -45,7 +45,7 @@ def private_network():
 def start(image, directory):
     """Yields the lab and the guest, with the shipped manifests applied. The controller runs outside the guest."""
     boot_files = guest_disk.boot_files()
-    archives = [boot_files / "busybox.tar", guest_disk.archive(image, directory / "image.tar")]
+    image_disk = guest_disk.image_disk(image, directory / "images")
     for name in ("etcd", "kube-apiserver", "kubectl"):
         program(name)  # The private network has no way to conda-forge.
     strict = "--enable-admission-plugins=NodeRestriction,OwnerReferencesPermissionEnforcement"
@@ -58,12 +58,11 @@ def start(image, directory):
         tokens.write(f"{kubelet_token},system:node:{NODE},{NODE},system:nodes\n")
 
     with private_network(), contextlib.ExitStack() as stack:
-        guest = Qemu(boot_files, archives, "tap0", directory)
+        guest = Qemu(boot_files, image_disk, "tap0", directory)
         stack.callback(guest.process.kill)
         lab = stack.enter_context(Lab(stack.enter_context(plane)))
         stack.callback(lambda: [(directory / f"{name}.log").write_text(log) for name, log in lab.logs().items()])
         _install(plane, image)
-        guest.sh("for disk in vdb vdc; do until ctr -n k8s.io images import /dev/$disk; do sleep 1; done; done")
         kubeconfig = plane.write_kubeconfig(kubelet_token, f"https://{HOST_IP}").read_text()
         guest.sh(f"echo '{kubeconfig}' >/etc/kubeconfig.new; mv /etc/kubeconfig.new /etc/kubeconfig; sync")
         plane.start_workload_controllers(node_monitor_grace=120)

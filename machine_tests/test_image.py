@@ -1,6 +1,5 @@
 """The image builds, and the program in it fences a node."""
 
-import contextlib
 import shutil
 import subprocess
 
@@ -12,19 +11,8 @@ from fencing.install import names
 from fencing_simulator.lab import Lab
 from fencing_simulator.lab.processes import Process
 from machine_tests import images
-from machine_tests.images import buildah
+from machine_tests.images import RUN, container_of
 from tests.support.wait import wait_for
-
-RUN = (*images.BUILDAH, "run", "--isolation=chroot")
-
-
-@contextlib.contextmanager
-def container_of(image):
-    container = buildah("from", "--pull-never", image)
-    try:
-        yield container
-    finally:
-        buildah("rm", container)
 
 
 def test_the_controller_in_the_image_fences_a_node(image, tmp_path):

@@ -151,9 +151,11 @@ class Fleet:
 
     def _keep_beating(self) -> None:
         while (member := self._due.get()) and not self._closed.is_set():
-            # One that fails, as in an outage, shows in `heartbeats`.
-            with contextlib.suppress(FencingError):
-                self._beat(member)
+            # The first try may find a connection that an outage has closed. One that fails twice shows in `heartbeats`.
+            for _ in range(2):
+                with contextlib.suppress(FencingError):
+                    self._beat(member)
+                    break
             self._waiting.discard(member)
 
     def _beat(self, member: Member) -> None:

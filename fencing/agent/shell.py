@@ -11,6 +11,7 @@ import select
 import signal
 import socket
 import threading
+import time
 from collections import Counter, deque
 from collections.abc import Callable
 from functools import partial
@@ -27,6 +28,7 @@ from fencing.api.witness_seal import MAX_DATAGRAM, REASONS, Rejected, Sealer, ne
 
 _BURST = 64  # datagrams between two looks at the timers, so that a flood starves nothing else
 _LONGEST_WAIT = 2.0
+_GATHER = 0.01  # waking costs more than an answer does, so a round's answers are read together
 _STALLED = 30.0
 log = logging.getLogger(__name__)
 
@@ -85,7 +87,10 @@ class Shell:
                 self._apply(self._inputs.popleft()(clock()))
             now = self._looped = clock()
             if now >= self.agent.wake_at:
-                self._apply(self.agent.tick(now))
+                effects = self.agent.tick(now)
+                self._apply(effects)
+                if sum(isinstance(effect, Send) for effect in effects) > 1:
+                    time.sleep(_GATHER)
 
     def _stop(self, now: float) -> list[Effect]:
         log.info("asked to stop; an armed watchdog is fed until the API server has recorded that")

@@ -22,6 +22,7 @@ from simulation.model.network import OUTSIDE
 from simulation.model.requests import carry_out
 from simulation.model.watch import Watch
 
+NO_CRASH = "no decision raises"
 REQUEST_TIMEOUT = 5.0
 LATEST_LANDING = 20.0
 _REST_AFTER_HANDOVER = 15.0
@@ -157,7 +158,7 @@ class Controller:
         elif isinstance(step, steps.HandOver):
             self._clock.after(self._network.delay(), self.do, self._hand_over)
         elif isinstance(step, steps.Crashed):
-            raise Violation("no crash", f"the task {job.task} raised {step.error!r}") from step.error
+            raise Violation(NO_CRASH, f"the task {job.task} raised {step.error!r}") from step.error
 
     # Watches
 
@@ -235,7 +236,7 @@ class Controller:
         try:
             self._clock.after(next(call), self.do, self._advance, job, call)
         except StopIteration as end:
-            self.handle(events.Powered(job, end.value))
+            self._reply(0.0, events.Powered(job, end.value))
 
     # The election
 

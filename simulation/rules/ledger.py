@@ -86,12 +86,7 @@ class Ledger:
     def is_first_cut(self, fence: NodeFence) -> bool:
         """Whether storing this status is the first thing that the fence does to its machine."""
         deeds, status = self.deeds[fence.uid], fence.status
-        return (
-            bool(status.commands or status.watchdog)
-            and deeds.cut is None
-            and not deeds.proven
-            and self.is_current(fence)
-        )
+        return bool(status.commands or status.watchdog) and deeds.cut is None and self.is_current(fence)
 
     def last_acted(self, name: str) -> Deeds | None:
         return self.acted[name][-1] if self.acted[name] else None
@@ -116,7 +111,7 @@ class Ledger:
             if status.reason == "Retiring":
                 self.owed_on.discard(new.spec.node_name)
         if deeds.cut is None and (status.commands or status.watchdog):
-            deeds.cut, deeds.cut_unforced = self._cluster.clock.now, not (new.spec.force or deeds.proven)
+            deeds.cut, deeds.cut_unforced = self._cluster.clock.now, not new.spec.force
         if status.proof and not old.status.proof:
             deeds.proven = True
             self._cluster.reached[f"proof: {status.proof.kind}"] += 1

@@ -49,12 +49,12 @@ class Restraint:
                 self._judge_first_cut(controller, fence)
 
     def _judge_first_cut(self, controller: Controller, fence: NodeFence) -> None:
-        name, spec = fence.spec.node_name, fence.spec
         self._judge_incarnation(controller, fence)
+        name, spec = fence.spec.node_name, fence.spec
         if spec.cancel or fence.deleting:
             raise Violation(INCARNATION, f"{fence.name} acts after it was withdrawn")
-        earlier = [deeds.fence for deeds in self._ledger.acted[name]]
-        if any(not each.finished for each in earlier):
+        earlier = [deeds.fence for deeds in self._ledger.acted[name] if deeds.fence.uid != fence.uid]
+        if any(each.acted and not each.finished for each in earlier):
             raise Violation(INCARNATION, f"{name} has two fences that act")
         on_node = ("Condition", "Taint")
         if spec.source in on_node and sum(each.spec.source in on_node for each in earlier) >= self._requests[name]:
@@ -138,7 +138,10 @@ class Restraint:
                 for deeds in ledger.deeds.values()
                 if deeds.fence.spec.source != "Retirement"
             )
-            if all(node and (requested or self._is_bad(node)) for node in nodes):
+            silent = cluster.clock.now - cluster.machines[other].heartbeats[-1] > ledger.heartbeat_late
+            if all(
+                node and (requested or self._is_bad(node) or (silent and node.holds(keys.TRIAGED))) for node in nodes
+            ):
                 unhealthy.add(other)
         if limits.topology_key:
             domains = {cluster.machines[each].labels[limits.topology_key] for each in unhealthy}

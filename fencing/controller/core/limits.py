@@ -26,13 +26,7 @@ def admit(view: View, node: Node, chart: Chart, fence: NodeFence | None, *, harm
         hold = lock.held_by_another(view, node.name, honour_medik8s=not asked_by_medik8s)
         hold = hold or wishes.holds_fence(view, node, chart, fence)
         if hold is None and not harmless:
-            view.wait_for(LIMITS)
-            hold = (
-                _storm(view, chart)
-                or _control_plane_turn(view, node)
-                or _quorum(view, node)
-                or _concurrency(view, node, chart, fence)
-            )
+            hold = _too_many(view, node, chart, fence)
         hold = hold and Hold(hold.reason, f"{hold.message} {_OVERRIDE.format(node.name)}")
     # With no fence yet there is nothing for a successor to take up, so the fence is opened first.
     hold = hold or (_own_node(view, node) if fence else None)
@@ -41,8 +35,26 @@ def admit(view: View, node: Node, chart: Chart, fence: NodeFence | None, *, harm
 
 
 def may_cut(view: View, node: Node, fence: NodeFence) -> Hold | None:
-    """What must hold before every command, since a fence that has acted may go on trying for a long time."""
-    return _own_node(view, node) or (None if fence.spec.force else _quorum(view, node))
+    """What must hold before every command, since a fence that has acted may go on trying for a long time.
+
+    A fence that was admitted as harmless meets the limits here, should one of its devices read On after all.
+    """
+    if (hold := _own_node(view, node)) or fence.spec.force:
+        return hold
+    if fence.status.commands or fence.status.watchdog:
+        return _quorum(view, node)
+    hold = _too_many(view, node, view.memory.charts[node.name], fence)
+    return hold and Hold(hold.reason, f"{hold.message} {_OVERRIDE.format(node.name)}")
+
+
+def _too_many(view: View, node: Node, chart: Chart, fence: NodeFence | None) -> Hold | None:
+    view.wait_for(LIMITS)
+    return (
+        _storm(view, chart)
+        or _control_plane_turn(view, node)
+        or _quorum(view, node)
+        or _concurrency(view, node, chart, fence)
+    )
 
 
 def claim(view: View, fence: NodeFence) -> None:
@@ -122,12 +134,15 @@ def _surely_ready(view: View, name: str) -> bool:
 
 def _concurrency(view: View, node: Node, chart: Chart, fence: NodeFence | None) -> Hold | None:
     limit = chart.policy.spec.limits.max_concurrent
-    if (fence and fence.status.phase != "Pending") or len(view.world.unfinished) < limit:
+    if (fence and fence.status.all_levels_failed) or len(view.world.unfinished) < limit:
         return None
+    # One that is past Pending may have got there as harmless, so it still yields to those that have cut.
+    placed = fence is not None and fence.status.phase != "Pending"
     charts = view.memory.charts
     places = sum(
         other.status.phase != "Released"
         and not other.status.all_levels_failed
+        and bool(not placed or other.status.commands or other.status.watchdog)
         and (theirs.policy.name if (theirs := charts.get(other.spec.node_name)) else other.status.policy)
         == chart.policy.name
         for other in _others(view, node)

@@ -72,8 +72,11 @@ class View:
         return False
 
     def seen_through(self, instant: float) -> bool:
-        """Whether our watch is known to have been live until the instant. Every wait for silence goes through here."""
-        if self.sight.since <= self.now and self.sight.through >= instant:
+        """Whether our watch was live until the instant, and still is. Every wait for silence goes through here.
+
+        A watch that has stalled since may be hiding the heartbeat that ended the silence.
+        """
+        if self.sight.through >= instant and self.sight.live(self.now):
             return True
         if instant == math.inf or self.after(instant):
             self.needs_echo = True

@@ -59,6 +59,13 @@ def examine(case: Case, level: list[FenceDevice], since: float) -> Standing:
     return Standing(proven=not _read_again(case, level, readings, floors))
 
 
+def identified(case: Case, level: tuple[FenceDevice, ...]) -> bool:
+    """Whether one of the devices last named the Node's UUID."""
+    view, machine = case.view, case.machine
+    readings = ((device, devices.reading_of(view, machine, device)) for device in level)
+    return any(read and devices.identity_of(view, machine, device, read) == "Match" for device, read in readings)
+
+
 def _read_again(case: Case, level: list[FenceDevice], readings: dict[str, Reading], floors: dict[str, float]) -> bool:
     oldest = case.view.now - READING_LIFE
     stale = [

@@ -56,8 +56,10 @@ def _try_levels(case: Case, node: Node, admitted: float) -> Step | Hold | None:
         if standing.refuted:
             return _refute(case, level)
         found = _cut(case, node, standing.live) if standing.live else standing.waiting
-        if isinstance(found, Step) or not all_failed:
-            return found
+        # A level that may not be cut makes way for one that is off already, unless it is known to be this machine's.
+        makes_way = standing.live and isinstance(found, Hold) and not power.identified(case, standing.live)
+        if isinstance(found, Step) or not (all_failed or makes_way):
+            return found or waiting
         waiting = waiting or found
     if not all_failed and effort.failures:
         view.after(max(min(effort.retry_at.values()), view.now + 0.001))

@@ -1,0 +1,391 @@
+"""Each safety rule as a story. The simulation's own checks run throughout, beside what each story asserts."""
+
+import pytest
+
+from fencing.api import keys
+from fencing.api.changes import Scope
+from fencing.api.fence import NodeFence
+from fencing.api.lifecycle import Hook, Hooks
+from fencing.api.objects import Lease
+from fencing.api.policy import Limits, PolicySpec, RepeatLimit
+from simulation.model.admin import FOREIGN_TAINT, OUT_OF_SERVICE_BY_HAND, REQUEST_TAINT
+from simulation.model.network import API, OUTSIDE
+from simulation.model.setup import BRISK, SELF_FENCE
+from simulation.story import Story
+from tests.support.manual import blocks
+
+
+def policy(**fields):
+    return PolicySpec(**{"triggers": BRISK, "self_fence": SELF_FENCE, **fields})
+
+
+def fences(story):
+    return list(story.api.all(NodeFence).values())
+
+
+def test_the_story_in_the_manual():
+    exec(blocks("docs/simulation.md", "python")[0].text, {})
+
+
+# Rule 1: no release without proof
+
+
+@pytest.mark.parametrize("fault", ["dead", "locked", "deaf", "slow", "mute", "says on"])
+def test_only_an_off_that_is_read_back_is_proof(fault):
+    story = Story()
+    story.devices["n2-bmc"].fail(fault, lateness=500)
+    if fault == "mute":
+        story.commanded.append(lambda *_: story.clock.after(0, story.devices["n2-bmc"].fail, "dead"))
+    story.admin.set_condition("n2", keys.COMPLETE)
+    story.admin.fence("n2")
+    story.run(120)
+    assert story.trace.shows("No proof yet")
+    assert not story.trace.shows("out-of-service")
+
+
+def test_one_outlet_of_two_is_no_proof():
+    story = Story(wiring="pdus")
+    story.devices["n2-pdu-b"].fail("deaf")
+    story.machines["n2"].hang()
+    story.run(120)
+    assert not story.machines["n2"].switches["a"]
+    assert not story.trace.shows("Fenced/")
+    story.devices["n2-pdu-b"].fail("")
+    story.recover()
+    assert story.trace.shows("n2           is off", "Pod db-n2: gone", "Recovered")
+
+
+def test_a_proof_is_void_once_the_fenced_boot_is_seen_alive():
+    story = Story(wiring="bmc, then pdus")
+    story.devices["n2-bmc"].fail("feigns off")
+    story.admin.fence("n2", action="PowerOff")
+    story.until("LeftOff")
+    story.until("ProofVoid")
+    story.until("n2           is off")
+    assert fences(story)[0].holds(keys.PROOF_VOID)
+    assert story.trace.shows("ProofVoid", "-out-of-service", "sends Off to n2-pdu")
+
+
+def test_an_isolated_node_resets_before_anything_is_released():
+    story = Story(agents=True, wiring="none", pods=("db", "abrupt"))
+    story.network.isolate("n2")
+    story.until("Released")
+    assert story.trace.shows("reset by its watchdog", "Fenced/Fenced: The watchdog", "Pod abrupt-n2: gone")
+
+
+def test_without_the_witnesses_word_nothing_is_released():
+    story = Story(agents=True, wiring="none")
+    story.network.cut(("n2", API), (OUTSIDE, "n1"), (OUTSIDE, "n2"), (OUTSIDE, "n3"))
+    story.run(150)
+    assert story.trace.shows("revoked n2-boot-1", "AwaitingWitnesses")
+    assert story.machines["n2"].boot.id == "n2-boot-1"
+    assert not story.trace.shows("Fenced/")
+
+
+def test_a_new_boot_that_dies_before_the_release_gets_a_fence_of_its_own():
+    story = Story(agents=True, wiring="none", wiring_of={"n2": "bmc"})
+    story.devices["n2-bmc"].fail("dead")
+    story.machines["n2"]._tend_pods = lambda *_: None
+    story.admin.fence("n2")
+    story.until("Fenced/Fenced: n2 is on a new boot")
+    story.machines["n2"].lose_power()
+    story.devices["n2-bmc"].fail("")
+    story.until("Pod db-n2: gone")
+    assert [fence.spec.boot_id for fence in fences(story)] == ["n2-boot-1", "n2-boot-2"]
+
+
+# Rule 2: off, release, then on
+
+
+def test_the_machine_stays_off_until_its_pods_are_gone():
+    story = Story(policy=policy(release="None"))
+    story.machines["n2"].hang()
+    story.until("AwaitingPods")
+    story.run(120)
+    assert story.machines["n2"].boot is None
+    story.recover()
+    assert story.trace.shows("sends Off", "Pod db-n2: gone", "sends On", "Recovered")
+
+
+def test_a_machine_that_was_found_off_is_left_off():
+    story = Story()
+    story.machines["n2"].lose_power()
+    story.until("LeftOff")
+    story.run(120)
+    assert not story.trace.shows("sends O")
+
+
+def test_no_node_rejoins_while_an_off_may_still_take_effect():
+    story = Story(device_timeout=30)
+    story.devices["n2-bmc"].fail("late", lateness=28)
+    story.admin.fence("n2")
+    story.until("sends Off")
+    story.devices["n2-bmc"].fail("")
+    story.machines["n2"].reset()
+    story.recover()
+    assert story.trace.shows("boot n2-boot-2", "n2           is off", "sends On", "Recovered")
+
+
+# Rule 3: write ahead
+
+
+@pytest.mark.parametrize(
+    "moment", ["Fencing/Fencing", "PoweringOff", "sends Off", "Fenced/", "db-n2: gone", "PoweringOn"]
+)
+@pytest.mark.parametrize("mishap", ["crash", "pause"])
+def test_a_new_leader_resumes_and_the_machine_goes_off_once_and_on_once(moment, mishap):
+    story = Story(controllers=(OUTSIDE, OUTSIDE))
+    story.admin.fence("n2")
+    story.until(moment)
+    story.the_leader.crash() if mishap == "crash" else story.the_leader.pause(12)
+    story.recover()
+    assert story.trace.shows("c2/1         leads", "Recovered")
+    assert (story.trace.count("n2           is off"), story.trace.count("starts n2-boot")) == (1, 1)
+
+
+def test_a_new_leader_reads_the_power_again_before_it_releases():
+    story = Story(controllers=(OUTSIDE, OUTSIDE))
+    story.admin.fence("n2")
+    story.until("Fenced/")
+    story.the_leader.crash()
+    story.network.isolate("n2")
+    story.machines["n2"].switch_on()
+    story.until("Released")
+    assert story.trace.shows("ProofWithdrawn", "sends Off", "+out-of-service")
+
+
+# Rule 4: one fence, one incarnation
+
+
+@pytest.mark.parametrize("change", ["reboot", "new Node"])
+def test_a_waiting_fence_is_cancelled_when_its_incarnation_ends(change):
+    story = Story()
+    story.admin.take_lease("n2", "upgrader", 30)
+    story.admin.fence("n2")
+    story.until("MaintenanceLease")
+    if change == "reboot":
+        story.machines["n2"].reset()
+    else:
+        story.admin.delete_node("n2")
+        story.machines["n2"].start_kubelet()
+    story.run(120)
+    assert [fence.status.phase for fence in fences(story)] == ["Cancelled"]
+    assert not story.trace.shows("sends Off")
+
+
+def test_a_served_request_never_fires_again():
+    story = Story()
+    story.admin.taint("n2", REQUEST_TAINT)
+    story.until("Rejoining")
+    story.the_leader.crash()
+    story.restart_controllers()
+    story.run(200)
+    assert [fence.status.phase for fence in fences(story)] == ["Recovered"]
+
+
+# Rule 5: the right machine
+
+
+def test_a_device_of_another_uuid_gets_no_command_and_gives_no_proof():
+    story = Story(policy=None)
+    story.devices["n2-bmc"].miswire(story.machines["n3"])
+    story.admin.fence("n2")
+    story.until("WrongMachine")
+    assert story.machines["n3"].well
+    story.machines["n3"].lose_power()
+    story.run(120)
+    assert not story.trace.shows("Fenced/")
+
+
+def test_with_no_uuid_off_is_no_proof_while_the_kubelet_renews():
+    story = Story(policy=None, wiring="anonymous bmc")
+    story.devices["n2-bmc"].fail("says off")
+    story.admin.fence("n2")
+    story.run(120)
+    assert story.trace.shows("AwaitingSilence", "ProofVoid", "Distrusted")
+    assert not story.trace.shows("Fenced/")
+
+
+# Rule 6: blind means idle
+
+
+@pytest.mark.parametrize("agents", [False, True])
+def test_an_api_outage_longer_than_every_trigger_fences_nobody(agents):
+    story = Story(agents=agents)
+    story.api_outage(90)
+    story.run(150)
+    assert not fences(story)
+    assert all(machine.boot.id.endswith("boot-1") for machine in story.machines.values())
+    story.machines["n2"].lose_power()
+    story.until("Released")
+
+
+def test_silence_does_not_count_while_the_watch_is_stalled():
+    story = Story(wiring="anonymous bmc")
+    story.devices["n2-bmc"].fail("says off")
+    story.the_leader.watches[Scope(Lease)].stalled_until = 100
+    story.run(150)
+    assert not fences(story)
+
+
+def test_a_silence_that_was_seen_before_the_watch_stalled_is_no_proof():
+    story = Story(policy=None, wiring="anonymous bmc")
+    mend = story.network.isolate("n2")
+    story.devices["n2-bmc"].fail("dead")
+    story.admin.fence("n2")
+    story.run(30)
+    story.the_leader.watches[Scope(Lease)].stalled_until = 200
+    mend()
+    story.run(60)
+    story.devices["n2-bmc"].fail("says off")
+    story.run(60)
+    assert not story.trace.shows("Fenced/")
+
+
+def test_the_clocks_start_again_after_a_storm():
+    story = Story()
+    story.machines["n1"].hang()
+    story.machines["n2"].hang()
+    story.until("(Storm)")
+    story.run(60)
+    story.machines["n1"].reset()
+    story.until("Node n1: boot")
+    calm = story.now
+    story.until("sends Off to n2-bmc")
+    assert story.now >= calm + 10
+
+
+def test_neither_an_upgrade_nor_a_dead_agent_stops_a_node():
+    story = Story(agents=True)
+    for host in story.agents.values():
+        host.terminate(host.start)
+        story.run(10)
+    story.admin.edit_self_fence(enabled=False)
+    story.run(10)
+    story.agents["n2"].crash()
+    story.run(60)
+    assert story.trace.count("its agent exits") == 3
+    assert not fences(story)
+    assert all(machine.boot.id.endswith("boot-1") for machine in story.machines.values())
+
+
+# Rule 7: limits hold under concurrency
+
+
+def test_a_storm_is_triaged_and_only_a_machine_found_off_is_released():
+    story = Story(nodes=5)
+    story.machines["n1"].hang()
+    story.machines["n2"].hang()
+    story.machines["n3"].lose_power()
+    story.run(200)
+    assert [(fence.spec.node_name, fence.status.phase) for fence in fences(story)] == [("n3", "Released")]
+    assert story.node("n1").condition(keys.TRIAGED).reason == "Storm"
+
+
+def test_a_level_that_reads_off_lets_no_other_level_cut_in_a_storm():
+    story = Story(wiring="bmc, then pdus")
+    story.machines["n1"].hang()
+    story.machines["n2"].hang()
+    story.devices["n2-pdu-a"].fail("says off")
+    story.devices["n2-pdu-b"].fail("says off")
+    story.run(200)
+    assert story.node("n1").condition(keys.TRIAGED).reason == "Storm"
+    assert not story.trace.shows("sends Off")
+
+
+def test_a_machine_found_off_in_a_storm_is_not_cut_when_its_power_returns():
+    story = Story()
+    story.machines["n1"].hang()
+    story.machines["n2"].lose_power()
+    story.until("Fenced/")
+    story.the_leader.crash()
+    story.network.isolate("n2")
+    story.machines["n2"].switch_on()
+    story.restart_controllers()
+    story.run(100)
+    assert story.trace.shows("ProofWithdrawn", "Pending/Storm")
+    assert not story.trace.shows("sends Off")
+
+
+def test_control_plane_nodes_are_fenced_one_at_a_time():
+    story = Story(control_plane=3, policy=policy(limits=Limits(max_unhealthy="100%")))
+    story.run(15)
+    story.admin.fence("n1")
+    story.admin.fence("n2")
+    story.run(100)
+    first, second = sorted(("n1", "n2"), key=lambda name: story.trace.when(f"sends Off to {name}"))
+    assert story.trace.shows(f"Node {first}: boot", f"sends Off to {second}")
+
+
+def test_a_dead_node_waits_for_the_holder_of_its_lease():
+    story = Story()
+    story.admin.take_lease("n2", "upgrader", 100)
+    story.machines["n2"].hang()
+    story.until("Recovered")
+    assert story.trace.shows("(MaintenanceLease)")
+    assert story.trace.when("sends Off") > 100
+
+
+def test_the_last_fence_allowed_leaves_the_machine_off():
+    story = Story(policy=policy(limits=Limits(max_fences_per_node=RepeatLimit(2))))
+    story.machines["n2"].hang()
+    story.until("Recovered/")
+    story.machines["n2"].hang()
+    story.until("LeftOff")
+    story.run(100)
+    assert (story.trace.count("sends Off"), story.trace.count("sends On")) == (2, 1)
+
+
+# Rule 8: never our own node
+
+
+def test_a_leader_hands_over_before_its_own_node_is_fenced():
+    story = Story(controllers=("n1", "n2"))
+    story.admin.fence("n1", force=True)
+    story.until("Recovered")
+    assert story.trace.shows("hands over to c2", "c2/1         sends Off to n1-bmc")
+
+
+# Rule 9: only our own marks
+
+
+def test_other_peoples_taints_and_cordon_outlast_a_fence():
+    story = Story()
+    story.admin.cordon("n2")
+    story.admin.taint("n2", FOREIGN_TAINT)
+    story.admin.taint("n2", OUT_OF_SERVICE_BY_HAND)
+    before = story.node("n2").spec
+    story.admin.fence("n2")
+    story.until("Recovered/")
+    assert story.node("n2").spec == before
+
+
+# Planned work
+
+
+def test_a_node_that_reboots_in_its_maintenance_is_neither_fenced_nor_reset():
+    story = Story(agents=True)
+    work = story.admin.maintain("n2")
+    story.until("Drained=True")
+    story.machines["n2"].hang()
+    story.run(100)
+    story.machines["n2"].reset()
+    story.run(20)
+    story.admin.advance(work, "Complete")
+    story.recover()
+    assert not fences(story)
+    assert not story.trace.shows("reset by its watchdog")
+
+
+def test_a_node_that_dies_while_it_retires_is_fenced_and_the_retirement_ends():
+    story = Story()
+    story.admin.forbid_evictions()
+    story.admin.edit_lifecycle("n2", retire=True, lifecycle_hooks=Hooks(pre_terminate=(Hook("Quorum", "etcd"),)))
+    story.until("DisruptionBudget")
+    story.machines["n2"].hang()
+    story.until("HookPresent")
+    story.run(60)
+    story.admin.edit_lifecycle("n2", lifecycle_hooks=Hooks())
+    story.until("Node n2: gone")
+    assert story.trace.shows("sends Off", "Pod db-n2: gone", "sets on NodeLifecycle", "Node n2: gone")
+    assert story.machines["n2"].boot is None
