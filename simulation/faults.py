@@ -56,7 +56,7 @@ def power_fails(story: Story, name: str) -> Mend:
 def kubelet_hangs(story: Story, name: str) -> Mend:
     machine = story.machines[name]
     machine.stop_kubelet()
-    return lambda: machine.well or machine.start_kubelet()
+    return lambda: None if machine.well else machine.start_kubelet()
 
 
 @fault(cause=True)
@@ -123,7 +123,13 @@ def _device_fault(kind: power.Fault, story: Story, name: str) -> Mend:
     struck = devices if story.random.random() < 0.5 else story.random.sample(devices, min(len(devices), 1))
     for device in struck:
         device.fail(kind, story.between(0.0, 2.5 * story.setup.device_timeout))
-    return lambda: [device.fail("") for device in struck if device.fault == kind]
+
+    def mend() -> None:
+        for device in struck:
+            if device.fault == kind:
+                device.fail("")
+
+    return mend
 
 
 FAULTS += [
@@ -136,7 +142,12 @@ def device_has_the_wrong_address(story: Story, name: str) -> Mend:
     devices, other = story.devices_of(name), story.random.choice(list(story.machines.values()))
     for device in devices:
         device.miswire(other)
-    return lambda: [device.miswire(device.owner) for device in devices]
+
+    def mend() -> None:
+        for device in devices:
+            device.miswire(device.owner)
+
+    return mend
 
 
 @fault(harmless=True)
@@ -189,7 +200,12 @@ def watches_lag(story: Story, name: str) -> Mend:
     watches = [watch for controller in story.controllers for watch in controller.watches.values()]
     for watch in watches:
         watch.lag = story.random.choice((0.0, story.between(0.0, 8.0)))
-    return lambda: [setattr(watch, "lag", 0.0) for watch in watches]
+
+    def mend() -> None:
+        for watch in watches:
+            watch.lag = 0.0
+
+    return mend
 
 
 @fault(harmless=True)
@@ -302,11 +318,13 @@ def controller_keys_are_deleted(story: Story, name: str) -> Mend:
 
 @fault(needs="agents")
 def groups_or_times_change(story: Story, name: str) -> Mend:
-    changes = [{"witnesses": count} for count in (0, 2, 2, 5)]
-    times = [{"isolation_timeout": f"{each}s"} for each in (4, 20)] + [
-        {"watchdog_timeout": f"{each}s"} for each in (2, 9)
-    ]
-    story.admin.edit_self_fence(**story.random.choice([*changes, *times]))
+    choices: dict[str, tuple[object, ...]] = {
+        "witnesses": (0, 2, 2, 5),
+        "isolation_timeout": ("4s", "20s"),
+        "watchdog_timeout": ("2s", "9s"),
+    }
+    field, value = story.random.choice([(field, value) for field, values in choices.items() for value in values])
+    story.admin.edit_self_fence(**{field: value})
     return None
 
 

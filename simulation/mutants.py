@@ -40,7 +40,9 @@ MUTANTS = (
         "an accepted Off is proof",
         Gauge.take,
         "self.busy = False",
-        "self.busy = False\n    outcome = Outcome(Power.OFF, outcome.uuid) if outcome.sent and step.operation == 'off' else outcome\n    off = outcome.power is Power.OFF",
+        "self.busy = False\n"
+        "    outcome = Outcome(Power.OFF, outcome.uuid) if outcome.sent and step.operation == 'off' else outcome\n"
+        "    off = outcome.power is Power.OFF",
     ),
     Mutant("1", "one outlet of two is proof", devices.levels_of, "list(members)", "list(members)[:1]"),
     Mutant(

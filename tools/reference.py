@@ -108,7 +108,7 @@ def _command(parser: argparse.ArgumentParser, depth: int) -> Iterator[str]:
     """Not argparse's own help, whose layout differs between versions of Python."""
     yield f"{'#' * depth} {parser.prog}"
     yield inspect.cleandoc(parser.description or "")
-    skipped = argparse._HelpAction | argparse._SubParsersAction
+    skipped = (argparse._HelpAction, argparse._SubParsersAction)
     actions = [each for each in parser._actions if not isinstance(each, skipped) and each.help != argparse.SUPPRESS]
     if actions:
         yield _table(("Argument", "Meaning"), map(_argument, actions))

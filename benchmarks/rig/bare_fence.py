@@ -25,7 +25,7 @@ def proof_to_release(plane: ControlPlane, members: list[Member]) -> float:
         for pool in (nodes, deleters):
             list(pool.map(lambda _: (api.send("GET", "/version"), together.wait()), range(AT_ONCE)))
         fences = [_Fence(api, each, [pod for pod in pods if pod.spec.node_name == each.name]) for each in members]
-        proofs = list(nodes.map(lambda fence: fence.run(deleters), fences))
+        proofs: list[float] = list(nodes.map(lambda fence: fence.run(deleters), fences))
         return time.monotonic() - min(proofs)
 
 

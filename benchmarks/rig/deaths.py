@@ -29,7 +29,7 @@ Fault = Callable[[Machine], object]
 
 @contextlib.contextmanager
 def cluster(
-    size: int, plane: ControlPlane | None = None, *, agents: bool = True, device: str | None = "ipmi", **policy: object
+    size: int, plane: ControlPlane | None = None, *, agents: bool = True, device: str | None = "ipmi", **policy: Any
 ) -> Iterator[Lab]:
     """A lab at rest, with a controller. The keywords are fields of its policy, which lets any number fence at once."""
     with Lab(plane) as lab:

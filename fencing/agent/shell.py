@@ -1,4 +1,4 @@
-"""Runs the agent's protocol. One loop owns it and the UDP socket; the watchdog, the API and the disk have a thread each.
+"""Runs the agent's protocol. One loop owns it and the UDP socket; watchdog, API and disk have a thread each.
 
 The feeding thread shares only the newest order with the rest, so nothing that blocks elsewhere can delay a feed, and a
 stuck loop ends in the order's proof running out.

@@ -112,8 +112,8 @@ class Controller:
                     f"{self._settings.namespace}/{step.device.spec.secret_name}"
                 )
                 self._devices.start(job.term, step, secret, lambda outcome: self._powered(job, step, outcome))
-            case steps.Collect() as step:
-                self._witnesses.collect(step)
+            case steps.Collect() as collection:
+                self._witnesses.collect(collection)
             case steps.StartWatch(scope):
                 self._start_watch(scope)
             case steps.StopWatch(scope):

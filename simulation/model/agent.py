@@ -114,7 +114,7 @@ class AgentHost:
         if agent := self.agent:
             self._base.trace.note(self.name, "its agent is told to stop")
             self._then = then
-            self._clock.after(_GRACE_PERIOD, lambda: self.agent is agent and self.crash())
+            self._clock.after(_GRACE_PERIOD, lambda: self.crash() if self.agent is agent else None)
             self._input(agent, agent.stop)
 
     def _exit(self) -> None:

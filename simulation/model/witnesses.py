@@ -62,9 +62,9 @@ class Witnesses:
     def _receive(self, sender: str, key: str, sealed_for: tuple[str, ...], status: Status) -> None:
         roster = self._lookout.roster
         entry = roster and roster.entries.get(sender)
-        if roster and roster.ring and entry and key in entry.lease.report.keys:
-            if any(each.public in sealed_for for each in roster.ring.held):
-                self._apply(self._lookout.received(self._clock.now, sender, status) or ())
+        ours = roster and roster.ring and any(each.public in sealed_for for each in roster.ring.held)
+        if ours and entry and key in entry.lease.report.keys:
+            self._apply(self._lookout.received(self._clock.now, sender, status) or ())
 
     def _probe(self, probe: Probe) -> None:
         place, network = self._controller.place, self._network

@@ -94,6 +94,6 @@ class PlannedWork:
         drains = any(
             each.stage == "Drain" and each.spec.node_name == name for each in self._api.all(NodeMaintenance).values()
         )
-        if drains and stored and not stored.spec.retire and stored.holds(keys.DRAINED):
-            if all(node and node.holds(keys.DRAINED) for node in nodes) and not fence.spec.confirmed_off:
-                raise Violation(PLANNED, f"it fences {name}, which is drained for maintenance")
+        drained = drains and stored and not stored.spec.retire and stored.holds(keys.DRAINED)
+        if drained and all(node and node.holds(keys.DRAINED) for node in nodes) and not fence.spec.confirmed_off:
+            raise Violation(PLANNED, f"it fences {name}, which is drained for maintenance")

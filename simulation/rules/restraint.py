@@ -44,9 +44,12 @@ class Restraint:
                 self._judge_incarnation(controller, deeds.fence)
                 if not deeds.fence.spec.force:
                     self._judge_quorum(controller, step.node)
-        elif isinstance(step, steps.UpdateStatus) and isinstance(fence := step.obj, NodeFence):
-            if self._ledger.is_first_cut(fence):
-                self._judge_first_cut(controller, fence)
+        elif (
+            isinstance(step, steps.UpdateStatus)
+            and isinstance(fence := step.obj, NodeFence)
+            and self._ledger.is_first_cut(fence)
+        ):
+            self._judge_first_cut(controller, fence)
 
     def _judge_first_cut(self, controller: Controller, fence: NodeFence) -> None:
         self._judge_incarnation(controller, fence)

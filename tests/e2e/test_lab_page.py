@@ -28,7 +28,13 @@ def test_a_running_lab_is_broken_and_fenced_from_another_terminal(tmp_path):
         lab.wait_until(lambda: "}\n" in lab.log())
         report = json.loads(next(line for line in lab.log().splitlines() if line.startswith("{")))
         path = os.pathsep.join([str(Path(sys.executable).parent), str(program("kubectl").parent), os.environ["PATH"]])
-        environment = {**os.environ, **own, "PATH": path, "KUBECONFIG": report["kubeconfig"], "KUBECACHEDIR": str(tmp_path)}
+        environment = {
+            **os.environ,
+            **own,
+            "PATH": path,
+            "KUBECONFIG": report["kubeconfig"],
+            "KUBECACHEDIR": str(tmp_path),
+        }
 
         done = subprocess.run(["sh", "-ec", example.text], input="", capture_output=True, text=True, env=environment)
 

@@ -10,11 +10,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from fencing.api import times
+from fencing.api import times, witness_seal
 from fencing.api.changes import Scope, pods_on
 from fencing.api.objects import Object, Pod
 from fencing.api.witness_keys import KeyPair
-from fencing.api.witness_seal import new_key
 from fencing.controller.core.memory import Memory
 from fencing.controller.core.sight import NO_PULSE, Pulse, Sight
 from fencing.controller.core.steps import Operate, Read, Relist, SideStep, Step, Task
@@ -28,7 +27,7 @@ class Settings(NamedTuple):
     namespace: str
     node_name: str = ""  # the node that this controller runs on, if it is known
     startup_taints: tuple[str, ...] = ()  # a node is Joining while it has one of these keys
-    new_key: Callable[[], KeyPair] = partial(new_key, signing=True)  # the one source of chance
+    new_key: Callable[[], KeyPair] = partial(witness_seal.new_key, signing=True)  # the one source of chance
 
 
 class View:

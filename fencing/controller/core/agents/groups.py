@@ -36,7 +36,7 @@ def enrol(view: View, name: str) -> Step | None:
     roster, lease, chart = view.memory.part(Roster), lease_of(view, name), view.memory.charts.get(name)
     entry = roster.entries.get(name)
     if (entry and entry.lease.resource_version) != (lease and lease.metadata.resource_version):
-        entry = _note(view, roster, name, lease and AgentLease.parse(lease))
+        entry = _note(view, roster, name, AgentLease.parse(lease) if lease else None)
     if entry is None or lease is None:
         return None
     view.wake("assignment", name)

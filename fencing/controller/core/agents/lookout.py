@@ -98,14 +98,14 @@ class Lookout:
     def _current(self) -> "_Term | None":
         view = self._engine.view
         if view is not (self._term and self._term.view):
-            self._term = view and _Term(view)
+            self._term = _Term(view) if view else None
         return self._term if self._term and self._term.roster.ring else None
 
     @property
     def roster(self) -> Roster | None:
         """None unless we lead and have our keys."""
         term = self._current()
-        return term and term.roster
+        return term.roster if term else None
 
     @property
     def wake_at(self) -> float:

@@ -51,7 +51,7 @@ def _unusable(agent: AgentLease | None, boot_id: str) -> str:
 def seek(case: Case, node: Node) -> Step | Deadline | Waiting | None:
     view, record = case.view, case.status.watchdog
     lease = lease_of(view, case.name)
-    agent = lease and AgentLease.parse(lease)
+    agent = AgentLease.parse(lease) if lease else None
     if record and record.void:
         return Waiting(Hold("ProofVoid", "It outlived its watchdog's deadline once, so only a new boot is proof."))
     if (why := _unusable(agent, case.spec.boot_id)) or lease is None or agent is None:
@@ -157,8 +157,8 @@ def _uninstalled(view: View, agent: AgentLease, since: float) -> Step | str | No
     if not report.service_account:
         return None
     scope = Scope(RoleBinding, namespace)
-    if step := view.list_since(scope, since):
-        return step
+    if relist := view.list_since(scope, since):
+        return relist
     account = ("ServiceAccount", report.service_account, namespace)
     bound = any(
         (subject.kind, subject.name, subject.namespace or namespace) == account

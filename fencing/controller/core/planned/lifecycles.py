@@ -18,7 +18,7 @@ def provide(view: View, name: str, node: Node | None) -> Step | None:
     """For a name whose NodeLifecycle is missing, has no owner yet, or has outlived its Node."""
     life = view.world.all(NodeLifecycle).get(name)
     if life is None:
-        return node and Create(NodeLifecycle(Meta(name, owner_references=(node.as_owner(),))))
+        return Create(NodeLifecycle(Meta(name, owner_references=(node.as_owner(),)))) if node else None
     meta = life.metadata
     if any(owner.kind == Node.KIND.name for owner in meta.owner_references):
         step = keep_finalizer(life, wanted=False) or (None if life.deleting else Delete(life))

@@ -54,7 +54,7 @@ class Work(NamedTuple):
 
 def decide(view: View, name: str) -> Step | None:
     node, board = view.world.nodes.get(name), view.memory.part(Board)
-    life = node and wishes.lifecycle_of(view, node)
+    life = wishes.lifecycle_of(view, node) if node else None
     view.urgent = node is None or wishes.urgent(view, node)
     if node is None or life is None:
         board.reports.pop(name, None)
@@ -82,9 +82,10 @@ def _act(view: View, work: Work) -> Step | None:
     reached = life.status.drain.reached if life.status.drain and work.drains else ()
     no_daemon_sets = any(entry.pod_type == "DaemonSet" for entry in reached)
     step = marking.apply(node, marking.Marks(bool(work.under_way), work.retiring, no_daemon_sets), may_add=not hold)
-    if step and _refused(view, step) is None:
+    refusal = _refused(view, step) if step else None
+    if step and not refusal:
         return step
-    hold = hold or (step and _refused(view, step))
+    hold = hold or refusal
     drain = None
     if work.drains:
         drain = draining.assess(view, node, life, work.draining, for_retirement=work.drains_to_retire, hold=hold)
