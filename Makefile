@@ -54,12 +54,15 @@ bench: .venv/.product
 soak: .venv/.product
 	$(BIN)/python -m benchmarks soak $(ARGS)
 
-.PHONY: generate requirements image-test qemu-test
+.PHONY: generate picture requirements image-test qemu-test
 
 # Rewrites daemonset/ and docs/reference/ from the code.
 generate: $(READY)
 	$(BIN)/python -m fencing.install.generate daemonset
 	$(BIN)/python -m tools.reference
+
+picture: .venv/.product
+	$(BIN)/python -m tools.picture
 
 # Pins every dependency. Pins that still fit are kept: delete the requirements*.txt files to move to the newest versions.
 PIN := $(BIN)/uv pip compile --quiet --no-header --no-annotate --python-version 3.11 --universal pyproject.toml
