@@ -47,6 +47,11 @@ class Deeds:
     stored_by: dict[tuple[str, str], str] = field(default_factory=dict)  # the first term to store a device's command
 
 
+def _cuts(fence: NodeFence) -> bool:
+    """The On that an admin's rejoin sends to a machine that was found off is a command too, but cuts nothing."""
+    return bool(fence.status.watchdog) or any(command.state == "OffSent" for command in fence.status.commands)
+
+
 class Ledger:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -85,8 +90,7 @@ class Ledger:
 
     def is_first_cut(self, fence: NodeFence) -> bool:
         """Whether storing this status is the first thing that the fence does to its machine."""
-        deeds, status = self.deeds[fence.uid], fence.status
-        return bool(status.commands or status.watchdog) and deeds.cut is None and self.is_current(fence)
+        return _cuts(fence) and self.deeds[fence.uid].cut is None and self.is_current(fence)
 
     def last_acted(self, name: str) -> Deeds | None:
         return self.acted[name][-1] if self.acted[name] else None
@@ -110,7 +114,7 @@ class Ledger:
             self._cluster.reached[f"fence: {status.reason}"] += 1
             if status.reason == "Retiring":
                 self.owed_on.discard(new.spec.node_name)
-        if deeds.cut is None and (status.commands or status.watchdog):
+        if deeds.cut is None and _cuts(new):
             deeds.cut, deeds.cut_unforced = self._cluster.clock.now, not new.spec.force
         if status.proof and not old.status.proof:
             deeds.proven = True

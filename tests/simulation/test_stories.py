@@ -2,7 +2,7 @@
 
 import pytest
 
-from fencing.api import keys
+from fencing.api import keys, locks
 from fencing.api.changes import Scope
 from fencing.api.fence import NodeFence
 from fencing.api.lifecycle import Hook, Hooks
@@ -64,6 +64,21 @@ def test_a_proof_is_void_once_the_fenced_boot_is_seen_alive():
     story.until("n2           is off")
     assert fences(story)[0].holds(keys.PROOF_VOID)
     assert story.trace.shows("ProofVoid", "-out-of-service", "sends Off to n2-pdu")
+
+
+def test_a_rejoin_is_no_licence_to_cut_a_machine_that_never_was_off():
+    story = Story()
+    story.devices["n2-bmc"].fail("says off")
+    story.machines["n2"].stop_kubelet()
+    story.until("LeftOff")
+    story.devices["n2-bmc"].fail("")
+    story.admin.amend("n2", rejoin=True)
+    story.until("AwaitingBoot")
+    story.machines["n2"].start_kubelet()
+    story.until("ProofVoid")
+    story.admin.edit_device("n2-bmc")
+    story.recover()
+    assert not story.trace.shows("sends Off")
 
 
 def test_an_isolated_node_resets_before_anything_is_released():
@@ -324,6 +339,17 @@ def test_a_dead_node_waits_for_the_holder_of_its_lease():
     story.until("Recovered")
     assert story.trace.shows("(MaintenanceLease)")
     assert story.trace.when("sends Off") > 100
+
+
+def test_a_new_leader_writes_the_lease_before_it_relies_on_it():
+    story = Story()
+    story.admin.fence("n2")
+    story.until("Lease n2: held by node-fencing")
+    before = story.api.get(Lease, locks.key_of("n2"))
+    story.the_leader.crash()
+    story.restart_controllers()
+    story.until("sends Off")
+    assert story.api.get(Lease, locks.key_of("n2")).spec.renew_time > before.spec.renew_time
 
 
 def test_the_last_fence_allowed_leaves_the_machine_off():

@@ -23,6 +23,7 @@ from fencing.controller.core.world import World
 def keep(view: View, name: str) -> Step | None:
     node = view.world.nodes.get(name)
     if node is None:
+        view.memory.locked.pop(name, None)
         return None
     fenced = _for_a_fence(view, node)
     needed = fenced or wishes.needs_lease(view, node)
@@ -40,16 +41,19 @@ def keep(view: View, name: str) -> Step | None:
         meta = replace(lease.metadata, owner_references=(*lease.metadata.owner_references, node.as_owner()))
         return Update(replace(lease, metadata=meta))
     expiry = locks.expiry(lease) - view.wall_offset
-    if lease.spec.holder_identity == locks.OUR_HOLDER:
-        if not needed:
-            view.urgent = True
-            return Update(locks.released(lease))
+    renewal = lease.spec.holder_identity == locks.OUR_HOLDER
+    if renewal and not needed:
+        view.urgent = True
+        view.memory.locked.pop(name, None)
+        return Update(locks.released(lease))
+    if ours(view, name):
         if not view.after(expiry - locks.LONGEST / 2):
             return None
-    elif not (needed and view.after(expiry)):
+    elif renewal or (needed and view.after(expiry)):
+        view.memory.locked[name] = lease.metadata.resource_version
+    else:
         return None
     news = Announce((node,), "LeaseTaken", f"We hold the maintenance lease of {name}.")
-    renewal = lease.spec.holder_identity == locks.OUR_HOLDER
     return Update(locks.taken(lease, locks.OUR_HOLDER, locks.LONGEST, view.wall), news=None if renewal else news)
 
 
@@ -59,7 +63,10 @@ def _for_a_fence(view: View, node: Node) -> bool:
 
 
 def ours(view: View, node_name: str) -> bool:
-    return locks.holder(view.world.leases.get(locks.key_of(node_name)), view.wall) == locks.OUR_HOLDER
+    """Only once this leader has written it, since a write that gives it back may be on its way until then."""
+    lease, before = view.world.leases.get(locks.key_of(node_name)), view.memory.locked.get(node_name)
+    written = lease is not None and before not in (None, lease.metadata.resource_version)
+    return written and locks.holder(lease, view.wall) == locks.OUR_HOLDER
 
 
 def cannot_be_taken(view: View, node_name: str) -> Hold | None:

@@ -147,6 +147,7 @@ class Memory:
         # may be on its way: ours, or an earlier leader's.
         self.claims: dict[str, str] = {}
         self.inherited: dict[str, str] = {}
+        self.locked: dict[str, str] = {}  # by node: the resourceVersion at which we last took its maintenance lease
         self.switched_before: set[str] = set()  # the fences in which an earlier leader stored a command
         self.fetched: dict[tuple[type[Object], str] | Scope, Fetched] = {}
         self.evictions: dict[str, Eviction] = {}  # by the pod's UID

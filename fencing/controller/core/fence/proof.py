@@ -175,6 +175,8 @@ def _void(case: Case, why: str) -> Step:
     assert status.proof is not None
     liars = [known[name] for name in status.proof.devices if name in known]
     by_deadline = status.watchdog and status.proof.kind == "WatchdogDeadline"
+    # The On that a rejoin sent to a machine found off is no licence to cut: such a fence is admitted afresh.
+    has_cut = case.fence.step("PoweringOff") or any(command.state == "OffSent" for command in status.commands)
     case.effort.admitted = None
     return case.record(
         "ProofVoid",
@@ -183,6 +185,7 @@ def _void(case: Case, why: str) -> Step:
         condition=keys.PROOF_VOID,
         phase="Fencing",
         proof=None,
+        commands=status.commands if has_cut else (),
         distrusted=(*status.distrusted, *(device.edition for device in liars)),
         watchdog=replace(status.watchdog, void=True) if status.watchdog and by_deadline else status.watchdog,
     )
