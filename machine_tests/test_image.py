@@ -27,15 +27,16 @@ def test_the_controller_in_the_image_fences_a_node(image, tmp_path):
         (account / "token").write_text(lab.plane.token(names.APP, names.CONTROLLER))
         shutil.copy(lab.plane.ca_file, account / "ca.crt")
         pod = [
-            f"--volume={account}:/var/run/secrets/kubernetes.io/serviceaccount:ro",
+            f"--volume={account}:/run/secrets/kubernetes.io/serviceaccount:ro",
             "--env=KUBERNETES_SERVICE_HOST=127.0.0.1",
             f"--env=KUBERNETES_SERVICE_PORT={lab.plane.port}",
         ]
         controller = Process([*RUN, *pod, container, "fencing", "controller"], tmp_path / "controller.log")
         try:
+            controller.wait_until(lambda: "This controller leads" in controller.log())
             machine.set_ready(False)
             (fence,) = wait_for(
-                lambda: [each for each in lab.client.list(NodeFence) if each.finished], "the fence to end", 600
+                lambda: [each for each in lab.client.list(NodeFence) if each.finished], "the fence to end", 120
             )
         finally:
             controller.stop()

@@ -210,7 +210,9 @@ class Machine:
         hasty, boot.hasty = boot.hasty, False
         for pod in pods if node else ():
             if pod.deleting:
-                api.delete(_in_phase(api, pod, "Failed"), "kubelet", force=True)
+                stopped = _in_phase(api, pod, "Failed")
+                if api.get(Pod, pod.key):  # Any write removes a pod that a force-delete has left half done.
+                    api.delete(stopped, "kubelet", force=True)
             elif pod.uid not in boot.pods and not pod.stopped:
                 assert node is not None
                 if hasty or all(pod.tolerates(t) for t in node.spec.taints if t.effect == "NoExecute"):

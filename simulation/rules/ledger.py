@@ -10,6 +10,7 @@ from fencing.api.durations import seconds
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Node
 from fencing.api.policy import PolicySpec
+from fencing.controller.core.fence.proof import NOT_SWITCHED_ON
 from fencing.controller.core.steps import Job, Operate
 from fencing_drivers import Power
 from simulation.model.api import Actor
@@ -112,7 +113,7 @@ class Ledger:
             return
         if status.reason != old.status.reason:
             self._cluster.reached[f"fence: {status.reason}"] += 1
-            if status.reason == "Retiring":
+            if status.reason == "Retiring" or NOT_SWITCHED_ON in status.message:
                 self.owed_on.discard(new.spec.node_name)
         if deeds.cut is None and _cuts(new):
             deeds.cut, deeds.cut_unforced = self._cluster.clock.now, not new.spec.force

@@ -43,7 +43,8 @@ class ReleaseOnProof:
             case steps.DeletePods():
                 self._judge_release(controller, job, step.pods[0].spec.node_name, step.pods, "force-deletes pods")
             case steps.SetPodFinalizer(present=False):
-                if running := [pod for pod in step.pods if pod.deleting and self._runs(pod)]:
+                running = [pod for pod in step.pods if pod.deleting and self._runs(pod)]
+                if running and not self._node_was_deleted(running[0]):
                     self._judge_release(controller, job, running[0].spec.node_name, running, "lets evicted pods go")
             case steps.PatchNode(node, taints) if taints and not node.tainted(keys.OUT_OF_SERVICE):
                 if any(taint.key == keys.OUT_OF_SERVICE for taint in taints):
@@ -137,6 +138,11 @@ class ReleaseOnProof:
         """A Node also inherits the pods that an earlier one of its name left behind."""
         uids = [each.node.uid for each in self._ledger.versions[fence.spec.node_name] if each.node]
         return uids.index(self._cluster.kubernetes.bound_to[pod.uid]) > uids.index(fence.spec.node_uid)
+
+    def _node_was_deleted(self, pod: Pod) -> bool:
+        """By someone else, after which Kubernetes deletes its pods whatever we do."""
+        node = self._cluster.api.get(Node, pod.spec.node_name)
+        return node is None or node.uid != self._cluster.kubernetes.bound_to[pod.uid]
 
     def _runs(self, pod: Pod) -> bool:
         boot = self._cluster.machines[pod.spec.node_name].boot

@@ -134,7 +134,7 @@ class Restraint:
         cluster, ledger, limits = self._cluster, self._ledger, self._ledger.policy.limits
         told = controller.told(FENCES)
         unhealthy = set() if fence.spec.source == "Retirement" else {name}
-        for other in cluster.machines:
+        for other in cluster.machines.keys() - {name}:
             nodes = ledger.believable(controller, other, fresh=False)
             requested = any(
                 deeds.made <= told and deeds.fence.spec.node_name == other and deeds.fence in cluster.unfinished

@@ -130,6 +130,16 @@ def test_a_machine_that_was_found_off_is_left_off():
     assert not story.trace.shows("sends O")
 
 
+def test_a_fence_whose_node_has_gone_says_so_if_it_cannot_switch_the_machine_on():
+    story = Story()
+    story.admin.fence("n2")
+    story.until("sends Off")
+    story.devices["n2-bmc"].fail("locked")
+    story.admin.delete_node("n2")
+    story.until("Cancelled/")
+    assert "could not be switched on again" in fences(story)[0].status.message
+
+
 def test_no_node_rejoins_while_an_off_may_still_take_effect():
     story = Story(device_timeout=30)
     story.devices["n2-bmc"].fail("late", lateness=28)

@@ -12,6 +12,7 @@ from fencing.controller.core import lock
 from fencing.controller.core.census import LIMITS
 from fencing.controller.core.memory import Chart, Hold
 from fencing.controller.core.planned import wishes
+from fencing.controller.core.sight import LONGEST_GAP
 from fencing.controller.core.steps import HandOver
 from fencing.controller.core.view import View
 
@@ -129,7 +130,9 @@ def _surely_ready(view: View, name: str) -> bool:
     chart, pulse = view.memory.charts.get(name), view.pulse(name)
     if chart is None or chart.late_at is not None or chart.quiet or not view.world.nodes[name].holds(keys.READY):
         return False
-    return view.sight.live(view.now) and view.now - pulse.seen < seconds(chart.policy.spec.triggers.heartbeat_late)
+    # A heartbeat that a watch delivers as it catches up may be of any age.
+    heard = min(pulse.seen, pulse.stored_after + LONGEST_GAP)
+    return view.sight.live(view.now) and view.now - heard < seconds(chart.policy.spec.triggers.heartbeat_late)
 
 
 def _concurrency(view: View, node: Node, chart: Chart, fence: NodeFence | None) -> Hold | None:

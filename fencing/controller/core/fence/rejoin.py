@@ -23,7 +23,9 @@ def next_step(case: Case) -> Step | None:
         hold = Hold("AwaitingDeletion", f"Node {name} is being deleted. Its finalizers or hooks hold that up.")
         return release.delete_node(case) or case.wait(hold, warning=False)
     if node and wishes.retirement_takes_over(case.view, node, case.fence):
-        return case.record("Retiring", f"The retirement of {name} takes over, and switches it off.", ending="Recovered")
+        settled, step = restore.settle(case)
+        why = f"The retirement of {name} takes over, and switches it off."
+        return case.record("Retiring", why, ending="Recovered") if settled else step
     back = rebooted and _heard(case)
     done, step = restore.restore(case, patient=not (back or case.later_node or (node is None and case.fence.deleting)))
     if not done:

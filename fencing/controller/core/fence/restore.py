@@ -14,17 +14,19 @@ RETRY = 5.0
 IMPATIENT_TRIES = 3
 
 
-def restore(case: Case, *, patient: bool) -> tuple[bool, Step | None]:
-    """Whether the power is as it should be left, and if not, the next step.
-
-    Unless `patient`, it gives up on a device that keeps failing, so that a dead BMC cannot keep a live node out.
-    """
-    view, known = case.view, case.view.world.devices
+def _states(case: Case) -> tuple[dict[str, CommandState], list[FenceDevice]]:
+    """Each device's last command, and the devices that have not read back On since."""
+    known = case.view.world.devices
     states = {command.device: command.state for command in case.status.commands}
     if case.spec.rejoin and case.status.proof:
         for name in case.status.proof.devices:
             states.setdefault(name, "OffSent")
-    owed = [known[name] for name, state in states.items() if name in known and state != "On"]
+    return states, [known[name] for name, state in states.items() if name in known and state != "On"]
+
+
+def settle(case: Case) -> tuple[bool, Step | None]:
+    """Whether no Off can still take effect, and if one can, the next step."""
+    view, (states, owed) = case.view, _states(case)
     settled = max((_settled_at(case, device) for device in owed), default=view.now)
     if any(devices.gauge_of(view, case.machine, device).busy and states[device.name] == "OffSent" for device in owed):
         return False, None
@@ -33,6 +35,18 @@ def restore(case: Case, *, patient: bool) -> tuple[bool, Step | None]:
             f"An Off that was sent to {case.name} may take effect until {view.stamp(settled)}, so it waits until then."
         )
         return False, case.wait(Hold("Settling", why), warning=False)
+    return True, None
+
+
+def restore(case: Case, *, patient: bool) -> tuple[bool, Step | None]:
+    """Whether the power is as it should be left, and if not, the next step.
+
+    Unless `patient`, it gives up on a device that keeps failing, so that a dead BMC cannot keep a live node out.
+    """
+    settled, step = settle(case)
+    if not settled:
+        return False, step
+    states, owed = _states(case)
     if not owed or not _wanted_on(case):
         return True, None
     if unstored := [device for device in owed if states[device.name] == "OffSent"]:

@@ -23,6 +23,8 @@ def sort_out(view: View, node: Node, effort: Effort, due: list[Pod]) -> tuple[li
     """The pods to evict, and a note for each pod that is held up, those behind a budget first."""
     chart, uids = view.memory.charts[node.name], {pod.uid for pod in due}
     silent = (chart.late_at is not None or chart.quiet is not None) and not proven_down(view, node)
+    if silent:
+        view.after(view.now + 1.0)  # A heartbeat that ends the silence changes nothing that wakes a drain.
     effort.arrived = {uid: effort.arrived.get(uid, view.now) for uid in uids - effort.first_pods}
     effort.guards = {uid: seen for uid, seen in effort.guards.items() if uid in uids}
     ready, notes = [], []
