@@ -90,5 +90,6 @@ def build(name, context=ROOT, stages=("build",), **arguments):
     command = [*BUILDAH, "build", "--isolation=chroot", "--pull-never", "--layers", f"--volume={pip}:/root/.pip"]
     for goal in (*([f"--target={stage}", f"--tag={name}-{stage}"] for stage in stages), [f"--tag={name}"]):
         subprocess.run([*command, *flags, *goal, context], check=True, stdout=sys.stderr)
-    buildah("rmi", "--prune")
+    with contextlib.suppress(subprocess.CalledProcessError):  # A run that was killed leaves an image in use.
+        buildah("rmi", "--prune")
     return name
