@@ -47,7 +47,7 @@ def image_disk(image, path):
         for number, name in enumerate((BUSYBOX, image)):
             buildah("push", "--quiet", name, f"docker-archive:{archives}/{number}.tar:{name}")
         mounts = [f"--volume={archives}:/archives", f"--volume={store}:/var/lib/containerd"]
-        run(*images.RUN, "--cap-add=SYS_ADMIN,MKNOD", *mounts, container, "sh", "-ec", _IMPORT)
+        run(*images.RUN, "--cap-add=CAP_SYS_ADMIN,CAP_MKNOD", *mounts, container, "sh", "-ec", _IMPORT)
         _disk(store, path)
     return path
 
