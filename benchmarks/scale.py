@@ -94,9 +94,9 @@ def _steady_state(
         time.sleep(HEARTBEAT)
         figures.cpu.append((usage(controller.pid).cpu - used) / (time.monotonic() - began))
     figures.writes = other_writes(audit.calls())
-    load = min(nodes.heartbeats - heartbeats, agents.answers - answers) / (periods * figures.nodes)
-    if load < LEAST_LOAD:
-        raise FencingError(f"this machine drove only {load:.0%} of the load of {figures.nodes} nodes. Free its cores")
+    for what, count in (("heartbeats", nodes.heartbeats - heartbeats), ("polls", agents.answers - answers)):
+        if (load := count / (periods * figures.nodes)) < LEAST_LOAD:
+            raise FencingError(f"this machine drove {load:.0%} of the {what} of {figures.nodes} nodes. Free its cores")
 
 
 def _pods(nodes: Fleet, controller: Controller) -> Row:
