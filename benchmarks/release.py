@@ -51,7 +51,7 @@ def _both(plane: ControlPlane, size: int, pods: int, start: _Start) -> tuple[flo
     with fleet(plane, limits={"topologyKey": RACK, "maxConcurrent": RACK_SIZE}) as nodes:
         victims, others = nodes.grow(size), nodes.grow(size)
         controller = nodes.start_controller()
-        nodes.add_pods(nodes.members, pods)
+        nodes.add_pods(victims, pods)
         nodes.wait_until_checked()
         with closing(Observer(plane.client, Scope(NodeFence))) as observer:
             start(nodes, victims)
@@ -59,6 +59,7 @@ def _both(plane: ControlPlane, size: int, pods: int, start: _Start) -> tuple[flo
             proofs = [times.parse(fence.status.proof.time) for fence in observer.fences.values() if fence.status.proof]
         ours = released + time.time() - time.monotonic() - min(filter(None, proofs))
         controller.kill()
+        nodes.add_pods(others, pods)  # only now, so that each finds as many pods in etcd
         bare = bare_fence.proof_to_release(plane, others)
         if left := plane.client.list(Pod):
             raise FencingError(f"pod {left[0].name} was not deleted, so the times do not compare")

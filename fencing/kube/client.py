@@ -6,8 +6,10 @@ decoded straight into our small types, which is what keeps 5,000 Nodes cheap.
 
 import contextlib
 import logging
+import math
 import os
 import socket
+import time
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
@@ -95,6 +97,7 @@ class Client:
         self._config.socket_options = _SOCKET_OPTIONS
         self._config.connection_pool_maxsize = 48
         self._pool: urllib3.PoolManager = RESTClientObject(self._config).pool_manager
+        self._last_login: tuple[float, dict[str, str]] = -math.inf, {}
         self.timeout = timeout
         self.server: str = self._config.host.rstrip("/")
         if not self._config.verify_ssl:
@@ -117,8 +120,7 @@ class Client:
         headers = {"Accept": "application/json", "Content-Type": content_type, "User-Agent": f"fencing/{__version__}"}
         wait = timeout or self.timeout
         try:
-            for setting in self._config.auth_settings().values():
-                headers[setting["key"]] = setting["value"]
+            headers |= self._login()
             reply = self._pool.urlopen(
                 method,
                 self.server + path + (f"?{urlencode(query)}" if query else ""),
@@ -139,6 +141,14 @@ class Client:
         except msgspec.DecodeError:
             status = None
         raise from_reply(reply.status, path, status, reply.headers.get("Retry-After", ""))
+
+    def _login(self) -> dict[str, str]:
+        """The library reloads its whole configuration each time that it is asked, which a release would feel."""
+        asked, headers = self._last_login
+        if time.monotonic() - asked > 1.0:
+            headers = {setting["key"]: setting["value"] for setting in self._config.auth_settings().values()}
+            self._last_login = time.monotonic(), headers
+        return headers
 
     def unreachable(self, error: Exception) -> ApiError:
         cause = error.__cause__ or error
@@ -165,10 +175,10 @@ class Client:
             raise
 
     def pages(
-        self, kind: type[T], *, namespace: str = "", fields: str = "", labels: str = ""
+        self, kind: type[T], *, namespace: str = "", fields: str = "", labels: str = "", version: str = ""
     ) -> Iterator[tuple[list[T], str]]:
-        """A consistent list, a page at a time, each with the list's resourceVersion."""
-        query = {"limit": str(PAGE), "fieldSelector": fields, "labelSelector": labels}
+        """A list, a page at a time, each with its resourceVersion. It is consistent, unless `version` is "0"."""
+        query = {"limit": str(PAGE), "fieldSelector": fields, "labelSelector": labels, "resourceVersion": version}
         while True:
             data = self.open("GET", path_of(kind, namespace=namespace), query=query).data
             try:
@@ -178,7 +188,7 @@ class Client:
             yield [obj for raw in page.items or () if (obj := decode(kind, raw))], page.metadata.resource_version
             if not page.metadata.next_page:
                 return
-            query["continue"] = page.metadata.next_page
+            query |= {"continue": page.metadata.next_page, "resourceVersion": ""}
 
     def snapshot(self, kind: type[T], **scope: str) -> tuple[list[T], str]:
         pages = list(self.pages(kind, **scope))

@@ -11,7 +11,7 @@ import msgspec
 import urllib3
 
 from fencing.api.changes import Bookmark, Broken, Change, Gone, Listed, Scope, Seen
-from fencing.api.objects import Meta
+from fencing.api.objects import Meta, Pod
 from fencing.kube.client import Client, decode, path_of
 from fencing.kube.errors import ApiError, from_reply
 
@@ -31,8 +31,9 @@ class _Marker(msgspec.Struct):
 _decode_line = msgspec.json.Decoder(_Line).decode
 
 
-def list_scope(client: Client, scope: Scope) -> Listed:
-    objects, version = client.snapshot(scope.kind, namespace=scope.namespace, fields=scope.fields)
+def list_scope(client: Client, scope: Scope, *, cached: bool = False) -> Listed:
+    where = {"namespace": scope.namespace, "fields": scope.fields}
+    objects, version = client.snapshot(scope.kind, version="0" if cached else "", **where)
     return Listed(scope, objects, int(version))
 
 
@@ -44,6 +45,7 @@ class Watch:
         self._stopped = threading.Event()
         self._reply: urllib3.BaseHTTPResponse | None = None
         self._version = 0
+        self._listed = False
         threading.Thread(target=self._run, name=f"watch-{scope.kind.KIND.plural}", daemon=True).start()
 
     def stop(self) -> None:
@@ -81,7 +83,10 @@ class Watch:
     def _changes(self) -> Iterator[Change]:
         scope = self._scope
         if not self._version:
-            listed = list_scope(self._client, scope)
+            # To find one node's pods, a consistent list may read every pod in etcd. The server's cache has an index.
+            # It may be behind, as any watch may. A later list is consistent, so that we never go back in time.
+            listed = list_scope(self._client, scope, cached=scope.kind is Pod and not self._listed)
+            self._listed = True
             self._version = listed.version
             yield listed
             del listed

@@ -1,6 +1,6 @@
 import pytest
 
-from fencing.api.changes import Broken, Gone, Listed, Scope, Seen
+from fencing.api.changes import Broken, Gone, Listed, Scope, Seen, pods_on
 from fencing.api.objects import Lease, Meta
 from fencing.kube import client as client_module
 from fencing.kube.watch import Watch
@@ -22,6 +22,11 @@ def make(cluster, name):
     return cluster.client.create(Lease(Meta(name, SCOPE.namespace)))
 
 
+def names_in(changes):
+    listed = [obj for each in changes if isinstance(each, Listed) for obj in each.objects]
+    return {obj.name for obj in listed + [each.obj for each in changes if isinstance(each, Seen)]}
+
+
 def test_it_lists_and_then_reports_each_change_in_order(cluster, changes):
     cluster.client.delete(make(cluster, "one"))
     make(cluster, "two")
@@ -41,12 +46,20 @@ def test_it_says_that_it_is_broken_and_misses_nothing_when_the_server_restarts(c
     finally:
         cluster.start_api()
     make(cluster, "after")
+    assert wait_for(lambda: names_in(changes)) == {"after"}
 
-    def names():
-        listed = [obj for each in changes if isinstance(each, Listed) for obj in each.objects]
-        return [obj.name for obj in listed + [each.obj for each in changes if isinstance(each, Seen)]]
 
-    assert set(wait_for(names)) == {"after"}
+def test_a_nodes_pods_are_all_seen_though_they_come_from_the_servers_cache(lab):
+    seen = []
+    lab.add_pod("before", "a")
+    lab.add_pod("elsewhere", "b")
+    watch = Watch(lab.client, pods_on("a"), seen.append)
+    try:
+        lab.add_pod("after", "a")
+        wait_for(lambda: "after" in names_in(seen))
+    finally:
+        watch.stop()
+    assert names_in(seen) == {"before", "after"}
 
 
 def test_a_list_of_several_pages_is_whole(cluster, monkeypatch):
