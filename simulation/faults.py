@@ -228,13 +228,13 @@ def api_is_down(story: Story, name: str) -> Mend:
 @fault(harmless=True)
 def api_is_slow(story: Story, name: str) -> Mend:
     story.network.slowness = story.between(0.05, 0.5)
-    return partial(setattr, story.network, "slowness", 0.0)
+    return partial(story.network.calm, "slowness")
 
 
 @fault(harmless=True)
 def requests_go_astray(story: Story, name: str) -> Mend:
     story.network.mishaps = story.between(0.1, 0.6)
-    return partial(setattr, story.network, "mishaps", 0.0)
+    return partial(story.network.calm, "mishaps")
 
 
 @fault()

@@ -173,7 +173,8 @@ class Fleet:
             lease = {
                 "apiVersion": Lease.KIND.api_version,
                 "kind": "Lease",
-                "metadata": {"name": name, "ownerReferences": [owner], "resourceVersion": version},
+                "metadata": {"name": name, "ownerReferences": [owner]}
+                | ({"resourceVersion": version} if version else {}),
                 "spec": {
                     "holderIdentity": name,
                     "leaseDurationSeconds": 40,

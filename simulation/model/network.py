@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable
 from random import Random
-from typing import Any
+from typing import Any, Literal
 
 from simulation.model.clock import Clock
 
@@ -22,7 +22,7 @@ class Network:
         self.slowness = 0.0  # the share of messages that take seconds
         self.mishaps = 0.0  # the share of requests that are refused, lose their reply, or land after their time-out
         self.loss = 0.0  # the share of datagrams that are lost
-        self.mended = -math.inf  # when a cut was last mended
+        self.mended = -math.inf  # when a fault last ended
         self._cuts: Counter[tuple[str, str]] = Counter()
         self._waiting: list[tuple[str, Callable[..., object], tuple[Any, ...]]] = []
 
@@ -35,6 +35,10 @@ class Network:
         if draw < self.slowness:
             return self._random() ** 2 * 4.0
         return self.latency * (0.02 + draw * draw)
+
+    def calm(self, share: Literal["slowness", "mishaps"]) -> None:
+        setattr(self, share, 0.0)
+        self.mended = self._clock.now
 
     def datagram(self, source: str, target: str, deliver: Callable[..., object], *arguments: Any) -> None:
         """It may be lost, or come twice with the second one seconds late."""

@@ -51,6 +51,8 @@ def test_it_says_that_it_is_broken_and_misses_nothing_when_the_server_restarts(c
 
 def test_a_nodes_pods_are_all_seen_though_they_come_from_the_servers_cache(lab):
     seen = []
+    for name in "ab":
+        lab.add_machine(name, device=None)
     lab.add_pod("before", "a")
     lab.add_pod("elsewhere", "b")
     watch = Watch(lab.client, pods_on("a"), seen.append)
