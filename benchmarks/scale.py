@@ -107,10 +107,16 @@ def _pods(nodes: Fleet, controller: Controller) -> Row:
 
 
 def _relist(nodes: Fleet, audit: Audit, controller: Controller) -> None:
-    """A restarted API server has forgotten every watch's place, so the controller lists everything again."""
-    nodes.plane.stop_api()
+    """A restarted API server has forgotten every watch's place, so the controller lists everything again.
+
+    A watch that had seen the very last write could go on, so the controller sleeps through two restarts.
+    """
+    controller.pause()
+    for _ in range(2):
+        nodes.plane.stop_api()
+        nodes.plane.start_api()
     audit.calls()
-    nodes.plane.start_api()
+    controller.resume()
     awaited = {"nodes", "leases", "fencedevices", "secrets"}
 
     def watching_again() -> bool:
@@ -122,7 +128,7 @@ def _relist(nodes: Fleet, audit: Audit, controller: Controller) -> None:
         return not awaited and "fencing_watch_live 1" in controller.metrics()
 
     listed: set[str] = set()
-    until(watching_again, "the controller to list everything again", 300, pause=0.5)
+    until(watching_again, "the controller to list everything again", 90, pause=0.5)
 
 
 def _rows(figures: _Figures, with_goals: bool) -> Iterator[Row]:
