@@ -50,7 +50,6 @@ class _Fence:
         self._store("Fenced")
         self._mark(keys.COMPLETE, {"key": keys.OUT_OF_SERVICE, "value": "nodeshutdown", "effect": "NoExecute"})
         list(deleters.map(self._delete, self._pods))
-        api.send("GET", f"{path_of(Pod)}?fieldSelector=spec.nodeName%3D{name}")
         self._store("Released")
         return proof
 

@@ -8,6 +8,7 @@ The invariant: of `n` witnesses, proof takes `half(n)` and a fence takes `n - ha
 sets always share a witness, and a witness that has acknowledged never vouches for that boot again.
 """
 
+import functools
 import ipaddress
 from collections.abc import Set
 from typing import Annotated, Literal, Self, TypeVar
@@ -48,6 +49,7 @@ def half(witnesses: int) -> int:
     return (witnesses + 1) // 2
 
 
+@functools.lru_cache(maxsize=8192)
 def endpoint(address: str) -> tuple[str, int] | None:
     """`IP:PORT` as a socket address. A node writes it, so a name or anything but one host's address is refused."""
     host, _, port = address.rpartition(":")

@@ -11,6 +11,7 @@ EXAMPLES = """\
   fencing controller
   fencing controller --node-name control-1 --metrics-address :9740
 """
+_M_MMAP_THRESHOLD = -3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,6 +45,14 @@ def _taint_keys(text: str) -> list[str]:
     return keys
 
 
+def _return_large_buffers() -> None:
+    """Left to itself, glibc keeps the room of a list's pages for ever, in each thread that has read one."""
+    import ctypes
+
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 256 * 1024)
+
+
 def run(args: argparse.Namespace) -> int:
     from fencing.controller.core.view import Settings
     from fencing.controller.shell import Controller
@@ -51,6 +60,7 @@ def run(args: argparse.Namespace) -> int:
     from fencing.serving import bind, serve
 
     logs.configure(args.log_format)
+    _return_large_buffers()
     controller = Controller(
         Client(args.kubeconfig, args.context), Settings(args.namespace, args.node_name, tuple(args.startup_taints))
     )

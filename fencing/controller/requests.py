@@ -98,6 +98,7 @@ class Requests:
             job,
             seen=[obj for each in results for obj in each.seen],
             gone=[obj for each in results for obj in each.gone],
+            removed=[obj for each in results if not each.conflict for obj in each.gone],
             conflict=any(each.conflict and not each.gone for each in results),
             error=next((each.error for each in results if each.error), ""),
             retry_after=max((each.retry_after for each in results), default=0.0),

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from fencing.api import times
 from fencing.api.changes import Scope
 from fencing.api.fence import NodeFence
-from fencing.api.objects import Secret
+from fencing.api.objects import Lease, Secret
 from fencing.controller.announcer import Announcer
 from fencing.controller.core import events, steps
 from fencing.controller.core.engine import Engine
@@ -29,6 +29,7 @@ from fencing_drivers import Outcome
 
 REQUESTS_AT_ONCE = 24
 _TICK = 1.0
+_GATHER = 0.05  # heartbeats and their timers, hundreds a second in a large cluster, are taken in batches
 _STUCK = 60.0
 _BATCH = 500
 log = logging.getLogger(__name__)
@@ -87,7 +88,7 @@ class Controller:
     def _decide(self) -> list[Job]:
         engine = self._engine
         try:
-            event = self._inbox.get(timeout=max(0.0, min(engine.next_timer - time.monotonic(), _TICK)))
+            event = self._inbox.get(timeout=max(_GATHER, min(engine.next_timer - time.monotonic(), _TICK)))
         except queue.Empty:
             event = None
         with self._lock:
@@ -128,7 +129,9 @@ class Controller:
                 self._crashed(job, error)
 
     def _start_watch(self, scope: Scope) -> None:
-        self._watches[scope] = Watch(self._client, scope, self._inbox.put)
+        table, gather = self._engine.world.tables.get(scope), _GATHER if scope.kind is Lease else 0.0
+        known = table.objects if table else {}
+        self._watches[scope] = Watch(self._client, scope, self._inbox.put, known=known, gather=gather)
 
     def _request(self, job: Job) -> None:
         try:

@@ -24,6 +24,7 @@ from fencing.controller.core.steps import Collect
 
 PROBES_AT_ONCE = 256
 _BURST = 256  # datagrams between two looks at the timers, so that a flood starves nothing else
+_GATHER = 0.01  # so that the answers to a batch of polls are taken together
 _LONGEST_WAIT = 1.0
 _SIGNS_OF_LIFE = (0, errno.ECONNREFUSED, errno.ECONNRESET)
 log = logging.getLogger(__name__)
@@ -75,6 +76,7 @@ class Witnesses:
             try:
                 with self._lock:
                     self._turn()
+                time.sleep(_GATHER)
             except Exception:
                 log.exception("An internal error in talking to the agents. It is tried again.")
                 time.sleep(_LONGEST_WAIT)

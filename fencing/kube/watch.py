@@ -5,13 +5,13 @@ import logging
 import random
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import msgspec
 import urllib3
 
 from fencing.api.changes import Bookmark, Broken, Change, Gone, Listed, Scope, Seen
-from fencing.api.objects import Meta, Pod
+from fencing.api.objects import Meta, Object, Pod
 from fencing.kube.client import Client, decode, path_of
 from fencing.kube.errors import ApiError, from_reply
 
@@ -28,20 +28,38 @@ class _Marker(msgspec.Struct):
     metadata: Meta
 
 
+_NOTHING: Mapping[str, Object] = {}
 _decode_line = msgspec.json.Decoder(_Line).decode
 
 
-def list_scope(client: Client, scope: Scope, *, cached: bool = False) -> Listed:
-    where = {"namespace": scope.namespace, "fields": scope.fields}
-    objects, version = client.snapshot(scope.kind, version="0" if cached else "", **where)
-    return Listed(scope, objects, int(version))
+def list_scope(client: Client, scope: Scope, known: Mapping[str, Object] = _NOTHING, *, cached: bool = False) -> Listed:
+    """An object that is `known` at the same version stands in for its copy, so that a relist needs little memory."""
+    objects, first = [], ""
+    for page, version in client.pages(
+        scope.kind, namespace=scope.namespace, fields=scope.fields, version="0" if cached else ""
+    ):
+        first = first or version
+        objects += [old if (old := known.get(obj.key)) and old.metadata == obj.metadata else obj for obj in page]
+    return Listed(scope, objects, int(first))
 
 
 class Watch:
-    """Hands every change in a scope to `deliver`, in order, from a thread of its own."""
+    """Hands every change in a scope to `deliver`, in order, from a thread of its own.
 
-    def __init__(self, client: Client, scope: Scope, deliver: Callable[[Change], object]) -> None:
+    Once it has caught up, it lets changes gather for `gather` seconds: waking for each costs more than taking it in.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        scope: Scope,
+        deliver: Callable[[Change], object],
+        *,
+        known: Mapping[str, Object] = _NOTHING,
+        gather: float = 0.0,
+    ) -> None:
         self._client, self._scope, self._deliver = client, scope, deliver
+        self._known, self._gather = known, gather
         self._stopped = threading.Event()
         self._reply: urllib3.BaseHTTPResponse | None = None
         self._version = 0
@@ -85,7 +103,7 @@ class Watch:
         if not self._version:
             # To find one node's pods, a consistent list may read every pod in etcd. The server's cache has an index.
             # It may be behind, as any watch may. A later list is consistent, so that we never go back in time.
-            listed = list_scope(self._client, scope, cached=scope.kind is Pod and not self._listed)
+            listed = list_scope(self._client, scope, self._known, cached=scope.kind is Pod and not self._listed)
             self._listed = True
             self._version = listed.version
             yield listed
@@ -117,9 +135,14 @@ class Watch:
         try:
             if self._stopped.is_set():
                 return
+            asked = time.monotonic()
             for chunk in reply.stream(None) if reply.chunked else iter(reply.read1, b""):
+                waited = time.monotonic() - asked > 0.001
                 *lines, rest = (rest + chunk).split(b"\n")
                 yield from (_decode_line(line) for line in lines if line)
+                if waited and self._gather:
+                    time.sleep(self._gather)
+                asked = time.monotonic()
         except (urllib3.exceptions.HTTPError, OSError, msgspec.DecodeError) as error:
             raise self._client.unreachable(error) from None
         finally:

@@ -70,6 +70,7 @@ def _each(api: Api, job: Job, pods: Sequence[Pod], write: Callable[[Pod], Pod | 
         job,
         seen=[obj for each in results for obj in each.seen],
         gone=[obj for each in results for obj in each.gone],
+        removed=[obj for each in results if not each.conflict for obj in each.gone],
         conflict=any(each.conflict and not each.gone for each in results),
         error=next((each.error for each in results if each.error), ""),
     )

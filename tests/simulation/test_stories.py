@@ -3,10 +3,10 @@
 import pytest
 
 from fencing.api import keys, locks
-from fencing.api.changes import Scope
+from fencing.api.changes import Scope, pods_on
 from fencing.api.fence import NodeFence
 from fencing.api.lifecycle import Hook, Hooks
-from fencing.api.objects import Lease
+from fencing.api.objects import Lease, Meta, Pod
 from fencing.api.policy import Limits, PolicySpec, RepeatLimit
 from simulation.model.admin import FOREIGN_TAINT, OUT_OF_SERVICE_BY_HAND, REQUEST_TAINT
 from simulation.model.network import API, OUTSIDE
@@ -120,6 +120,20 @@ def test_the_machine_stays_off_until_its_pods_are_gone():
     assert story.machines["n2"].boot is None
     story.recover()
     assert story.trace.shows("sends Off", "Pod db-n2: gone", "sends On", "Recovered")
+
+
+def test_a_stalled_watch_of_pods_hides_none_from_the_release():
+    story = Story()
+    story.devices["n2-bmc"].fail("dead")
+    story.admin.fence("n2")
+    story.run(2)
+    story.the_leader.watches[pods_on("n2")].stalled_until = story.now + 300
+    old = next(pod for pod in story.api.all(Pod).values() if pod.spec.node_name == "n2")
+    unseen = story.api.create(Pod(Meta("unseen", "apps"), old.spec), "scheduler")
+    story.kubernetes.bound_to[unseen.uid] = story.node("n2").uid
+    story.devices["n2-bmc"].fail("")
+    story.until("sends On")
+    assert story.trace.shows("c1/1         Pod unseen: gone", "Released/")
 
 
 def test_a_machine_that_was_found_off_is_left_off():

@@ -257,6 +257,8 @@ class Engine:
         elif isinstance(step, steps.EvictPods):
             for pod in step.pods:
                 memory.evictions[pod.uid] = Eviction(started, self._now, done.refused.get(pod.uid, done.error))
+        elif isinstance(step, steps.DeletePods) and done.removed:
+            memory.fetched[Pod, step.pods[0].spec.node_name] = Fetched(tuple(done.removed), started, self._now)
         elif isinstance(step, steps.Read):
             if not done.error:
                 memory.fetched[step.kind, step.key] = Fetched(tuple(done.seen), started, self._now)

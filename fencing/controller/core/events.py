@@ -37,6 +37,7 @@ class Done(Struct, frozen=True):
     conflict: bool = False
     error: str = ""
     retry_after: float = 0.0
+    removed: Sequence[Object] = ()  # of the pods that are gone, those that this very step removed
     refused: Mapping[str, str] = {}  # by UID, what the server said of each pod that it did not evict
 
 

@@ -120,7 +120,7 @@ class Effort:
 
 
 class Fetched(NamedTuple):
-    """A consistent read or list, taken at some moment between `started` and `finished`."""
+    """A consistent read or list, or the removal of a node's pods, at some moment between `started` and `finished`."""
 
     objects: tuple[Any, ...]
     started: float

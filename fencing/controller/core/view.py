@@ -114,6 +114,19 @@ class View:
         fetched = self.memory.fetched.get(scope)
         return None if fetched and fetched.started >= instant else Relist(scope)
 
+    def saw_removal(self, node_name: str, instant: float) -> bool | None:
+        """Whether the watch has shown us remove a pod of the node at the instant or later. None if it soon may.
+
+        It has then shown every change up to the instant, as a consistent list would, which can take far longer.
+        """
+        removal, table = self.memory.fetched.get((Pod, node_name)), self.world.tables[pods_on(node_name)]
+        if removal is None or removal.started < instant:
+            return False
+        if any(pod.uid not in table.buried for pod in removal.objects):
+            return True
+        self.after(self.now + 0.01)
+        return None if self.now < removal.finished + LATELY else False
+
     def fetched(self, kind: type[Object], key: str) -> Any:
         """What the last read found, or None. It serves for kinds that are not watched."""
         return next(iter(self.memory.fetched[kind, key].objects), None)

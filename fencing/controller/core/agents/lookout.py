@@ -269,8 +269,8 @@ class _Term:
         if echo is not None:
             contact.boot_id, contact.unanswered, contact.missed = status.boot_id, 0, False
             self._last_heard = sender, max(echo, self._last_heard[1])
-            watched = bool(self.roster.asked_by.get(sender))
-            self._hellos.set(sender, now + (HELLO_PERIOD if watched else min(HELLO_PERIOD, entry.machine_silent / 3)))
+            period = HELLO_PERIOD if self.roster.asked_by.get(sender) else min(HELLO_PERIOD, entry.machine_silent / 3)
+            self._hellos.set(sender, round(now + period, 1))  # on a grid, so that they go out in batches
             outputs += self._answered(now, sender, status.boot_id, echo, status.api_lost_for)
             if not contact.kernel_answers and now >= contact.calibrated + _CALIBRATE_AGAIN:
                 contact.calibrated = now

@@ -46,8 +46,10 @@ def next_step(case: Case) -> Step | None:
         if effort.marked is None:
             effort.marked = view.now
         # The watch may be behind, and the machine must stay off until its pods are really gone.
-        step = view.list_since(pods_on(case.name), effort.marked)
-        if step:
+        caught_up = not rebooted and view.saw_removal(case.name, effort.proof_held)
+        if caught_up is None:
+            return None
+        if not caught_up and (step := view.list_since(pods_on(case.name), effort.marked)):
             return step
         step = (None if rebooted else delete_node(case)) or case.record(
             "Released", f"The pods of {case.name} may run elsewhere.", phase="Released"
