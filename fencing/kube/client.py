@@ -29,7 +29,7 @@ T = TypeVar("T", bound=Object)
 MERGE = "application/merge-patch+json"
 STRATEGIC = "application/strategic-merge-patch+json"
 APPLY = "application/apply-patch+yaml"
-PAGE = 250
+PAGE = 100
 log = logging.getLogger(__name__)
 
 # A watch whose server has vanished must end within seconds, not after the kernel's two hours.
