@@ -68,7 +68,7 @@ MUTANTS = (
     Mutant(
         "2",
         "a machine found off is switched on",
-        restore.restore,
+        restore._states,
         "case.spec.rejoin and case.status.proof",
         "case.status.proof",
     ),
@@ -118,8 +118,8 @@ MUTANTS = (
         "9",
         "someone's lease is taken away",
         lock.keep,
-        "lease.spec.holder_identity == locks.OUR_HOLDER:",
-        "lease.spec.holder_identity:",
+        "renewal and (not needed)",
+        "lease.spec.holder_identity and (not needed)",
     ),
     Mutant(
         "9",
