@@ -78,11 +78,11 @@ class Ledger:
                 break
         return found
 
-    def was_silent(self, name: str, span: float) -> bool:
+    def was_silent(self, name: str, span: float, within: float = STALE) -> bool:
         """Whether the kubelet's Lease went unrenewed for `span`, ending so lately that the end may not be known."""
         now = self._cluster.clock.now
         beats = [*self._cluster.machines[name].heartbeats, now]
-        return any(after - before >= span and after >= now - STALE for before, after in pairwise(beats))
+        return any(after - before >= span and after >= now - within for before, after in pairwise(beats))
 
     def is_current(self, fence: NodeFence) -> bool:
         """Whether a compare-and-swap of this version would succeed now."""

@@ -1,5 +1,6 @@
 """Safety rules 4, 6 and 7: what must be true when a fence first touches a machine."""
 
+import math
 from collections import Counter
 
 from fencing.api import keys, locks
@@ -50,6 +51,10 @@ class Restraint:
             and self._ledger.is_first_cut(fence)
         ):
             self._judge_first_cut(controller, fence)
+        elif isinstance(step, steps.SetConditions) and not step.obj.condition(keys.TRIAGED):
+            late = any(each.reason == "HeartbeatLate" for each in step.conditions)
+            if late and not self._ledger.was_silent(step.obj.name, self._ledger.heartbeat_late, within=math.inf):
+                raise Violation(BLIND, f"{step.obj.name} is said to have missed its heartbeat, and never has")
 
     def _judge_first_cut(self, controller: Controller, fence: NodeFence) -> None:
         self._judge_incarnation(controller, fence)
