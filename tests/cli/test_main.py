@@ -79,7 +79,7 @@ def test_as_a_kubectl_plugin_it_goes_by_that_name(monkeypatch):
     assert done.stdout.startswith("usage: kubectl fence node")
 
 
-def test_bash_and_kubectl_complete_commands_flags_and_node_names(cluster):
+def test_bash_and_kubectl_complete_commands_flags_and_node_names(cluster, tmp_path):
     Stage(cluster).node("worker-1")
     script = """
         source <(fencing completion bash)
@@ -91,6 +91,7 @@ def test_bash_and_kubectl_complete_commands_flags_and_node_names(cluster):
         done
     """
     environment = {"PATH": f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}", "KUBECONFIG": str(cluster.kubeconfig)}
+    environment["HOME"] = str(tmp_path)  # for kubectl's cache
     lines = ["fencing hist", "fencing node --fo", "fencing why wo"]
     done = subprocess.run(["bash", "-c", script, "-", *lines], capture_output=True, text=True, env=environment)
     assert done.stdout.split() == ["history", "--force", "worker-1"]

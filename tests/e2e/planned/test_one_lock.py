@@ -174,13 +174,14 @@ def test_a_node_joins_once_goes_through_the_phases_of_a_fence_and_then_costs_no_
 
     def versions():
         found = [each for kind in (Node, NodeLifecycle, NodeMaintenance) for each in lab.client.list(kind)]
-        return [
-            each.metadata.resource_version
-            for each in (*found, *lab.client.list(Lease, namespace=keys.MAINTENANCE_LEASES))
-        ]
+        return [each.metadata.resource_version for each in (*found, lab.client.get(Lease, locks.key_of("a")))]
 
-    before = versions()
+    def renewed():
+        return lab.client.get(Lease, locks.key_of("never-ready")).spec.renew_time
+
+    before, first = versions(), renewed()
     lab.controllers[0].stop()
     successor = lab.start_controller("--startup-taints=other")
     wait_for(lambda: metric(successor, "fencing_leader"), "a new leader")
-    stays(lambda: versions() == before, "nothing is written, not even by a new leader")
+    second = wait_for(lambda: renewed() != first and renewed(), "it to renew the lease that it inherits")
+    stays(lambda: (versions(), renewed()) == (before, second), "nothing else is written")
