@@ -79,7 +79,7 @@ def _history(machine: Machine) -> object:
 
 
 def settle(lab: Lab, pods: list[str]) -> list[str]:
-    """Waits for the cluster to be whole, and says what is not. Its only help is an admin's for a machine found off."""
+    """Waits for the cluster to be whole, and says what is not. It helps only a machine that went off by itself."""
     deadline = time.monotonic() + PATIENCE
     while True:
         try:
@@ -96,6 +96,10 @@ def _unrecovered(lab: Lab, pods: list[str]) -> list[str]:
     for fence in unfinished:
         if fence.holds(keys.LEFT_OFF) and not fence.spec.rejoin:
             lab.client.patch(NodeFence, fence.name, {"spec": {"rejoin": True}})
+        # It lost power while its BMC was silent, so the watchdog gave the proof, and no On is owed.
+        bmc = lab.machines[fence.spec.node_name].bmc
+        if fence.status.reason == "AwaitingBoot" and not fence.status.commands and not bmc.on:
+            bmc.switch_on()
     return [
         *(f"NodeFence {each.name} is {each.status.phase}: {each.status.message}" for each in unfinished),
         *(f"{name} is down" for name, machine in lab.machines.items() if not machine.running),

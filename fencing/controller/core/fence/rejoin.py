@@ -36,7 +36,8 @@ def next_step(case: Case) -> Step | None:
         return step_or_hold if isinstance(step_or_hold, Step) else case.wait(step_or_hold, warning=False)
     if not back:
         why = f"{name} rejoins once it reports a new boot ID and renews its kubelet's Lease."
-        return case.wait(Hold("AwaitingBoot", why), warning=False)
+        advice = "" if status.commands else " We did not switch it off, so if it is off, switch it on."
+        return case.wait(Hold("AwaitingBoot", why + advice), warning=False)
     attached = _attached_volumes(case, node)
     if attached is None or isinstance(attached, Step):
         return attached
