@@ -13,7 +13,7 @@ from fencing.kube.client import Client
 from fencing.kube.errors import ApiError
 
 _WAITING = 2000
-_GIVE_WAY = 1.0
+_GIVE_WAY = 5.0
 _TRIES = 3
 _REPORTER = "node-fencing"
 log = logging.getLogger(__name__)

@@ -214,7 +214,7 @@ def _summary(view: View, device: FenceDevice, old: DeviceStatus, served: list[st
 
 def nodes_that_use(world: World, old: Secret | None, new: Secret | None) -> Iterable[str]:
     secret = new or old
-    users = [device for device in world.devices.values() if secret and device.spec.secret_name == secret.name]
+    users = world.devices_using(secret.name) if secret else ()
     return [name for device in users for name in nodes_it_serves(world, None, device)]
 
 

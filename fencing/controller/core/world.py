@@ -54,6 +54,7 @@ class World:
         self._fences: dict[str, dict[str, NodeFence]] = {}
         self._devices: dict[str, dict[str, FenceDevice]] = {}  # by node name; those with a selector are under ""
         self._maintenances: dict[str, dict[str, NodeMaintenance]] = {}  # likewise
+        self._logins: dict[str, dict[str, FenceDevice]] = {}  # by the name of their Secret
         self._uuids: dict[bytes | None, int] = {}
 
     @property
@@ -77,6 +78,9 @@ class World:
         if (shared := self._devices.get("")) and (node := self.nodes.get(node_name)):
             found += [device for device in shared.values() if device.serves(node)]
         return sorted(found, key=lambda device: (device.spec.level, device.name)) if len(found) > 1 else found
+
+    def devices_using(self, secret_name: str) -> Iterable[FenceDevice]:
+        return self._logins.get(secret_name, {}).values()
 
     def maintenances_of(self, node: Node) -> list[NodeMaintenance]:
         """Those that select the node, and are not Complete."""
@@ -163,6 +167,7 @@ class World:
                 self.unfinished[new.name] = new
         elif scope.kind is FenceDevice:
             _regroup(self._devices, old, new)
+            _regroup(self._logins, old, new, by="secret_name")
         elif scope.kind is NodeMaintenance:
             _regroup(self._maintenances, old, new)
         self._listener(scope, old, new)
@@ -179,11 +184,11 @@ class World:
             self.control_plane.discard(old.name)
 
 
-def _regroup(index: dict[str, dict[str, Any]], old: Any, new: Any) -> None:
+def _regroup(index: dict[str, dict[str, Any]], old: Any, new: Any, by: str = "node_name") -> None:
     if old:
-        group = old.spec.node_name or ""
+        group = getattr(old.spec, by) or ""
         del index[group][old.name]
         if not index[group]:
             del index[group]
     if new:
-        index.setdefault(new.spec.node_name or "", {})[new.name] = new
+        index.setdefault(getattr(new.spec, by) or "", {})[new.name] = new
