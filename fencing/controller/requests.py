@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 
 from fencing.api import keys
-from fencing.api.objects import Condition, Node, Object, Pod
+from fencing.api.objects import Condition, Meta, Node, Object, Pod
 from fencing.controller.core import steps
 from fencing.controller.core.events import Done
 from fencing.controller.core.steps import Job
-from fencing.kube.client import STRATEGIC, Client, path_of
+from fencing.kube.client import METADATA_ONLY, STRATEGIC, Client, path_of
 from fencing.kube.errors import ApiError, NotInstalled
 from fencing.kube.watch import list_scope
 
@@ -20,6 +20,7 @@ PODS_AT_ONCE = 16
 
 class _Deleted(msgspec.Struct):
     kind: str = ""
+    metadata: Meta = msgspec.field(default_factory=Meta)
 
 
 class Requests:
@@ -106,9 +107,14 @@ class Requests:
 
     def _delete(self, job: Job, obj: Object, options: dict[str, Any]) -> Done:
         body = {"preconditions": {"uid": obj.uid}, **options}
-        data = self._client.open("DELETE", path_of(type(obj), obj.key), body).data
-        if msgspec.json.decode(data, type=_Deleted).kind == "Status":
+        accept = METADATA_ONLY if isinstance(obj, Pod) else "application/json"
+        data = self._client.open("DELETE", path_of(type(obj), obj.key), body, accept=accept).data
+        deleted = msgspec.json.decode(data, type=_Deleted)
+        if deleted.kind == "Status":
             return Done(job, gone=[obj])
+        if isinstance(obj, Pod):
+            kept = deleted.metadata.finalizers or deleted.metadata.deletion_grace_period_seconds
+            return _found(job, obj, self._client.get(Pod, obj.key) if kept else None)
         reply = msgspec.json.decode(data, type=type(obj))
         return _written(job, reply) if reply.deleting else Done(job, gone=[reply])
 

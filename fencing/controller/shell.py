@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from fencing.api import times
 from fencing.api.changes import Scope
 from fencing.api.fence import NodeFence
-from fencing.api.objects import Lease, Secret
+from fencing.api.objects import Lease, Pod, Secret
 from fencing.controller.announcer import Announcer
 from fencing.controller.core import events, steps
 from fencing.controller.core.engine import Engine
@@ -30,6 +30,7 @@ from fencing_drivers import Outcome
 REQUESTS_AT_ONCE = 24
 _TICK = 1.0
 _GATHER = 0.05  # heartbeats and their timers, hundreds a second in a large cluster, are taken in batches
+_GATHER_BY_KIND: dict[type, float] = {Lease: _GATHER, Pod: 0.02}
 _STUCK = 60.0
 _BATCH = 500
 log = logging.getLogger(__name__)
@@ -129,7 +130,7 @@ class Controller:
                 self._crashed(job, error)
 
     def _start_watch(self, scope: Scope) -> None:
-        table, gather = self._engine.world.tables.get(scope), _GATHER if scope.kind is Lease else 0.0
+        table, gather = self._engine.world.tables.get(scope), _GATHER_BY_KIND.get(scope.kind, 0.0)
         known = table.objects if table else {}
         self._watches[scope] = Watch(self._client, scope, self._inbox.put, known=known, gather=gather)
 

@@ -29,6 +29,7 @@ T = TypeVar("T", bound=Object)
 MERGE = "application/merge-patch+json"
 STRATEGIC = "application/strategic-merge-patch+json"
 APPLY = "application/apply-patch+yaml"
+METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 PAGE = 100
 log = logging.getLogger(__name__)
 
@@ -114,10 +115,11 @@ class Client:
         *,
         query: Mapping[str, str] | None = None,
         content_type: str = "application/json",
+        accept: str = "application/json",
         timeout: float | None = None,
         stream: bool = False,
     ) -> urllib3.BaseHTTPResponse:
-        headers = {"Accept": "application/json", "Content-Type": content_type, "User-Agent": f"fencing/{__version__}"}
+        headers = {"Accept": accept, "Content-Type": content_type, "User-Agent": f"fencing/{__version__}"}
         wait = timeout or self.timeout
         try:
             headers |= self._login()
