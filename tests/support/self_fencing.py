@@ -38,6 +38,7 @@ def start(lab, names, **options):
     machines = [lab.add_machine(name, agent=True, **{"device": None, **options}) for name in names]
     lab.start_controller()
     wait_armed(lab)
+    wait_for(lambda: all(machine.probed for machine in machines), "the controller to reach each kubelet's port")
     return machines
 
 

@@ -15,6 +15,7 @@ class KubeletPort:
         self._listener = socket.create_server((ip, 0))
         self._listener.setblocking(False)
         self.port: int = self._listener.getsockname()[1]
+        self.has_answered = False
         self._fillers: list[socket.socket] = []
         self._lock = threading.Lock()
 
@@ -38,6 +39,7 @@ class KubeletPort:
         with self._lock, contextlib.suppress(OSError):
             while not self._fillers:
                 self._listener.accept()[0].close()
+                self.has_answered = True
 
     def close(self) -> None:
         with self._lock:

@@ -56,6 +56,11 @@ class Machine:
         bmc.on_power_change(self._on_power)
 
     @property
+    def probed(self) -> bool:
+        """Whether its kubelet's port has ever taken a connection, as fast detection needs it to have."""
+        return self._port.has_answered
+
+    @property
     def running(self) -> bool:
         """Whether its kernel runs, and so its pods."""
         return self._kubelet is not None
