@@ -50,6 +50,8 @@ def _unready(lab: Lab, agents: bool) -> str:
         lease = lab.client.get(Lease, f"{NAMESPACE}/{lease_name(name)}")
         if not (lease and machine.watchdog_armed and len(AgentLease.parse(lease).witnesses) == len(lab.machines) - 1):
             return f"the agent of {name} has not armed its watchdog"
+        if not machine.probed:
+            return f"the controller has not reached the kubelet's port of {name}"
     return ""
 
 

@@ -41,9 +41,10 @@ def test_a_node_with_a_hung_kubelet_and_no_working_bmc_is_revoked_resets_and_is_
         for machine in (bare, deaf):
             machine.hang_kubelet()
             set_condition(lab, machine.name, "KubeletHung")
-        wait_for(lambda: bare.watchdog_resets and deaf.watchdog_resets, "both watchdogs to fire")
-        for machine in (bare, deaf):
-            set_condition(lab, machine.name, "KubeletHung", "False")
+        # A condition that outlived the reset would ask for a second fence, of the new boot.
+        for name in ("bare", "deaf"):
+            wait_for(lambda name=name: agent_of(lab, name).revoked_boot, f"{name} to be revoked")
+            set_condition(lab, name, "KubeletHung", "False")
         fences = [wait_phase(lab, name, "Recovered") for name in ("bare", "deaf")]
     assert all(fence.status.proof.kind == "NewBoot" and fence.holds(keys.RELEASED) for fence in fences)
     assert steps(fences[1]).index("PoweringOff") < steps(fences[1]).index("Revoking")
