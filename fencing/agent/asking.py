@@ -70,7 +70,7 @@ class Asker:
             if now <= member.asked:
                 continue
             if member.unanswered >= _TRIES and not member.missing:
-                member.missing = True
+                member.missing, member.troubled_rounds = True, 0
                 self._awaited.discard(name)
                 if member.boot_id:
                     troubled.append(name)

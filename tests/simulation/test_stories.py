@@ -7,7 +7,7 @@ from fencing.api.changes import Scope, pods_on
 from fencing.api.fence import NodeFence
 from fencing.api.lifecycle import Hook, Hooks
 from fencing.api.objects import Lease, Meta, Pod
-from fencing.api.policy import Limits, PolicySpec, RepeatLimit
+from fencing.api.policy import Limits, PolicySpec, RepeatLimit, SelfFence, Triggers
 from simulation.model.admin import FOREIGN_TAINT, OUT_OF_SERVICE_BY_HAND, REQUEST_TAINT
 from simulation.model.network import API, OUTSIDE
 from simulation.model.setup import BRISK, SELF_FENCE
@@ -319,6 +319,23 @@ def test_a_storm_is_triaged_and_only_a_machine_found_off_is_released():
     story.run(200)
     assert [(fence.spec.node_name, fence.status.phase) for fence in fences(story)] == [("n3", "Released")]
     assert story.node("n1").condition(keys.TRIAGED).reason == "Storm"
+
+
+@pytest.mark.parametrize("pause", [0, 0.3, 1])
+def test_two_deaths_just_after_the_controller_was_cut_off_are_a_storm(pause):
+    fast = Triggers(machine_silent="3s", heartbeat_late="10m", conditions=())
+    spec = policy(triggers=fast, self_fence=SelfFence(isolation_timeout="5s", watchdog_timeout="10m"))
+    for seed in range(20):
+        story = Story(seed, nodes=4, agents=True, policy=spec)
+        links = [(node, place) for node in story.machines for place in (OUTSIDE, API)]
+        mend = story.network.cut(*links, *((place, node) for node, place in links))
+        story.run(15 + seed * 0.1)
+        mend()
+        story.run(pause)
+        story.machines["n1"].hang()
+        story.machines["n2"].hang()
+        story.run(15)
+        assert story.trace.shows("(Storm)") and not story.trace.shows("sends Off"), story.trace
 
 
 def test_a_level_that_reads_off_lets_no_other_level_cut_in_a_storm():

@@ -52,11 +52,15 @@ def test_a_controller_that_is_cut_off_accuses_nobody_and_a_storm_holds_fences_ba
     lab.add_policy(**FAST)
     machines = start(lab, "abcd", device="ipmi", heartbeat=60)
 
+    def calm():
+        return not any(condition(lab, name, keys.TRIAGED) for name in "abcd")
+
     for machine in machines:
         machine.partition(side="all of them")
-    stays(lambda: not any(condition(lab, name, keys.TRIAGED) for name in "abcd"), "nobody is accused", 5 * SILENT)
+    stays(calm, "nobody is accused", 5 * SILENT)
     for machine in machines:
         machine.heal()
+    stays(calm, "nobody is accused when the network returns", 2 * SILENT)
 
     for machine in machines[:2]:
         machine.panic()

@@ -292,11 +292,14 @@ class _Term:
     def _sighted(self, now: float, witness: str, sighting: Sighting, echo: float | None) -> list[Output]:
         """What comes unasked may be of any age, so it only starts the questions."""
         name = sighting.node
+        suspicion = self._suspicions.get(name)
         if echo is None:
+            # If it was heard after we began to suspect it, this is a new silence, which the old one would hide.
+            heard = NEVER if sighting.heard_ago is None else now - sighting.heard_ago
+            outputs = self._acquit(suspicion) if suspicion and sighting.missing and heard > suspicion.began else []
             if opened := self._suspect(now, name, sighting.boot_id):
                 opened.ally = opened.ally or witness
-            return []
-        suspicion = self._suspicions.get(name)
+            return outputs
         if suspicion:
             suspicion.cover(suspicion.in_touch, echo, echo)
             if sighting.missing:
