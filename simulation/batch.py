@@ -34,10 +34,15 @@ def run_range(numbers: range) -> Tally:
     return tally
 
 
+def _leave_stopping_to_the_parent() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
 def in_chunks(numbers: range, jobs: int) -> Iterator[Tally]:
     chunks = (numbers[start : start + _CHUNK] for start in range(0, len(numbers), _CHUNK))
     if jobs == 1:
         yield from map(run_range, chunks)
     else:
-        with Pool(jobs, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
+        with Pool(jobs, _leave_stopping_to_the_parent) as pool:
             yield from pool.imap(run_range, chunks)
