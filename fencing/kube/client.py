@@ -192,13 +192,9 @@ class Client:
                 return
             query |= {"continue": page.metadata.next_page, "resourceVersion": ""}
 
-    def snapshot(self, kind: type[T], **scope: str) -> tuple[list[T], str]:
-        pages = list(self.pages(kind, **scope))
-        return [obj for objects, _ in pages for obj in objects], pages[0][1]
-
     def list(self, kind: type[T], **scope: str) -> list[T]:
         """Takes `namespace`, `fields` and `labels`."""
-        return self.snapshot(kind, **scope)[0]
+        return [obj for page, _ in self.pages(kind, **scope) for obj in page]
 
     def create(self, obj: T, **options: Any) -> T:
         """Makes the object's namespace too, if that is missing and we may."""

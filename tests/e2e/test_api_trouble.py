@@ -101,7 +101,7 @@ def test_a_throttled_controller_finishes_the_fence(lab, controller, machine):
 
 def test_a_request_made_while_the_watch_expired_is_found_by_a_new_list(lab, controller, machine):
     wait_checked(lab, "a")
-    record, place = record_switching(lab, machine), lab.client.snapshot(Node)[1]
+    record, place = record_switching(lab, machine), next(lab.client.pages(Node))[1]
     controller.pause()
     set_condition(lab, "a", keys.REQUIRED)
 
