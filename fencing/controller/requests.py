@@ -95,15 +95,7 @@ class Requests:
 
     def _each(self, job: Job, pods: Sequence[Pod], send: Callable[[Pod], Done]) -> Done:
         results = list(self._pods.map(lambda pod: self._guarded(job, pod, lambda: send(pod)), pods))
-        return Done(
-            job,
-            seen=[obj for each in results for obj in each.seen],
-            gone=[obj for each in results for obj in each.gone],
-            removed=[obj for each in results if not each.conflict for obj in each.gone],
-            conflict=any(each.conflict and not each.gone for each in results),
-            error=next((each.error for each in results if each.error), ""),
-            retry_after=max((each.retry_after for each in results), default=0.0),
-        )
+        return Done.merged(job, results)
 
     def _delete(self, job: Job, obj: Object, options: dict[str, Any]) -> Done:
         body = {"preconditions": {"uid": obj.uid}, **options}

@@ -66,14 +66,7 @@ def _each(api: Api, job: Job, pods: Sequence[Pod], write: Callable[[Pod], Pod | 
         except ValueError as refusal:
             unchanged = api.all(Pod)[pod.key].metadata.resource_version == pod.metadata.resource_version
             results.append(Done(job, error=str(refusal)) if unchanged else _overtaken(api, job, pod))
-    return Done(
-        job,
-        seen=[obj for each in results for obj in each.seen],
-        gone=[obj for each in results for obj in each.gone],
-        removed=[obj for each in results if not each.conflict for obj in each.gone],
-        conflict=any(each.conflict and not each.gone for each in results),
-        error=next((each.error for each in results if each.error), ""),
-    )
+    return Done.merged(job, results)
 
 
 def _evict(api: Api, job: Job, pod: Pod) -> str:

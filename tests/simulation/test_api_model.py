@@ -39,6 +39,7 @@ class Server:
                 "step": type(step).__name__,
                 "seen": [self._plain(obj) for obj in done.seen],
                 "gone": [self._number(obj.uid) for obj in done.gone],
+                "removed": [self._number(obj.uid) for obj in done.removed],
                 "listed": done.listed
                 and sorted((self._plain(obj) for obj in done.listed.objects), key=lambda o: o["name"]),
                 "conflict": done.conflict,

@@ -40,6 +40,19 @@ class Done(Struct, frozen=True):
     removed: Sequence[Object] = ()  # of the pods that are gone, those that this very step removed
     refused: Mapping[str, str] = {}  # by UID, what the server said of each pod that it did not evict
 
+    @classmethod
+    def merged(cls, job: Job, results: Sequence["Done"]) -> "Done":
+        """The end of a step that sent one request for each pod."""
+        return cls(
+            job,
+            seen=[obj for each in results for obj in each.seen],
+            gone=[obj for each in results for obj in each.gone],
+            removed=[obj for each in results if not each.conflict for obj in each.gone],
+            conflict=any(each.conflict and not each.gone for each in results),
+            error=next((each.error for each in results if each.error), ""),
+            retry_after=max((each.retry_after for each in results), default=0.0),
+        )
+
 
 class Powered(Struct, frozen=True):
     """A power step has ended."""
