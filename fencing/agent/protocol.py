@@ -60,6 +60,7 @@ class Agent:
         self._disk_trouble = ""
         self._stopped_at: float | None = None
         self._left_at: float | None = None
+        self._unguarded_edition = 0  # of the memory, from which it says that we disarm without a record
         self._exit_check_at = math.inf
         self.order = Order()
         self.refusal = "starting"
@@ -85,6 +86,11 @@ class Agent:
         """How many it has, and how many of them answer."""
         names = self.memory.recorded.witnesses if self.memory.recorded else ()
         return len(names), self._asker.answering(names)
+
+    @property
+    def _has_left(self) -> bool:
+        """Only once that is on the disk, so that the next process knows that the Lease is wrong about the watchdog."""
+        return self._left_at is not None and self._notebook.saved >= self._unguarded_edition
 
     @property
     def wake_at(self) -> float:
@@ -135,7 +141,8 @@ class Agent:
         self._watchdog, self._settled = state, False
         if state.epoch == self.order.epoch and state.open:
             self._inherited = False
-            self._notebook.note(unguarded_boot="")
+            if self._left_at is None or self.revoked:
+                self._notebook.note(unguarded_boot="")
         elif state.epoch == self.order.epoch and self.order.mode is Mode.OFF:
             self._inherited = False
             self._notebook.note(opened_boot="")
@@ -214,7 +221,7 @@ class Agent:
         ready = not witnesses or now - self._asker.proof(witnesses) < self._isolation
         timeout = math.ceil(assignment.watchdog_timeout)
         why = self._why_not_arm(now, ready)
-        if promises and self._left_at is None:
+        if promises and not self._has_left:
             self._command(Mode.FEED, self.memory.timeout_asked or math.ceil(promises[0].watchdog_timeout))
         elif why:
             self._command(Mode.OFF, timeout, take_over=self._inherited)
@@ -292,6 +299,7 @@ class Agent:
         if self._api.promises:
             # Our witnesses then acknowledge no revocation, in case this is no uninstall after all.
             self._notebook.note(unguarded_boot=self._boot)
+            self._unguarded_edition = self._notebook.edition
             self._asker.ask_again(now)
 
     def _may_exit(self, now: float, waited: float) -> bool:
@@ -302,7 +310,7 @@ class Agent:
         if self.revoked:
             return True
         if self._left_at is not None:
-            return now - self._left_at >= _FAREWELL
+            return self.order.mode is Mode.OFF and now - self._left_at >= _FAREWELL
         if self._lists:
             return False
         lease = self._api.lease

@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from fencing.agent.effects import Trouble
+from fencing.agent.feeder import WatchdogState
 from fencing.api.witness import Answer
 from tests.support.agents import ISOLATION, TIMEOUT, Group
 
@@ -291,6 +292,45 @@ def test_witnesses_acknowledge_nothing_of_an_agent_while_it_is_disarmed_without_
     group.run(10)
     assert a.timer.running == guarded_again
     assert group.collect(a, b, c) == ({"b", "c"} if guarded_again else set())
+
+
+def test_an_agent_disarms_without_a_record_only_once_its_disk_says_so():
+    group = Group(3)
+    a = group.hosts["a"]
+    a.api, a.disk_fails = TURNED_AWAY, True
+    a.terminate()
+    group.run(LONG)
+    assert a.agent and a.timer.running and not group.reset
+    a.disk_fails = False
+    group.run(2)
+    assert a.agent is None and not a.timer.running and a.disk.unguarded_boot == a.boot_id
+
+
+@pytest.mark.parametrize("disk_fails", [False, True])
+def test_a_revoked_agent_that_was_turned_away_resets_after_its_restart(disk_fails):
+    group = Group(3)
+    a = group.hosts["a"]
+    a.api, a.disk_fails = TURNED_AWAY, disk_fails
+    a.terminate()
+    group.run(5)
+    a.change(revoked_boot=a.boot_id)
+    a.api = None
+    a.start()
+    group.run(TIMEOUT + 1)
+    assert group.reset == ["a"]
+
+
+def test_a_watchdog_that_opens_as_its_agent_leaves_is_still_noted_as_disarmed():
+    group = Group(3)
+    a = group.hosts["a"]
+    a.api = TURNED_AWAY
+    a.terminate()
+    a.disk_fails = True
+    group.run(1)
+    a.do(a.agent.watchdog_changed, WatchdogState(a.agent.order.epoch, True, TIMEOUT, "hardware"))
+    a.disk_fails = False
+    group.run(2)
+    assert not a.timer.running and a.disk.unguarded_boot == a.boot_id
 
 
 @pytest.mark.parametrize("asked_again", [False, True])
