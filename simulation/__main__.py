@@ -64,4 +64,5 @@ def _run_many(numbers: range, jobs: int) -> int:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # a trace is often piped into `head`
     sys.exit(main())

@@ -6,7 +6,7 @@ from fencing.api import keys, locks
 from fencing.api.changes import Scope, pods_on
 from fencing.api.fence import NodeFence
 from fencing.api.lifecycle import Hook, Hooks
-from fencing.api.objects import Lease, Meta, Pod
+from fencing.api.objects import Lease, Meta, Pod, RoleBinding
 from fencing.api.policy import Limits, PolicySpec, RepeatLimit, SelfFence, Triggers
 from simulation.model.admin import FOREIGN_TAINT, OUT_OF_SERVICE_BY_HAND, REQUEST_TAINT
 from simulation.model.network import API, OUTSIDE
@@ -95,6 +95,22 @@ def test_without_the_witnesses_word_nothing_is_released():
     assert story.trace.shows("revoked n2-boot-1", "AwaitingWitnesses")
     assert story.machines["n2"].boot.id == "n2-boot-1"
     assert not story.trace.shows("Fenced/")
+
+
+def test_rights_that_came_back_do_not_hide_an_uninstall_that_no_witness_heard():
+    story = Story(agents=True, wiring="none")
+    for name in ("n1", "n3"):
+        story.agents[name].terminate()
+    story.run(2)
+    story.admin.delete_all(RoleBinding)
+    story.agents["n2"].terminate()
+    story.run(5)
+    story.machines["n2"].hang()
+    story.install_agents()
+    story.run(150)
+    assert story.trace.shows("revoked n2-boot-1", "AwaitingWatchdog", "binding is newer than its Lease")
+    assert not story.trace.shows("Fenced/")
+    story.recover()
 
 
 def test_a_new_boot_that_dies_before_the_release_gets_a_fence_of_its_own():

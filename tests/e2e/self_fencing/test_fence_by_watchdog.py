@@ -2,14 +2,18 @@
 
 import time
 
-from fencing.api import keys
+from msgspec.structs import replace
+
+from fencing.api import agent_lease, keys
 from fencing.api.objects import Pod, RoleBinding
+from fencing.kube.client import path_of
 from fencing_simulator.lab.install import AGENT_ACCOUNT, NAMESPACE
 from tests.support.fences import ask, pods_on, set_condition, steps, unmarked, wait_phase, wait_reason
 from tests.support.self_fencing import (
     ISOLATION,
     TIMEOUT,
     agent_of,
+    lease_of,
     no_early_release,
     own_policy,
     resets,
@@ -79,14 +83,25 @@ def test_a_new_leader_collects_acknowledgements_and_waits_again_in_full(lab):
 
 def test_the_deadline_is_no_proof_if_the_agent_was_being_removed(lab):
     lab.add_policy(selfFence=times(witnesses=0), limits={"maxUnhealthy": "100%"})
-    for machine in start(lab, ["evicted", "unbound"]):
+    for machine in start(lab, ["evicted", "unbound", "no-pod"]):
         lab.add_pod(f"{machine.name}-app", machine.name)
         machine.boot_time = None
         machine.panic()
-        ask(lab, machine.name)
+    lease = agent_lease.with_report(lease_of(lab, "no-pod"), replace(agent_of(lab, "no-pod").report, pod=""))
+    lab.client.update(lease)
+    binding = lab.client.request("GET", path_of(RoleBinding, f"{NAMESPACE}/{AGENT_ACCOUNT}"))
+    for name in lab.machines:
+        ask(lab, name)
     lab.client.delete(lab.client.get(Pod, f"{NAMESPACE}/fencing-agent-evicted"))
     lab.client.delete(lab.client.get(RoleBinding, f"{NAMESPACE}/{AGENT_ACCOUNT}"))
 
     for name, culprit in (("evicted", "Pod fencing-agent-evicted"), ("unbound", "role binding")):
         assert culprit in wait_reason(lab, name, "AgentRemoved").status.message
     stays(lambda: all(f"{name}-app" in pods_on(lab, name) for name in lab.machines), "nothing is released", 2)
+
+    lab.client.request(
+        "POST", path_of(RoleBinding, namespace=NAMESPACE), {**binding, "metadata": {"name": AGENT_ACCOUNT}}
+    )
+    assert wait_phase(lab, "unbound", "Released").status.proof.kind == "WatchdogDeadline"
+    assert "newer than its Lease" in wait_reason(lab, "no-pod", "AgentRemoved").status.message
+    assert all(f"{name}-app" in pods_on(lab, name) for name in ("evicted", "no-pod"))

@@ -108,7 +108,7 @@ def _await_deadline(case: Case, lease: Lease, agent: AgentLease) -> Step | Deadl
     if effort.doubted and view.after(look + LOOK_AGAIN):
         look = view.now
         effort.deadline = (lease.uid, deadline, look)
-    found = _uninstalled(view, agent, look) or view.read_since(Lease, lease.key, look)
+    found = _uninstalled(view, lease, agent, look) or view.read_since(Lease, lease.key, look)
     if isinstance(found, str):
         effort.doubted = True
         view.after(look + LOOK_AGAIN)
@@ -143,7 +143,7 @@ def _collect(case: Case, agent: AgentLease, acks: set[str]) -> Waiting | None:
     return Waiting(Hold("AwaitingWitnesses", message))
 
 
-def _uninstalled(view: View, agent: AgentLease, since: float) -> Step | str | None:
+def _uninstalled(view: View, lease: Lease, agent: AgentLease, since: float) -> Step | str | None:
     """What shows that the agent was being removed, which lets it disarm without recording that."""
     namespace, report = view.settings.namespace, agent.report
     named = ((Pod, report.pod, report.pod_uid), (ServiceAccount, report.service_account, report.service_account_uid))
@@ -160,13 +160,19 @@ def _uninstalled(view: View, agent: AgentLease, since: float) -> Step | str | No
     if relist := view.list_since(scope, since):
         return relist
     account = ("ServiceAccount", report.service_account, namespace)
-    bound = any(
-        (subject.kind, subject.name, subject.namespace or namespace) == account
+    made = [
+        binding.metadata.creation_timestamp or ""
         for binding in view.memory.fetched[scope].objects
         if not binding.deleting
         for subject in binding.subjects
-    )
-    return None if bound else f"The role binding of the agent's account {report.service_account} is gone"
+        if (subject.kind, subject.name, subject.namespace or namespace) == account
+    ]
+    if not made:
+        return f"The role binding of the agent's account {report.service_account} is gone"
+    # An uninstall deletes the pod. Without one, a binding that was made again is all that it leaves behind.
+    if not report.pod and min(made) > (lease.metadata.creation_timestamp or ""):
+        return "The agent names no pod, and its role binding is newer than its Lease"
+    return None
 
 
 def new_boot_is_lost(case: Case) -> bool:
