@@ -90,12 +90,12 @@ class Recovery:
             self._repair(machine)
         elif status.reason in ("Storm", "Quorum"):
             admin.amend(name, force=True)
+        elif status.reason == "AwaitingPods" and keys.POD_FINALIZER in status.message:
+            self._repair(machine)
         elif status.reason == "AwaitingPods" and status.release == "None":
             for pod in list(self._api.all(Pod).values()):
                 if pod.spec.node_name == name and not pod.spec.tolerations:
                     self._api.delete(pod, "another tool", force=True)
-        elif status.reason == "AwaitingPods" and keys.POD_FINALIZER in status.message:
-            self._repair(machine)
         elif status.reason == "Distrusted":
             for device in self._cluster.devices_of(name):
                 admin.edit_device(device.name)

@@ -125,6 +125,20 @@ def test_a_new_boot_that_dies_before_the_release_gets_a_fence_of_its_own():
     assert [fence.spec.boot_id for fence in fences(story)] == ["n2-boot-1", "n2-boot-2"]
 
 
+@pytest.mark.parametrize("release", ["OutOfService", "None"])
+def test_pods_that_we_hold_on_a_hung_new_boot_wait_for_an_admin_who_is_told_the_way_out(release):
+    story = Story(agents=True, wiring="none", pods=("abrupt",), policy=policy(release=release))
+    machine = story.machines["n2"]
+    machine._tend_pods = lambda *_: None
+    machine.hang()
+    story.until("boot n2-boot-2")
+    machine.hang()
+    del machine._tend_pods
+    story.run(120)
+    assert f"remove the finalizer {keys.POD_FINALIZER}" in fences(story)[0].status.message
+    story.recover()
+
+
 # Rule 2: off, release, then on
 
 

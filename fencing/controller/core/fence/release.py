@@ -39,7 +39,8 @@ def next_step(case: Case) -> Step | None:
     if step is None and left:
         if rebooted and watchdog.new_boot_is_lost(case):
             return _withdraw(case, f"The new boot of {case.name} went silent before it reported its pods as stopped.")
-        by = "Under release: None, others delete them." if case.status.release == "None" else _obstacle(left, rebooted)
+        up_to_others = case.status.release == "None" and not (rebooted and watchdog.holds_running(left))
+        by = "Under release: None, others delete them." if up_to_others else _obstacle(left, rebooted)
         names = ", ".join(pod.key for pod in left[:NAMED]) + (" and more" if len(left) > NAMED else "")
         return case.wait(Hold("AwaitingPods", f"The release waits for these pods to go: {names}. {by}"), warning=False)
     if step is None:
