@@ -20,6 +20,11 @@ from simulation.rules.ledger import FENCES, STALE, Ledger
 INCARNATION, BLIND, LIMITS = "4 one incarnation", "6 blind means idle", "7 limits"
 
 
+def _found_unwell(node: Node) -> bool:
+    """A fence marks its node as triaged too, and a retirement does so before any leader has found the node silent."""
+    return node.holds(keys.TRIAGED) and not node.holds(keys.REQUIRED)
+
+
 class Restraint:
     def __init__(self, cluster: Cluster, ledger: Ledger) -> None:
         self._cluster, self._ledger = cluster, ledger
@@ -147,9 +152,7 @@ class Restraint:
                 if deeds.fence.spec.source != "Retirement"
             )
             silent = cluster.clock.now - cluster.machines[other].heartbeats[-1] > ledger.heartbeat_late
-            if all(
-                node and (requested or self._is_bad(node) or (silent and node.holds(keys.TRIAGED))) for node in nodes
-            ):
+            if all(node and (requested or self._is_bad(node) or (silent and _found_unwell(node))) for node in nodes):
                 unhealthy.add(other)
         if limits.topology_key:
             domains = {cluster.machines[each].labels[limits.topology_key] for each in unhealthy}

@@ -368,6 +368,22 @@ def test_two_deaths_just_after_the_controller_was_cut_off_are_a_storm(pause):
         assert story.trace.shows("(Storm)") and not story.trace.shows("sends Off"), story.trace
 
 
+@pytest.mark.parametrize(("watched", "storm"), [(5, False), (20, True)])
+def test_a_retiring_node_counts_towards_a_storm_once_this_leader_has_found_it_silent(watched, storm):
+    story = Story(nodes=2, controllers=(OUTSIDE, OUTSIDE))
+    story.run(20)  # the standby hears the kubelet
+    story.devices["n2-bmc"].fail("says on")
+    story.admin.edit_lifecycle("n2", retire=True)
+    story.until("n2           is off")
+    story.run(story.machines["n2"].heartbeats[-1] + 12 - story.now)
+    story.the_leader.stop()
+    story.run(watched)
+    story.admin.fence("n1")
+    story.run(1)
+    assert story.trace.shows("Pending/Storm") == storm
+    assert story.trace.shows("sends Off to n1-bmc") != storm
+
+
 def test_a_level_that_reads_off_lets_no_other_level_cut_in_a_storm():
     story = Story(wiring="bmc, then pdus")
     story.machines["n1"].hang()
