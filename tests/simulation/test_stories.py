@@ -6,8 +6,8 @@ from fencing.api import keys, locks
 from fencing.api.changes import Scope, pods_on
 from fencing.api.fence import NodeFence
 from fencing.api.lifecycle import Hook, Hooks
-from fencing.api.objects import Lease, Meta, Pod, RoleBinding
-from fencing.api.policy import Limits, PolicySpec, RepeatLimit, SelfFence, Triggers
+from fencing.api.objects import Lease, Meta, Node, Pod, RoleBinding
+from fencing.api.policy import ConditionTrigger, Limits, PolicySpec, RepeatLimit, SelfFence, Triggers
 from simulation.model.admin import FOREIGN_TAINT, OUT_OF_SERVICE_BY_HAND, REQUEST_TAINT
 from simulation.model.network import API, OUTSIDE
 from simulation.model.setup import BRISK, SELF_FENCE
@@ -309,6 +309,21 @@ def test_a_silence_that_was_seen_before_the_watch_stalled_is_no_proof():
     story.devices["n2-bmc"].fail("says off")
     story.run(60)
     assert not story.trace.shows("Fenced/")
+
+
+@pytest.mark.parametrize(("between", "restarts"), [("False", True), ("Unknown", False)])
+def test_a_recovery_restarts_the_wait_even_if_it_is_heard_of_together_with_the_relapse(between, restarts):
+    stuck = tuple(ConditionTrigger("Stuck", status, "20s") for status in ("True", "Unknown"))
+    story = Story(policy=policy(triggers=Triggers(conditions=stuck)))
+    story.admin.set_condition("n2", "Stuck")
+    story.run(10)
+    story.the_leader.watches[Scope(Node)].stalled_until = story.now + 3
+    for status in (between, "True"):
+        story.admin.set_condition("n2", "Stuck", status)
+        story.run(1)
+    relapse = story.now - 1
+    story.until("sends Off")
+    assert (story.now >= relapse + 20) == restarts
 
 
 def test_the_clocks_start_again_after_a_storm():

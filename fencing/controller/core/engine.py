@@ -11,7 +11,7 @@ from fencing.api import keys
 from fencing.api.changes import Bookmark, Broken, Gone, Listed, Scope, Seen
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Lease, Node, Object, Pod
-from fencing.controller.core import events, steps
+from fencing.controller.core import census, events, steps
 from fencing.controller.core.agenda import Agenda
 from fencing.controller.core.memory import Eviction, Fetched, Memory
 from fencing.controller.core.reconcilers import RECONCILERS
@@ -53,6 +53,8 @@ class Engine:
         match event:
             case Seen() | Bookmark() | Gone():
                 self.world.follow(event)
+                if isinstance(event, Seen) and isinstance(event.obj, Node):
+                    self._note_recovery(event.obj)
             case Listed():
                 self.world.follow(event)
                 self._wake_watchers(event.scope)
@@ -185,6 +187,14 @@ class Engine:
         for name, concern in self._concerns.get(scope.kind, ()):
             for key in concern(self.world, old, new):
                 self._agenda.wake(name, key)
+
+    def _note_recovery(self, node: Node) -> None:
+        """Takes every version that the watch reports, since the next may replace it before the census is taken."""
+        chart = self.view.memory.charts.get(node.name) if self.view else None
+        if chart and chart.bad_since:
+            for recovered in chart.bad_since.keys() - {each.type for each in census.bad_conditions(node, chart)}:
+                del chart.bad_since[recovered]
+                self._agenda.wake("census", node.name)
 
     def _heartbeat(self, old: Lease | None, new: Lease | None) -> None:
         if new is None:
