@@ -12,7 +12,7 @@ from fencing.api.objects import Lease, Node, Pod
 from simulation.model.admin import Admin
 from simulation.model.clock import Violation
 from simulation.model.cluster import Cluster
-from simulation.model.machine import Machine
+from simulation.model.machine import OUTLETS, Machine
 from simulation.model.network import OUTSIDE
 from simulation.rules.ledger import Ledger
 
@@ -86,6 +86,10 @@ class Recovery:
         admin, name, status = self._admin, machine.name, fence.status
         if status.reason in ("LeftOff", "AwaitingAdmin") and not fence.spec.rejoin:
             admin.amend(name, rejoin=True)
+        elif status.reason == "Unreachable" and status.phase == "Released" and self._lost_supply(fence, machine):
+            for outlet in OUTLETS:
+                machine.switch(outlet, True)
+            self._repair(machine)
         elif status.reason == "AwaitingBoot" or (status.phase == "Released" and not machine.fed):
             self._repair(machine)
         elif status.reason in ("Storm", "Quorum"):
@@ -102,6 +106,11 @@ class Recovery:
         elif status.all_levels_failed and status.phase == "Fencing" and not self._can_be_proven(machine):
             machine.lose_power()
             admin.confirm(name)
+
+    def _lost_supply(self, fence: NodeFence, machine: Machine) -> bool:
+        """Its outlets are off, and not by this fence: another node's devices may have had their address."""
+        outlets = {device.name for device in self._cluster.devices_of(machine.name) if device.switch in OUTLETS}
+        return not machine.fed and outlets.isdisjoint(command.device for command in fence.status.commands)
 
     def _can_be_proven(self, machine: Machine) -> bool:
         return any(device.answers for device in self._cluster.devices_of(machine.name))

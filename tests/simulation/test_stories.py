@@ -184,6 +184,17 @@ def test_a_fence_whose_node_has_gone_says_so_if_it_cannot_switch_the_machine_on(
     assert "could not be switched on again" in fences(story)[0].status.message
 
 
+def test_a_machine_whose_bmc_lost_its_supply_is_switched_on_once_the_supply_is_back():
+    story = Story(wiring="bmc, then pdus")
+    story.admin.fence("n2")
+    story.until("Fenced/")
+    for outlet in "ab":
+        story.machines["n2"].switch(outlet, False)
+    story.until("n2 could not be switched on yet")
+    story.recover()
+    assert story.trace.shows("sends On to n2-bmc", "Recovered/")
+
+
 def test_no_node_rejoins_while_an_off_may_still_take_effect():
     story = Story(device_timeout=30)
     story.devices["n2-bmc"].fail("late", lateness=28)
