@@ -40,6 +40,7 @@ class Boot:
     healthy: bool = True  # what the kubelet reports as Ready
     may_register: bool = True
     hasty: bool = False  # its kubelet starts the pods before it has seen the Node's taints
+    pods_wait: bool = False  # its kubelet found pods before it had registered its Node
     pods: set[str] = field(default_factory=set)  # the UIDs of the pods that run
 
 
@@ -196,6 +197,8 @@ class Machine:
             api.create(
                 Node(Meta(self.name, labels=self.labels), status=NodeStatus((ready,), info, *reachable_at)), "kubelet"
             )
+            if boot.pods_wait:
+                self.pods_changed()
 
     def _tend_pods(self, boot: Boot, run: object) -> None:
         if boot.kubelet is not run:
@@ -207,6 +210,7 @@ class Machine:
         node = api.get(Node, self.name)
         pods = [pod for pod in api.all(Pod).values() if pod.spec.node_name == self.name]
         boot.pods &= {pod.uid for pod in pods if not pod.deleting}
+        boot.pods_wait = bool(pods) and node is None
         hasty, boot.hasty = boot.hasty, False
         for pod in pods if node else ():
             if pod.deleting:

@@ -528,3 +528,15 @@ def test_a_node_that_dies_while_it_retires_is_fenced_and_the_retirement_ends():
     story.until("Node n2: gone")
     assert story.trace.shows("sends Off", "Pod db-n2: gone", "sets on NodeLifecycle", "Node n2: gone")
     assert story.machines["n2"].boot is None
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_kubelet_that_registers_anew_finishes_the_deletions_that_it_finds(seed):
+    story = Story(seed, policy=None)
+    pod = story.api.all(Pod)["apps/db-n2"]
+    story.api.delete(story.node("n2"), "admin")
+    story.machines["n2"].reset()
+    story.api.delete(pod, "admin")
+    story.until("Node n2: created")
+    story.run(3)
+    assert pod.uid not in {each.uid for each in story.api.all(Pod).values()}
