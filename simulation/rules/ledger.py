@@ -32,6 +32,7 @@ class Version(NamedTuple):
 class Reading(NamedTuple):
     taken: float
     true: bool
+    miswired: bool  # the device's address led to another machine
 
 
 @dataclass(eq=False)
@@ -130,7 +131,8 @@ class Ledger:
         assert isinstance(job.step, Operate)
         now = self._cluster.clock.now
         if power is Power.OFF:
-            true = device.machine is device.owner and not device.owner.switches[device.switch]
-            self.read_off[job.term, device.name] = Reading(now, true)
+            miswired = device.machine is not device.owner
+            true = not (miswired or device.owner.switches[device.switch])
+            self.read_off[job.term, device.name] = Reading(now, true, miswired)
         else:
             self.read_live[device.name] = now

@@ -81,9 +81,10 @@ class ReleaseOnProof:
     def _lie_behind(self, job: Job, name: str, proof: Proof) -> str:
         """The lie, if it is one of the two that nothing can show up."""
         for device in (self._cluster.devices[each] for each in proof.devices):
-            if self._ledger.read_off[job.term, device.name].true:
+            reading = self._ledger.read_off[job.term, device.name]
+            if reading.true:
                 continue
-            if device.tells_uuid and device.machine is device.owner:
+            if device.tells_uuid and not reading.miswired:
                 return "a false Off under the right UUID"
             if device.tells_uuid:
                 raise Violation(RIGHT_MACHINE, f"{device.name} names another machine's UUID, and gives proof")
