@@ -43,6 +43,16 @@ def test_only_an_off_that_is_read_back_is_proof(fault):
     assert not story.trace.shows("out-of-service")
 
 
+def test_a_lie_is_judged_by_where_the_address_led_when_the_device_was_read():
+    story = Story()
+    bmc = story.devices["n2-bmc"]
+    bmc.fail("says off")
+    story.was_read.append(lambda *_: story.clock.after(0, bmc.miswire, story.machines["n1"]))
+    story.admin.fence("n2")
+    story.until("Fenced/")
+    assert story.reached["deceived by a false Off under the right UUID"]
+
+
 def test_one_outlet_of_two_is_no_proof():
     story = Story(wiring="pdus")
     story.devices["n2-pdu-b"].fail("deaf")
@@ -433,6 +443,20 @@ def test_a_machine_found_off_in_a_storm_is_not_cut_when_its_power_returns():
     story.run(100)
     assert story.trace.shows("ProofWithdrawn", "Pending/Storm")
     assert not story.trace.shows("sends Off")
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_two_fences_that_come_to_their_first_cut_together_keep_to_max_concurrent(seed):
+    story = Story(seed, policy=policy(limits=Limits(max_unhealthy="100%", max_concurrent=1)), wiring="anonymous bmc")
+    story.devices["n1-bmc"].fail("says off")
+    story.machines["n1"].hang()
+    story.until("HeartbeatLate")
+    story.admin.fence("n3")
+    story.admin.fence("n1")
+    story.until("n1 is being fenced")
+    story.devices["n1-bmc"].fail("")
+    story.recover()
+    assert story.trace.shows("sends Off to n1-bmc") and story.trace.shows("sends Off to n3-bmc")
 
 
 def test_control_plane_nodes_are_fenced_one_at_a_time():

@@ -66,9 +66,17 @@ def claim_on_its_way(view: View, fence: NodeFence) -> bool:
     return view.memory.claims.get(fence.uid) == fence.metadata.resource_version
 
 
+def _may_be_claiming(view: View, fence: NodeFence) -> bool:
+    return view.memory.inherited.get(fence.uid) == fence.metadata.resource_version or claim_on_its_way(view, fence)
+
+
 def _claimed(view: View, fence: NodeFence) -> bool:
-    inherited = view.memory.inherited.get(fence.uid) == fence.metadata.resource_version
-    return fence.status.phase != "Pending" or inherited or claim_on_its_way(view, fence)
+    return fence.status.phase != "Pending" or _may_be_claiming(view, fence)
+
+
+def _may_have_cut(view: View, fence: NodeFence) -> bool:
+    status = fence.status
+    return bool(status.commands or status.watchdog) or (status.phase == "Fencing" and _may_be_claiming(view, fence))
 
 
 def _others(view: View, node: Node) -> list[NodeFence]:
@@ -145,7 +153,7 @@ def _concurrency(view: View, node: Node, chart: Chart, fence: NodeFence | None) 
     places = sum(
         other.status.phase != "Released"
         and not other.status.all_levels_failed
-        and bool(not placed or other.status.commands or other.status.watchdog)
+        and (not placed or _may_have_cut(view, other))
         and (theirs.policy.name if (theirs := charts.get(other.spec.node_name)) else other.status.policy)
         == chart.policy.name
         for other in _others(view, node)

@@ -143,8 +143,8 @@ class Memory:
         self.tallies: defaultdict[str, Tally] = defaultdict(Tally)
         self.gauges: defaultdict[str, defaultdict[str, Gauge]] = defaultdict(lambda: defaultdict(Gauge))
         self.efforts: dict[str, Effort] = {}  # by the fence's UID
-        # A fence's resourceVersion by its UID. While it still has that version, a write that claims a place for it
-        # may be on its way: ours, or an earlier leader's.
+        # A fence's resourceVersion by its UID. While it still has that version, a write that claims a place for it,
+        # or stores a cut, may be on its way: ours, or an earlier leader's.
         self.claims: dict[str, str] = {}
         self.inherited: dict[str, str] = {}
         self.locked: dict[str, str] = {}  # by node: the resourceVersion at which we last took its maintenance lease

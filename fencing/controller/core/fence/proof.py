@@ -75,6 +75,7 @@ def _cut(case: Case, node: Node, live: tuple[FenceDevice, ...]) -> Step | Hold |
     if unstored := [each for each in live if commands.get(each.name) != Command(each.name, "OffSent")]:
         commands.update({device.name: Command(device.name, "OffSent") for device in unstored})
         message = f"Cutting the power of {case.name} through {devices.names(unstored)}."
+        limits.claim(view, case.fence)
         return case.record("PoweringOff", message, commands=tuple(commands.values()))
     for device in live:
         devices.operate(view, case.machine, device, "off")

@@ -60,9 +60,11 @@ def seek(case: Case, node: Node) -> Step | Deadline | Waiting | None:
     if not revoked and (hold := limits.may_cut(view, node, case.fence)):
         return Waiting(hold)
     if record is None or record.lease_uid != lease.uid:
+        if step := view.read_lately(Node, case.name):
+            return step
+        limits.claim(view, case.fence)
         message = f"{case.name} is being fenced by its watchdog."
-        step = view.read_lately(Node, case.name)
-        return step or case.record("Revoking", message, watchdog=WatchdogRecord(lease.uid), all_levels_failed=False)
+        return case.record("Revoking", message, watchdog=WatchdogRecord(lease.uid), all_levels_failed=False)
     if not node.tainted(keys.REQUIRED_TAINT, "NoExecute"):
         case.effort.deadline = None
         return _hold_pods(case)
