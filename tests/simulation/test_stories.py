@@ -194,6 +194,17 @@ def test_a_fence_whose_node_has_gone_says_so_if_it_cannot_switch_the_machine_on(
     assert "could not be switched on again" in fences(story)[0].status.message
 
 
+@pytest.mark.parametrize("fault", ["locked", ""])
+def test_a_deleted_fence_that_deleted_its_node_says_so_if_it_cannot_switch_the_machine_on(fault):
+    story = Story(policy=policy(release="DeleteNode"))
+    story.admin.fence("n2")
+    story.until("Fenced/")
+    story.devices["n2-bmc"].fail(fault)
+    story.admin.delete_fence("n2")
+    story.until("Recovered/")
+    assert story.trace.shows("could not be switched on again") == (story.machines["n2"].boot is None) == bool(fault)
+
+
 def test_a_machine_whose_bmc_lost_its_supply_is_switched_on_once_the_supply_is_back():
     story = Story(wiring="bmc, then pdus")
     story.admin.fence("n2")

@@ -14,7 +14,6 @@ from fencing.controller.core.memory import Hold
 from fencing.controller.core.steps import Step, Update
 
 LONGEST_RETRY = 10.0
-NOT_SWITCHED_ON = "Its machine could not be switched on again: do that by hand, if it is to come back."
 _WAY_OUT = "It keeps trying. If you know that the machine is off: fencing confirm {}"
 _NO_RESET = watchdog.Waiting(Hold("NoDevice", "If the machine no longer exists, no device can prove it off."))
 
@@ -125,8 +124,7 @@ def _after_the_boot(case: Case, admitted: float) -> Step | None:
         return step
     if node is None:
         # Waiting longer would hold a place for ever where a cloud has deleted the machine along with its Node.
-        unpaid = f" {NOT_SWITCHED_ON}" if any(command.state == "OnSent" for command in status.commands) else ""
-        why = f"Node {case.name} went away before there was proof.{unpaid}"
+        why = f"Node {case.name} went away before there was proof.{restore.unpaid(case)}"
         return case.record("Cancelling", why, ending="Cancelled")
     why = f"{case.name} rebooted before there was proof. Nothing is released: its pods start again where they are."
     return case.record("Rejoining", why, ending="Recovered")

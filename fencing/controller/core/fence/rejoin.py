@@ -31,7 +31,9 @@ def next_step(case: Case) -> Step | None:
     if not done:
         return step
     if node is None:
-        return case.record("Rejoining", f"Node {name} is gone, so nothing is left to wait for.", ending="Recovered")
+        unpaid = "" if case.later_node else restore.unpaid(case)
+        why = f"Node {name} is gone, so nothing is left to wait for.{unpaid}"
+        return case.record("Rejoining", why, ending="Recovered")
     if step_or_hold := _kept_out(case, back):
         return step_or_hold if isinstance(step_or_hold, Step) else case.wait(step_or_hold, warning=False)
     if not back:

@@ -12,6 +12,7 @@ from fencing_drivers import Power
 
 RETRY = 5.0
 IMPATIENT_TRIES = 3
+NOT_SWITCHED_ON = "Its machine could not be switched on again: do that by hand, if it is to come back."
 
 
 def _states(case: Case) -> tuple[dict[str, CommandState], list[FenceDevice]]:
@@ -62,6 +63,11 @@ def restore(case: Case, *, patient: bool) -> tuple[bool, Step | None]:
         return True, None
     hold = next((each for each in found.values() if isinstance(each, Hold)), None)
     return False, hold and case.wait(Hold(hold.reason, f"{case.name} could not be switched on yet. {hold.message}"))
+
+
+def unpaid(case: Case) -> str:
+    """What a fence that ends must add to its message, if it has given up on an On."""
+    return f" {NOT_SWITCHED_ON}" if any(command.state == "OnSent" for command in case.status.commands) else ""
 
 
 def _commands(states: dict[str, CommandState]) -> tuple[Command, ...]:
