@@ -28,6 +28,9 @@ class OwnMarks:
         before, after = _marks(old), _marks(new)
         if isinstance(by, str):
             self._foreign = (self._foreign - before | (self._foreign & after)) | (after - before)
+            # While our note stands, a cordon that is lifted and set again looks like one that was never lifted.
+            if keys.OWNS_CORDON in new.metadata.annotations and not old.spec.unschedulable:
+                self._foreign.discard((new.uid, "cordon"))
         elif taken := (before - after) & self._foreign:
             raise Violation(OWN_MARKS, f"it removes from {new.name} what someone else put there: {taken}")
 

@@ -534,6 +534,19 @@ def test_other_peoples_taints_and_cordon_outlast_a_fence():
     assert story.node("n2").spec == before
 
 
+@pytest.mark.parametrize("cordoned_before", [False, True])
+def test_a_cordon_that_is_set_again_during_a_maintenance_keeps_its_owner(cordoned_before):
+    story = Story()
+    story.admin.cordon("n2", cordoned_before)
+    work = story.admin.maintain("n2")
+    story.until("Drained=True")
+    story.admin.cordon("n2", False)
+    story.admin.cordon("n2")
+    story.admin.advance(work, "Complete")
+    story.run(5)
+    assert story.node("n2").spec.unschedulable == cordoned_before
+
+
 # Planned work
 
 
