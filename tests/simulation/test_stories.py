@@ -470,6 +470,23 @@ def test_two_fences_that_come_to_their_first_cut_together_keep_to_max_concurrent
     assert story.trace.shows("sends Off to n1-bmc") and story.trace.shows("sends Off to n3-bmc")
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_a_revocation_whose_record_is_on_its_way_counts_against_max_concurrent(seed):
+    spec = policy(limits=Limits(max_unhealthy="100%", max_concurrent=1))
+    story = Story(seed, nodes=5, policy=spec, agents=True, wiring="anonymous bmc", wiring_of={"n3": "none"})
+    story.agents["n1"].terminate()
+    story.run(5)
+    story.devices["n1-bmc"].fail("says off")
+    story.machines["n1"].hang()
+    story.until("HeartbeatLate")
+    story.admin.fence("n3")
+    story.admin.fence("n1")
+    story.until("n1 is being fenced")
+    story.devices["n1-bmc"].fail("")
+    story.recover()
+    assert story.trace.shows("sends Off to n1-bmc") and story.trace.shows("revoked n3-boot-1")
+
+
 def test_control_plane_nodes_are_fenced_one_at_a_time():
     story = Story(control_plane=3, policy=policy(limits=Limits(max_unhealthy="100%")))
     story.run(15)
