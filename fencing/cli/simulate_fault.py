@@ -7,13 +7,18 @@ faults:
   refuse_login        no login is valid                session_limit=N     at most N sessions
   packet_loss=0.3     loses that share of packets      wrong_identity      reports another machine's UUID
   reads_off           reads Off whatever the power     hung                ignores a graceful shutdown
+  slow_commands=D     logs in at once, then is slow    late_replies=D      obeys at once, and says so D later
+  obey_after=D,D,...  each power command in turn waits that long, so a later one can overtake an earlier one
+  lock_after=N        N failed logins lock an account  lock_for=D          the lock ends after D
   cipher_suites=3,17  the IPMI suites on offer
+  preset=ordinary     slow=1s late=3s                  preset=slow         slow=3s late=5s
 
 Redfish only:
   tasks               a Reset becomes a task (202)     retry_after=D       a Reset first gets 503 and Retry-After
   paged               the systems come in pages        odd_reset_target    Reset is at an unusual path
   reset_types=On,...  the allowed ResetType values     action_info         lists those in an ActionInfo
-  redfish_auth=basic  or session: that login alone
+  redfish_auth=basic  or session: that login alone     refusal_status=400  the status for a wrong password
+  old_tls             TLS 1.0 only, with an old cipher
 """
 
 import argparse

@@ -14,6 +14,7 @@ EXAMPLES = """\
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     simulate_fault.add_target(parser)
+    parser.add_argument("--counts", action="store_true", help="show how many round trips and logins it has seen")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -22,6 +23,10 @@ def run(args: argparse.Namespace) -> int:
     reports = control.ask(control.Request(machines=args.machine, record=True), args.control)
     if args.output:
         simulate_fault.show(reports, args.output)
+        return 0
+    if args.counts:
+        counts = [(report.name, *map(str, report.counts.values())) for report in reports if report.counts]
+        output.Table("MACHINE", "ROUND TRIPS", "LOGINS", "FAILED LOGINS").print(counts)
         return 0
     # The simulator runs on this machine, so it reads the same monotonic clock.
     to_wall_clock = time.time() - time.monotonic()

@@ -1,7 +1,7 @@
-"""The true power of one machine, and whoever follows it.
+"""One machine as it really is, whatever its BMCs say: its power and its event log.
 
-Invariant: while anything behind the machine may run, `on` is true. So Off is stored after every follower has stopped
-its part, and On before any starts.
+Invariant: while anything behind the machine may run, `on` is true. So Off is stored after every callback has stopped
+its part, and On before any callback starts one.
 """
 
 import asyncio
@@ -10,6 +10,8 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor
+
+from fencing_simulator.bmc.event_log import EventLog
 
 log = logging.getLogger("fencing.simulator")
 
@@ -21,8 +23,10 @@ class Chassis:
         self.name = name
         self.uuid = uuid
         self.supplies = [on]
-        self.followers: list[Callable[[bool], object]] = []
+        self.callbacks: list[Callable[[bool], object]] = []
         self.changes: deque[tuple[float, bool]] = deque(maxlen=MAX_RECORD)
+        self.interrupt_callbacks: list[Callable[[], object]] = []
+        self.log = EventLog()
         self._workers = workers
         self._one_change = asyncio.Lock()
 
@@ -35,31 +39,42 @@ class Chassis:
         async with self._one_change:
             wanted = [on if supply in (None, index) else old for index, old in enumerate(self.supplies)]
             was_on, stays_on = self.on, any(wanted)
-            if was_on and not stays_on and not await self._tell(False):
+            if was_on and not stays_on and not await self._run_callbacks(False):
                 return
             self.supplies[: len(wanted)] = wanted
             if was_on != stays_on:
                 self.changes.append((time.monotonic(), stays_on))
                 log.info("%s is %s", self.name, "on" if stays_on else "off")
                 if stays_on:
-                    await self._tell(True)
+                    await self._run_callbacks(True)
 
     async def reset(self) -> None:
         """Stop and start what runs, while the power stays on."""
         async with self._one_change:
-            if self.on and await self._tell(False):
+            if self.on and await self._run_callbacks(False):
                 log.info("%s is reset", self.name)
-                await self._tell(True)
+                await self._run_callbacks(True)
+
+    async def interrupt(self) -> None:
+        """Send a running machine an NMI."""
+        if not self.on:
+            return
+        self.log.add("nmi")
+        for callback in tuple(self.interrupt_callbacks):
+            try:
+                await asyncio.get_running_loop().run_in_executor(self._workers, callback)
+            except Exception as error:
+                log.error("%s failed to handle an NMI: %s", self.name, error)
 
     async def add_supply(self) -> int:
         async with self._one_change:
             self.supplies.append(self.on)
             return len(self.supplies) - 1
 
-    async def _tell(self, on: bool) -> bool:
-        for follower in tuple(self.followers):
+    async def _run_callbacks(self, on: bool) -> bool:
+        for callback in tuple(self.callbacks):
             try:
-                await asyncio.get_running_loop().run_in_executor(self._workers, follower, on)
+                await asyncio.get_running_loop().run_in_executor(self._workers, callback, on)
             except Exception as error:
                 log.error("%s failed to %s, and counts as on: %s", self.name, "start" if on else "stop", error)
                 return False

@@ -1,20 +1,16 @@
 """How another process sets faults and reads the record: one JSON line each way, on a Unix socket.
 
 The socket is apart from the BMCs' ports, so that no fault can lock its user out. Only its owner can open it.
+This file has the messages and the client. `control_server` answers them.
 """
 
-from __future__ import annotations
-
-import asyncio
 import contextlib
-import fnmatch
 import os
-import secrets
 import socket
 import stat
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -22,10 +18,7 @@ from fencing_simulator.bmc import faults
 from fencing_simulator.bmc.device import Command
 from fencing_simulator.bmc.errors import SimulatorError
 from fencing_simulator.bmc.hooks import TIME_LIMIT
-
-if TYPE_CHECKING:
-    from fencing_simulator.bmc.machine import Machine
-    from fencing_simulator.bmc.simulator import BmcSimulator
+from fencing_simulator.bmc.machine import Machine
 
 
 class Request(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -52,9 +45,10 @@ class Report(msgspec.Struct, frozen=True, omit_defaults=True):
     faults: dict[str, Any]
     devices: dict[str, DeviceReport]
     commands: list[Command] | None = None
+    counts: dict[str, int] | None = None
 
 
-class _Reply(msgspec.Struct, frozen=True):
+class Reply(msgspec.Struct, frozen=True):
     version: Literal[1] = 1
     machines: list[Report] = []
     error: str = ""
@@ -65,60 +59,11 @@ def report(machine: Machine, record: bool = False) -> Report:
     for protocol in machine.protocols:
         secret = {key: value for key, value in machine.secret(protocol).items() if key != "password"}
         devices[protocol] = DeviceReport(machine.address(protocol), machine.options(protocol), secret)
-    power, commands = "on" if machine.on else "off", machine.commands if record else None
-    return Report(machine.name, machine.uuid, power, faults.in_effect(machine.faults), devices, commands)
-
-
-class ControlServer:
-    def __init__(self, simulator: BmcSimulator, path: Path | None) -> None:
-        self._simulator = simulator
-        self._server: asyncio.Server | None = None
-        self.path = path or _directory() / f"{os.getpid()}-{secrets.token_hex(2)}.sock"
-
-    async def start(self) -> None:
-        listener = socket.socket(socket.AF_UNIX)
-        try:
-            _remove_if_stale(self.path)
-            listener.bind(str(self.path))
-            self.path.chmod(0o600)  # nobody can connect before it listens
-        except OSError as error:
-            listener.close()
-            raise SimulatorError(f"cannot open the control socket {self.path}: {error.strerror or error}") from None
-        self._server = await asyncio.start_unix_server(self._serve, sock=listener)
-
-    def close(self) -> None:
-        if self._server:
-            self._server.close()
-            self.path.unlink(missing_ok=True)
-
-    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        # Python 3.11 logs a traceback for a handler that ends by being cancelled.
-        with contextlib.closing(writer), contextlib.suppress(OSError, asyncio.CancelledError):
-            try:
-                request = msgspec.json.decode(await reader.readline(), type=Request)
-                reply = _Reply(machines=await asyncio.to_thread(self._apply, request))
-            except (ValueError, SimulatorError) as error:
-                reply = _Reply(error=str(error)[:500])
-            writer.write(msgspec.json.encode(reply) + b"\n")
-            await writer.drain()
-
-    def _apply(self, request: Request) -> list[Report]:
-        chosen = [
-            machine for name, machine in self._simulator.machines.items() if fnmatch.fnmatchcase(name, request.machines)
-        ]
-        faults.changed(faults.Faults(), request.faults)
-        # One step, so that the BMC is not healthy for a moment between clearing and setting.
-        changes = (msgspec.structs.asdict(faults.Faults()) if request.clear else {}) | request.faults
-        for machine in tuple(chosen):
-            if changes:
-                machine.set_faults(**changes)
-            if request.restart is not None:
-                machine.restart_bmc(request.restart)
-            if request.add_supply:
-                chosen.append(self._simulator.add_supply(machine))
-            if request.by_hand:
-                {"off": machine.lose_power, "on": machine.switch_on, "reset": machine.reset}[request.by_hand]()
-        return [report(machine, request.record) for machine in chosen]
+    brief = Report(machine.name, machine.uuid, "on" if machine.on else "off", faults.in_effect(machine.faults), devices)
+    if not record:
+        return brief
+    counts = {"round_trips": len(machine.round_trips), "logins": machine.logins, "failed_logins": machine.failed_logins}
+    return msgspec.structs.replace(brief, commands=machine.commands, counts=counts)
 
 
 def ask(request: Request, path: Path | None) -> list[Report]:
@@ -135,8 +80,8 @@ def ask(request: Request, path: Path | None) -> list[Report]:
 
 def _find(machines: str) -> Path:
     found = []
-    for path in sorted(_directory().glob("*.sock")):
-        _remove_if_stale(path)
+    for path in sorted(socket_directory().glob("*.sock")):
+        remove_if_stale(path)
         with contextlib.suppress(OSError):
             if _exchange(path, Request(machines=machines), 5):
                 found.append(path)
@@ -156,7 +101,7 @@ def _exchange(path: Path, request: Request, timeout: float) -> list[Report]:
         with connection.makefile("rb") as lines:
             line = lines.readline()
     try:
-        reply = msgspec.json.decode(line, type=_Reply)
+        reply = msgspec.json.decode(line, type=Reply)
     except ValueError:
         raise OSError("its reply is not that of this version") from None
     if reply.error:
@@ -164,7 +109,7 @@ def _exchange(path: Path, request: Request, timeout: float) -> list[Report]:
     return reply.machines
 
 
-def _directory() -> Path:
+def socket_directory() -> Path:
     runtime = os.environ.get("XDG_RUNTIME_DIR", "")
     usable = os.access(runtime, os.W_OK)
     path = Path(runtime if usable else tempfile.gettempdir(), f"fencing-simulator-{os.getuid()}")
@@ -178,7 +123,7 @@ def _directory() -> Path:
     return path
 
 
-def _remove_if_stale(path: Path) -> None:
+def remove_if_stale(path: Path) -> None:
     """A simulator that was killed leaves a socket on which nobody listens."""
     with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
         probe.settimeout(1)

@@ -1,7 +1,6 @@
-"""One BMC, apart from any protocol: its login, sessions and record, and what each fault does to a command."""
+"""One BMC, apart from any protocol: its accounts, sessions and record, and what each fault does to a command."""
 
 import asyncio
-import hmac
 import random
 import time
 from collections import deque
@@ -11,6 +10,7 @@ from uuid import UUID, uuid5
 
 import msgspec
 
+from fencing_simulator.bmc.accounts import Account, Accounts
 from fencing_simulator.bmc.chassis import MAX_RECORD, Chassis
 from fencing_simulator.bmc.faults import Faults
 from fencing_simulator.bmc.sessions import Sessions
@@ -22,7 +22,8 @@ Outcome = Literal["ok", "ignored", "delayed", "refused", "error"]
 Reading = Literal["On", "Off", "PoweringOff"]
 
 MAX_SESSIONS = 256
-# A reply waits this long for the machine's followers, so that a quick one has finished before the next read.
+_CUTS_POWER = ("off", "shutdown", "cycle")
+# A reply waits this long for the machine's power callbacks, so that a quick one has finished before the next read.
 _REPLY_WITHIN = 0.25
 
 
@@ -40,19 +41,25 @@ class Device:
         self.name = name
         self.chassis = chassis
         self.supply = supply
-        self.username = username
-        self.password = password
+        self.accounts = Accounts(username, password)
         self.faults = Faults()
         self.commands: deque[Command] = deque(maxlen=MAX_RECORD)
+        self.round_trips: deque[float] = deque(maxlen=MAX_RECORD)
+        self.sessions_opened = 0
         self.on_restart: list[Callable[[], None]] = []
         self._tables: list[Sessions[object]] = []
         self._down_until = 0.0
         self._dice: random.Random | None = None
         self._unstuck = asyncio.Event()
         self._powering_off = 0
+        self._delays_used = 0
         self._work: set[asyncio.Task[None]] = set()
 
     def set_faults(self, faults: Faults) -> None:
+        if faults.lock_after != self.faults.lock_after:
+            self.accounts.unlock_all()
+        if faults.obey_after != self.faults.obey_after:
+            self._delays_used = 0
         self.faults = faults
         if faults.refuse_login:
             self._end_sessions()
@@ -71,7 +78,7 @@ class Device:
     def silent(self) -> bool:
         return self.faults.silent or time.monotonic() < self._down_until
 
-    async def outwait_silence(self) -> None:
+    async def wait_while_silent(self) -> None:
         while self.silent:
             await asyncio.sleep(0.2)
 
@@ -81,12 +88,23 @@ class Device:
         self._dice = self._dice or random.Random(self.name)
         return self._dice.random() < self.faults.packet_loss
 
+    def hears_request(self) -> bool:
+        """Whether the request that has just arrived gets through. One that does counts as a round trip."""
+        if self.silent or self.loses_packet():
+            return False
+        self.round_trips.append(time.monotonic())
+        return True
+
+    async def delay_reply(self, part_of_login: bool) -> None:
+        if delay := self.faults.slow + (0 if part_of_login else self.faults.slow_commands):
+            await asyncio.sleep(delay)
+
     def record(self, protocol: Protocol, action: Action, outcome: Outcome = "ok") -> None:
+        self.sessions_opened += (action, outcome) == ("login", "ok")
         self.commands.append(Command(time.monotonic(), protocol, action, outcome))
 
-    def accepts(self, username: bytes, password: bytes) -> bool:
-        right_name = hmac.compare_digest(username, self.username.encode())
-        return hmac.compare_digest(password, self.password.encode()) and right_name and not self.faults.refuse_login
+    def check_login(self, username: bytes, password: bytes) -> Account | None:
+        return self.accounts.check(username, password, self.faults)
 
     def count_sessions_of(self, table: Sessions[object]) -> None:
         self._tables.append(table)
@@ -122,12 +140,18 @@ class Device:
         """Take a power command. Returns its work, which may outlast the reply, or None for an error."""
         outcome = self._outcome(action)
         self.record(protocol, action, outcome)
-        if outcome == "error":
-            return None
-        work = self._start(asyncio.sleep(0) if outcome == "ignored" else self._obey(action, self.faults))
-        if outcome != "delayed":
-            await asyncio.wait([work], timeout=_REPLY_WITHIN)
+        work = None
+        if outcome != "error":
+            work = self._start(asyncio.sleep(0) if outcome == "ignored" else self._obey(action, self._delay(action)))
+            if outcome != "delayed":
+                await asyncio.wait([work], timeout=_REPLY_WITHIN)
+        if self.faults.late_replies:
+            await asyncio.sleep(self.faults.late_replies)
         return work
+
+    @property
+    def in_flight(self) -> int:
+        return sum(not work.done() for work in self._work)
 
     def _outcome(self, action: PowerAction) -> Outcome:
         faults = self.faults
@@ -135,17 +159,23 @@ class Device:
             return "error"
         if faults.hung and action in ("shutdown", "restart"):
             return "ignored"
-        if action in ("off", "shutdown", "cycle"):
+        if action in _CUTS_POWER:
             if faults.ignore_off:
                 return "ignored"
             if faults.late or faults.stuck_powering_off:
                 return "delayed"
-        return "ok"
+        return "delayed" if faults.obey_after else "ok"
 
-    async def _obey(self, action: PowerAction, faults: Faults) -> None:
-        if action in ("off", "shutdown", "cycle"):
-            if faults.late:
-                await asyncio.sleep(faults.late)
+    def _delay(self, action: PowerAction) -> float:
+        """How long this command waits. It takes the next entry of `obey_after`, whose last serves for the rest."""
+        delays = self.faults.obey_after or (0.0,)
+        self._delays_used = min(self._delays_used + 1, len(delays))
+        return delays[self._delays_used - 1] + (self.faults.late if action in _CUTS_POWER else 0)
+
+    async def _obey(self, action: PowerAction, delay: float) -> None:
+        if delay:
+            await asyncio.sleep(delay)
+        if action in _CUTS_POWER:
             self._powering_off += 1
             try:
                 if self.faults.stuck_powering_off:
@@ -157,6 +187,8 @@ class Device:
             await self.chassis.switch(True, self.supply)
         if action in ("reset", "restart"):
             await self.chassis.reset()
+        if action == "interrupt":
+            await self.chassis.interrupt()
 
     def _start(self, work: Coroutine[object, object, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)

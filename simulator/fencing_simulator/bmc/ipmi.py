@@ -32,7 +32,7 @@ class IpmiServer:
             raw, peer = self._socket.recvfrom(_MAX_PACKET)
         except OSError:
             return
-        if self._device.silent or self._device.loses_packet() or len(self._replies) >= _MAX_WAITING_REPLIES:
+        if len(self._replies) >= _MAX_WAITING_REPLIES or not self._device.hears_request():
             return
         task = asyncio.create_task(self._reply(raw, peer))
         self._replies.add(task)
@@ -40,21 +40,22 @@ class IpmiServer:
 
     async def _reply(self, raw: bytes, peer: Any) -> None:
         with contextlib.suppress(rmcp.Malformed, OSError):
-            reply = rmcp.pong(raw) or await self._answer(rmcp.Packet.parse(raw))
-            if self._device.faults.slow:
-                await asyncio.sleep(self._device.faults.slow)
+            pong = rmcp.pong(raw)
+            reply, part_of_login = (pong, True) if pong else await self._answer(rmcp.Packet.parse(raw))
+            await self._device.delay_reply(part_of_login)
             if not self._device.loses_packet():
                 self._socket.sendto(reply, peer)
 
-    async def _answer(self, packet: rmcp.Packet) -> bytes:
+    async def _answer(self, packet: rmcp.Packet) -> tuple[bytes, bool]:
+        """The reply, and whether it is part of logging in or out."""
         if packet.kind != rmcp.MESSAGE:
-            return packet.answer(self._logins.answer(packet.kind, packet.payload))
+            return packet.answer(self._logins.answer(packet.kind, packet.payload)), True
         if not packet.session:
             message = rmcp.Message.parse(packet.payload)
             result = ipmi_commands.before_login(self._device, message)
             if result is None:
                 raise rmcp.Malformed("needs a session")
-            return packet.answer(message.answer(result))
+            return packet.answer(message.answer(result)), True
         session = self._logins.sessions.get(packet.session)
         if session is None:
             raise rmcp.Malformed("no such session")
@@ -62,4 +63,5 @@ class IpmiServer:
         self._logins.sessions.touch(session.id)
         result = await ipmi_commands.in_session(self._device, self._logins, session, message)
         session.sent += 1
-        return session.keys.seal(session.client_id, session.sent, message.answer(result))
+        reply = session.keys.seal(session.client_id, session.sent, message.answer(result))
+        return reply, message.name in ipmi_commands.SESSION_COMMANDS

@@ -6,6 +6,7 @@ import secrets
 from dataclasses import dataclass
 
 from fencing_simulator.bmc import rmcp
+from fencing_simulator.bmc.accounts import Account
 from fencing_simulator.bmc.device import Device
 from fencing_simulator.bmc.sessions import Sessions
 
@@ -32,6 +33,8 @@ class _Handshake:
     nonce: bytes
     client_nonce: bytes = b""
     user: bytes = b""  # the role, the name's length and the name, as every signature covers them
+    account: Account | None = None
+    password: bytes = b""
     done: bool = False
 
 
@@ -49,8 +52,8 @@ class Logins:
         handshake = self._handshakes.get(request[4:8])
         if handshake and kind == rmcp.RAKP_1 and len(request) >= 28 and not handshake.done:
             return self._challenge(handshake, request)
-        if handshake and kind == rmcp.RAKP_3 and handshake.user:
-            return self._admit(handshake, request)
+        if handshake and kind == rmcp.RAKP_3 and handshake.account:
+            return self._admit(handshake, handshake.account, request)
         raise rmcp.Malformed("no step of a login")
 
     def _open(self, request: bytes) -> bytes:
@@ -73,15 +76,19 @@ class Logins:
         role, name = request[24], request[28 : 28 + request[27]]
         if not 1 <= role & 0x0F <= ADMINISTRATOR:
             return self._refuse(request, _BAD_ROLE, handshake.client_id)
-        if name != self._device.username.encode() or self._device.faults.refuse_login:
+        # A client whose RAKP 2 was lost asks again, and that is still one login.
+        if handshake.account is None or handshake.user[2:] != name:
+            handshake.account = self._device.accounts.start_login(name, self._device.faults)
+        if handshake.account is None:
             return self._refuse(request, _BAD_NAME, handshake.client_id)
+        handshake.password = handshake.account.password.encode()
         handshake.client_nonce = request[8:24]
         handshake.user = bytes([role, len(name)]) + name
         ours = handshake.nonce + self._device.uuid.bytes_le
         signed = handshake.client_id + request[4:8] + handshake.client_nonce + ours + handshake.user
         return _head(request, 0, handshake.client_id) + ours + self._sign(handshake, signed)
 
-    def _admit(self, handshake: _Handshake, request: bytes) -> bytes:
+    def _admit(self, handshake: _Handshake, account: Account, request: bytes) -> bytes:
         own_id, suite = request[4:8], handshake.suite
         expected = self._sign(handshake, handshake.nonce + handshake.client_id + handshake.user)
         if request[1] or not hmac.compare_digest(request[8:], expected) or self._device.faults.refuse_login:
@@ -90,7 +97,9 @@ class Logins:
         session_key = self._sign(handshake, handshake.client_nonce + handshake.nonce + handshake.user)
         # A client whose RAKP 4 was lost asks again, and must not get a second session.
         if not handshake.done:
+            self._device.accounts.finish_login(account)
             if self._device.full:
+                self._handshakes.remove(own_id)
                 return self._refuse(request, _NO_RESOURCES, handshake.client_id)
             handshake.done = True
             number, client = int.from_bytes(own_id, "little"), int.from_bytes(handshake.client_id, "little")
@@ -102,7 +111,7 @@ class Logins:
         return _head(request, 0, handshake.client_id) + check[: suite.signature_size]
 
     def _sign(self, handshake: _Handshake, text: bytes) -> bytes:
-        return handshake.suite.mac(self._device.password.encode(), text)
+        return handshake.suite.mac(handshake.password, text)
 
     def _refuse(self, request: bytes, status: int, client_id: bytes) -> bytes:
         self._device.record("ipmi", "login", "refused")

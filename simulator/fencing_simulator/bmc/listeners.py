@@ -94,7 +94,7 @@ class Listeners:
     async def _redfish(self, device: Device, listener: socket.socket, port: int, tls: Certificate | None) -> Endpoint:
         from fencing_simulator.bmc.redfish import RedfishServer
 
-        server = RedfishServer(device, listener, tls.context if tls else None)
+        server = RedfishServer(device, listener, tls)
         await server.start()
         self._closers.append(server.close)
         if tls is None:

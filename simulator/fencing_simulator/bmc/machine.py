@@ -6,6 +6,7 @@ from typing import NamedTuple, get_args
 from fencing_simulator.bmc import faults
 from fencing_simulator.bmc.device import Command, Device, PowerAction
 from fencing_simulator.bmc.errors import SimulatorError
+from fencing_simulator.bmc.event_log import LogEntry
 from fencing_simulator.bmc.faults import Faults
 from fencing_simulator.bmc.loop import LoopThread
 
@@ -30,8 +31,8 @@ class Machine:
         self._endpoints = endpoints
         self.name = device.name
         self.uuid = device.chassis.uuid
-        self.username = device.username
-        self.password = device.password
+        self.username = device.accounts.first.username
+        self.password = device.accounts.first.password
         self.host = host
         self.protocols = tuple(endpoints)
 
@@ -77,10 +78,16 @@ class Machine:
 
         The BMC reads Off only after the callback has returned, and never if it raises. It reads On before the call.
         """
-        self._chassis.followers.append(callback)
+        self._chassis.callbacks.append(callback)
+
+    def on_interrupt(self, callback: Callable[[], object]) -> None:
+        """Call `callback()` in a worker thread when the running machine gets an NMI."""
+        self._chassis.interrupt_callbacks.append(callback)
 
     def lose_power(self) -> None:
-        """Pull every plug. No fault applies, and the callbacks have run when this returns."""
+        """Pull every plug, which the event log notes. No fault applies, and the callbacks have run on return."""
+        if self.on:
+            self.add_log_entry("power_loss")
         self._loop.run(self._chassis.switch(False))
 
     def switch_on(self) -> None:
@@ -91,12 +98,21 @@ class Machine:
         """Reset the machine as its watchdog would: the callbacks get False and then True, and the power stays on."""
         self._loop.run(self._chassis.reset())
 
+    def add_log_entry(self, event: str, message: str = "") -> LogEntry:
+        """Log an event such as `panic` or `watchdog_reset`. Only Redfish shows `message`, since IPMI has no text."""
+        return self._loop.call(lambda: self._chassis.log.add(event, message))
+
+    @property
+    def log_entries(self) -> list[LogEntry]:
+        """The event log, oldest first."""
+        return list(self._chassis.log.entries.copy())
+
     @property
     def faults(self) -> Faults:
         return self._device.faults
 
     def set_faults(self, **changes: object) -> None:
-        """Change the named fields of `Faults`, and keep the others."""
+        """Change the named fields of `Faults`, and keep the others. `preset` names a set of them."""
         self._loop.call(lambda: self._device.set_faults(faults.changed(self._device.faults, changes)))
 
     def clear_faults(self) -> None:
@@ -110,6 +126,31 @@ class Machine:
     def sessions(self) -> int:
         """How many sessions are open, over all protocols."""
         return self._loop.call(lambda: self._device.sessions)
+
+    @property
+    def round_trips(self) -> list[float]:
+        """The `time.monotonic()` of each request that this BMC has heard, the steps of a login included."""
+        return list(self._device.round_trips.copy())
+
+    @property
+    def logins(self) -> int:
+        """How many logins have opened a session or have failed."""
+        return self._device.sessions_opened + self.failed_logins
+
+    @property
+    def failed_logins(self) -> int:
+        """How many logins were refused for their name or password, or were left unfinished by an IPMI client."""
+        return self._device.accounts.failed_logins
+
+    @property
+    def locked(self) -> bool:
+        """Whether failed logins have locked the account `username`. See the fault `lock_after`."""
+        return self._device.accounts.first.locked(self.faults)
+
+    @property
+    def in_flight(self) -> int:
+        """How many power commands this BMC has accepted and not yet carried out."""
+        return self._loop.call(lambda: self._device.in_flight)
 
     @property
     def commands(self) -> list[Command]:

@@ -64,7 +64,7 @@ def read(path: str, flags: dict[str, Any]) -> list[Entry]:
         entries = []
         for number, own in enumerate(file.machines, 1):
             where = f"{path}: machine {number}"
-            layers = [entry(layer).faults for layer in (file.defaults, flags, own)]
+            layers = [faults.expanded(entry(layer).faults) for layer in (file.defaults, flags, own)]
             entries.append(entry(file.defaults | flags | own | {"faults": layers[0] | layers[1] | layers[2]}))
     except (FencingError, msgspec.ValidationError) as error:
         raise SimulatorError(f"{where}: {str(error)[:400]}") from None

@@ -4,22 +4,22 @@ import asyncio
 import contextlib
 import logging
 import socket
-import ssl
 
 import msgspec
 from aiohttp import http, web
 
 from fencing_simulator.bmc.device import Device
-from fencing_simulator.bmc.redfish_service import RedfishService, Reply, Request, failure
+from fencing_simulator.bmc.redfish_service import RedfishService, Reply, Request, failure, is_part_of_login
+from fencing_simulator.bmc.tls import Certificate
 
 MAX_BODY = 64 * 1024
 
 # aiohttp logs a traceback for each malformed request, and may quote a login in it.
-_unheard = logging.Logger("http", logging.CRITICAL)
+_discarded_log = logging.Logger("http", logging.CRITICAL)
 
 
 class RedfishServer:
-    def __init__(self, device: Device, listener: socket.socket, tls: ssl.SSLContext | None) -> None:
+    def __init__(self, device: Device, listener: socket.socket, tls: Certificate | None) -> None:
         self._device = device
         self._socket = listener
         self._tls = tls
@@ -27,7 +27,7 @@ class RedfishServer:
         self._opening: set[asyncio.Task[None]] = set()
         self._service = RedfishService(device)
         self._http = web.Server(
-            self._handle, handler_cancellation=True, access_log=None, logger=_unheard, auto_decompress=False
+            self._handle, handler_cancellation=True, access_log=None, logger=_discarded_log, auto_decompress=False
         )
         device.on_restart.append(self._drop_connections)
 
@@ -48,7 +48,8 @@ class RedfishServer:
     async def _open(self, client: socket.socket) -> None:
         with contextlib.suppress(OSError):
             if not self._device.silent:
-                await self._loop.connect_accepted_socket(self._http, client, ssl=self._tls)
+                context = self._tls and (self._tls.old_context if self._device.faults.old_tls else self._tls.context)
+                await self._loop.connect_accepted_socket(self._http, client, ssl=context)
                 return
             # Not even the TLS handshake is answered.
             transport, _ = await self._loop.connect_accepted_socket(asyncio.Protocol, client)
@@ -63,12 +64,11 @@ class RedfishServer:
 
     async def _handle(self, request: web.BaseRequest) -> web.Response:
         device = self._device
-        if device.silent or device.loses_packet():
-            await device.outwait_silence()
+        if not device.hears_request():
+            await device.wait_while_silent()
             return _hang_up(request)
         reply = await self._answer(request)
-        if device.faults.slow:
-            await asyncio.sleep(device.faults.slow)
+        await device.delay_reply(is_part_of_login(request.path.rstrip("/")))
         if device.loses_packet():
             return _hang_up(request)
         headers = {"OData-Version": "4.0", "Server": "fencing-simulator", **reply.headers}

@@ -63,6 +63,10 @@ _BROKEN = failure(500, "InternalError", "The BMC cannot reach the power controll
 _UNAUTHORIZED = failure(401, "NoValidSession", "The login is not valid.", {"WWW-Authenticate": 'Basic realm="BMC"'})
 
 
+def is_part_of_login(path: str) -> bool:
+    return path in ("/redfish", resources.ROOT) or path.startswith(resources.SESSIONS)
+
+
 class RedfishService:
     def __init__(self, device: Device) -> None:
         self._device = device
@@ -81,8 +85,7 @@ class RedfishService:
         if (method, path) == ("POST", resources.SESSIONS):
             return self._log_in(request.body)
         if not self._authorized(request.headers):
-            self._device.record("redfish", "login", "refused")
-            return _UNAUTHORIZED
+            return self._refuse(had_password="Authorization" in request.headers)
         if path == resources.reset_target(self._device.faults):
             return await self._reset(request.body) if method == "POST" else _NOT_ALLOWED
         if path.startswith(f"{resources.SESSIONS}/"):
@@ -125,8 +128,12 @@ class RedfishService:
             scheme.lower() == "basic"
             and bool(colon)
             and kinds != "session"
-            and self._device.accepts(username, password)
+            and self._device.check_login(username, password) is not None
         )
+
+    def _refuse(self, had_password: bool) -> Reply:
+        self._device.record("redfish", "login", "refused")
+        return _UNAUTHORIZED._replace(status=self._device.faults.refusal_status) if had_password else _UNAUTHORIZED
 
     def _log_in(self, body: bytes) -> Reply:
         if self._device.faults.redfish_auth == "basic":
@@ -134,9 +141,8 @@ class RedfishService:
         login = _decode(body, _Login)
         if login is None:
             return failure(400, "MalformedJSON", "Send a JSON object with UserName and Password.")
-        if not self._device.accepts(login.UserName.encode(), login.Password.encode()):
-            self._device.record("redfish", "login", "refused")
-            return _UNAUTHORIZED
+        if not self._device.check_login(login.UserName.encode(), login.Password.encode()):
+            return self._refuse(had_password=True)
         if self._device.full:
             self._device.record("redfish", "login", "refused")
             return failure(503, "SessionLimitExceeded", "The BMC has no free session.")
@@ -153,7 +159,11 @@ class RedfishService:
             self._sessions.remove(token)
             self._device.record("redfish", "logout")
             return Reply(204)
-        return Reply(200, resources.session(path, self._device.username)) if method == "GET" else _NOT_ALLOWED
+        return (
+            Reply(200, resources.session(path, self._device.accounts.first.username))
+            if method == "GET"
+            else _NOT_ALLOWED
+        )
 
     async def _reset(self, body: bytes) -> Reply:
         reset = _decode(body, _Reset)

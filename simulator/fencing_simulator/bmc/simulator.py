@@ -12,6 +12,7 @@ from uuid import NAMESPACE_DNS, UUID, uuid5
 
 from fencing_simulator.bmc import listeners
 from fencing_simulator.bmc.chassis import Chassis
+from fencing_simulator.bmc.control_server import ControlServer
 from fencing_simulator.bmc.device import Device
 from fencing_simulator.bmc.errors import SimulatorError
 from fencing_simulator.bmc.hooks import PowerHooks
@@ -79,7 +80,7 @@ class BmcSimulator:
         chassis = Chassis(name, _uuid(name, uuid), on, self._workers)
         if on_command or off_command:
             hooks = PowerHooks(name, chassis.uuid, on_command, off_command)
-            chassis.followers.append(hooks)
+            chassis.callbacks.append(hooks)
             self._closers.append(hooks.close)
         return self._loop.run(self._add(_Wiring(chassis, username, password, _host(name, host), ports, tls)))
 
@@ -90,9 +91,7 @@ class BmcSimulator:
 
     def serve_control(self, path: str | os.PathLike[str] | None = None) -> Path:
         """Let `fencing simulate fault` and its like reach this simulator, on a Unix socket. Returns its path."""
-        from fencing_simulator.bmc.control import ControlServer
-
-        server = ControlServer(self, None if path is None else Path(path))
+        server = ControlServer(self._machines.copy, self.add_supply, None if path is None else Path(path))
         self._closers.append(server.close)
         self._loop.run(server.start())
         return server.path

@@ -7,10 +7,11 @@ import math
 import socket
 import threading
 from collections.abc import Callable, Coroutine
-from typing import Any
+from typing import Any, cast
 
 import paramiko
 from paramiko.common import AUTH_FAILED, AUTH_SUCCESSFUL, OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED, OPEN_SUCCEEDED
+from paramiko.packet import Packetizer
 
 from fencing_simulator.bmc import console
 from fencing_simulator.bmc.device import Device
@@ -22,9 +23,9 @@ _MAX_CHANNELS = 16
 _LOGIN_WITHIN = 30.0
 
 # paramiko logs a traceback for each client that does not speak SSH.
-_unheard = logging.getLogger("fencing_simulator.bmc.ssh.transport")
-_unheard.propagate = False
-_unheard.addHandler(logging.NullHandler())
+_discarded_log = logging.getLogger("fencing_simulator.bmc.ssh.transport")
+_discarded_log.propagate = False
+_discarded_log.addHandler(logging.NullHandler())
 
 
 def new_host_key() -> paramiko.PKey:
@@ -73,10 +74,10 @@ class SshServer:
 
     async def _serve(self, client: socket.socket) -> None:
         try:
-            if self.device.silent or self.device.loses_packet():
-                await self.device.outwait_silence()
+            if not self.device.hears_request():
+                await self.device.wait_while_silent()
                 return
-            await asyncio.sleep(self.device.faults.slow)
+            await self.device.delay_reply(part_of_login=True)
             client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             await _Connection(self, client).serve()
         except (OSError, paramiko.SSHException):
@@ -88,10 +89,9 @@ class SshServer:
 
 
 class _Transport(paramiko.Transport):
-    """Tells when it ends, and runs `after_reply` once the request in hand has its answer."""
+    """Calls `ended` when its thread ends."""
 
     ended: Callable[[], None]
-    after_reply: Callable[[], None] | None = None
 
     def run(self) -> None:
         try:
@@ -99,9 +99,17 @@ class _Transport(paramiko.Transport):
         finally:
             self.ended()
 
-    def _send_user_message(self, data: paramiko.Message) -> None:
-        super()._send_user_message(data)  # type: ignore[misc]
-        # A command that ends before its request is confirmed looks to the client like a refusal.
+
+class _Packetizer(Packetizer):
+    """Calls `after_reply` once the client's request has been confirmed.
+
+    A command that ended before that would look to the client like a refusal.
+    """
+
+    after_reply: Callable[[], None] | None = None
+
+    def send_message(self, data: paramiko.Message) -> None:
+        super().send_message(data)
         if self.after_reply and data.asbytes()[:1] == paramiko.common.cMSG_CHANNEL_SUCCESS:
             start, self.after_reply = self.after_reply, None
             start()
@@ -116,12 +124,13 @@ class _Connection(paramiko.ServerInterface):
         self._client = client
         self._ended = asyncio.Event()
         self._channels: list[paramiko.Channel] = []
-        self._transport = _Transport(client)
+        self._transport = _Transport(client, packetizer_class=_Packetizer)
+        self._packetizer = cast(_Packetizer, self._transport.packetizer)
 
     async def serve(self) -> None:
         transport = self._transport
         transport.ended = lambda: self._soon(self._ended.set)
-        transport.set_log_channel(_unheard.name)
+        transport.set_log_channel(_discarded_log.name)
         transport.add_server_key(self._server.host_key)
         transport.start_server(threading.Event(), self)
         deadline = self._server.loop.call_later(_LOGIN_WITHIN, self._end_unless_logged_in)
@@ -154,7 +163,7 @@ class _Connection(paramiko.ServerInterface):
         if len(command) > MAX_COMMAND:
             return False
         line = command.decode(errors="replace")
-        self._transport.after_reply = lambda: self._soon(lambda: self._server.spawn(self._run(channel, line)))
+        self._packetizer.after_reply = lambda: self._soon(lambda: self._server.spawn(self._run(channel, line)))
         return True
 
     def check_channel_shell_request(self, channel: paramiko.Channel) -> bool:
@@ -173,7 +182,7 @@ class _Connection(paramiko.ServerInterface):
             self._server.loop.call_soon_threadsafe(call)
 
     async def _log_in(self, username: bytes, password: bytes) -> bool:
-        admitted = self._device.accepts(username, password) and not self._device.full
+        admitted = self._device.check_login(username, password) is not None and not self._device.full
         self._device.record("ssh", "login", "ok" if admitted else "refused")
         if admitted:
             self._server.sessions.add(self, None)
@@ -181,12 +190,12 @@ class _Connection(paramiko.ServerInterface):
 
     async def _run(self, channel: paramiko.Channel, line: str) -> None:
         device = self._device
-        if device.silent or device.loses_packet() or not self._logged_in:
-            await device.outwait_silence()
+        if not device.hears_request() or not self._logged_in:
+            await device.wait_while_silent()
             _hang_up(self._client)
             return
         result = await console.run(device, line)
-        await asyncio.sleep(device.faults.slow)
+        await device.delay_reply(part_of_login=False)
         if device.loses_packet():
             _hang_up(self._client)
         else:

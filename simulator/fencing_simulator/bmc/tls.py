@@ -4,6 +4,7 @@ import datetime
 import ipaddress
 import ssl
 import tempfile
+import warnings
 from typing import NamedTuple
 
 from cryptography import x509
@@ -13,6 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 class Certificate(NamedTuple):
     context: ssl.SSLContext
+    old_context: ssl.SSLContext  # the same certificate, as old firmware serves it
     pem: str
     fingerprint: str
 
@@ -35,9 +37,18 @@ def self_signed(host: str) -> Certificate:
     key_pem = key.private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context, old_context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), _tls_1_0()
     with tempfile.NamedTemporaryFile() as file:  # the ssl module reads keys only from files
         file.write(key_pem + pem)
         file.flush()
         context.load_cert_chain(file.name)
-    return Certificate(context, pem.decode(), certificate.fingerprint(hashes.SHA256()).hex())
+        old_context.load_cert_chain(file.name)
+    return Certificate(context, old_context, pem.decode(), certificate.fingerprint(hashes.SHA256()).hex())
+
+
+def _tls_1_0() -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        context.minimum_version = context.maximum_version = ssl.TLSVersion.TLSv1
+    context.set_ciphers("ECDHE-ECDSA-AES128-SHA:@SECLEVEL=0")
+    return context

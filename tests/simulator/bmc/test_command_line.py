@@ -69,6 +69,16 @@ def test_faults_are_set_and_cleared_while_it_runs(bmc_simulator, bmc, simulate, 
     assert bmc.sessions == 0
 
 
+def test_presets_and_counts(bmc_simulator, bmc, simulate, connect):
+    bmc_simulator.serve_control()
+    connect(bmc, "redfish").login().read()
+    assert simulate("record", bmc.name, "--counts")[1].splitlines()[1].split() == [bmc.name, "2", "1", "0"]
+    simulate("fault", bmc.name, "preset=ordinary", "--clear")
+    assert bmc.faults == Faults(slow=1, late=3)
+    bmc.set_faults(late=9, preset="slow")
+    assert bmc.faults == Faults(slow=3, late=9)
+
+
 def test_two_simulators_with_one_name_need_a_choice(bmc_simulator, bmc, simulate):
     path = bmc_simulator.serve_control()
     with BmcSimulator() as second:
@@ -95,6 +105,7 @@ def test_only_a_dead_socket_is_replaced(bmc_simulator, runtime_directory):
     ("words", "status", "cause"),
     [
         (["fault", "a", "sloe"], 2, "there is no fault 'sloe'"),
+        (["fault", "a", "preset=quick"], 2, "Choose from: ordinary, slow"),
         (["fault", "a", "slow"], 2, "fault slow cannot be"),
         (["record", "a"], 1, "no running simulator has a machine 'a'"),
         (["bmc", "--machines", "0"], 2, "--machines"),

@@ -89,6 +89,79 @@ def test_a_late_off_outlives_the_fault(machine, client):
     assert machine.power_changes[0][0] - off.time >= 0.19
 
 
+def test_slow_commands_follow_a_quick_login(machine, connect, protocol):
+    machine.set_faults(slow_commands=3600)
+    client = connect(machine, protocol).login()
+    give_up_soon(client)
+    with pytest.raises(NO_ANSWER):
+        client.read()
+    wait_for(lambda: outcomes(machine, "status") == ["ok"])
+
+
+def test_a_command_whose_reply_is_late_has_been_obeyed(machine, client, connect, protocol):
+    machine.set_faults(late_replies=3600)
+    give_up_soon(client)
+    with pytest.raises(NO_ANSWER):
+        client.send("off")
+    reader = connect(machine, protocol).login()
+    wait_for(lambda: reader.read() == "off")
+
+
+def test_commands_in_flight_land_each_on_its_own(machine, client):
+    machine.set_faults(obey_after="1h,10ms")
+    client.send("on")
+    client.send("off")
+    wait_for(lambda: not machine.on)
+    client.send("on")
+    wait_for(lambda: machine.on and machine.in_flight == 1)
+    assert outcomes(machine, "on") == ["delayed", "delayed"]
+
+
+def test_an_off_in_flight_lands_after_a_later_on(machine, client):
+    machine.set_faults(obey_after=[0.3, 0])
+    client.send("off")
+    client.send("on")
+    wait_for(lambda: machine.in_flight == 0)
+    assert (machine.power_commands, [on for _, on in machine.power_changes][:1]) == (["off", "on"], [False])
+
+
+def test_failed_logins_in_a_row_lock_the_account_on_every_protocol(machine, client, connect, protocol):
+    def fail():
+        with pytest.raises(Refused):
+            connect(machine, protocol).login(password="wrong")
+
+    machine.set_faults(lock_after=2)
+    fail()
+    connect(machine, protocol).login()
+    fail()
+    assert not machine.locked
+    fail()
+    assert (machine.locked, machine.logins, machine.failed_logins) == (True, 5, 3)
+    for other in CLIENTS:
+        with pytest.raises(Refused):
+            connect(machine, other).login()
+    assert client.read() == "on"
+    machine.clear_faults()
+    assert connect(machine, protocol).login().read() == "on"
+
+
+def test_a_lock_ends_after_its_time(machine, connect, protocol):
+    machine.set_faults(lock_after=1, lock_for=3600)
+    with pytest.raises(Refused):
+        connect(machine, protocol).login(password="wrong")
+    assert machine.locked
+    machine.set_faults(lock_for=0.01)
+    wait_for(lambda: not machine.locked)
+    assert connect(machine, protocol).login().read() == "on"
+
+
+def test_round_trips_are_counted(machine, client, protocol):
+    for_login = {"ipmi": 4, "redfish": 1, "ssh": 1}[protocol]
+    assert len(machine.round_trips) == for_login
+    client.read()
+    assert (len(machine.round_trips), machine.logins, machine.failed_logins) == (for_login + 1, 1, 0)
+
+
 def test_stuck_powering_off_ends_when_cleared(machine, client, protocol):
     machine.set_faults(stuck_powering_off=True)
     client.send("off")

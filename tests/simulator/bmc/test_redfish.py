@@ -1,6 +1,7 @@
 """What only Redfish has: two kinds of login, TLS, and the habits of real services that a driver must cope with."""
 
 import hashlib
+import socket
 import ssl
 
 import pytest
@@ -53,6 +54,34 @@ def test_tls_is_verified_by_the_secret_or_the_fingerprint(bmc_simulator, connect
     assert client.login().read() == "on"
     served = ssl.get_server_certificate((machine.host, machine.port("redfish")))
     assert hashlib.sha256(ssl.PEM_cert_to_DER_cert(served)).hexdigest() == machine.fingerprint
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_old_tls_needs_a_client_that_allows_it(bmc_simulator):
+    machine = bmc_simulator.add("a", tls=True)
+    context = ssl.create_default_context(cadata=machine.secret("redfish")["ca.crt"])
+
+    def version():
+        plain = socket.create_connection((machine.host, machine.port("redfish")), 30)
+        with context.wrap_socket(plain, server_hostname=machine.host) as connection:
+            return connection.version()
+
+    assert version() == "TLSv1.3"
+    machine.set_faults(old_tls=True)
+    with pytest.raises((ssl.SSLError, ConnectionError)):
+        version()
+    context.minimum_version = ssl.TLSVersion.TLSv1
+    context.set_ciphers("ALL:@SECLEVEL=0")
+    assert version() == "TLSv1"
+
+
+def test_a_wrong_password_can_get_400(bmc, connect):
+    bmc.set_faults(refusal_status="400")
+    client = connect(bmc, "redfish")
+    assert client.request("POST", SESSIONS, json={"UserName": "admin", "Password": "x"}).status_code == 400
+    assert client.request("GET", SYSTEM, auth=("admin", "x")).status_code == 400
+    assert client.request("GET", SYSTEM, headers={"X-Auth-Token": "ended"}).status_code == 401
+    assert bmc.failed_logins == 2
 
 
 def test_a_silent_bmc_does_not_answer_the_tls_handshake(bmc_simulator):
