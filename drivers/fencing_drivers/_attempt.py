@@ -1,26 +1,30 @@
-"""The gate between a driver's thread and the wire. Once `end` has returned, nothing more passes it."""
+"""The deadline of one call, and the gate that every write to a device passes.
+
+A driver runs in a thread that cannot be killed. So it writes only inside `sending`, which refuses once the call has
+ended. After `end` returns, that thread can send nothing more.
+"""
 
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-# Leave to send goes stale: after a slow connection, or before a repeated packet, it is asked for again.
-_LEAVE_LASTS = 0.02
+# A permit that is older than this is asked for again, as happens after a slow connection.
+_PERMIT_LASTS = 0.02
 # Our drivers hold the gate for one write. This bounds the wait for a plug-in that holds it for longer.
 _GATE_WAIT = 0.25
 
 
 class Stop(BaseException):
-    """Unwinds a driver. It is no `Exception`, so that no library's retry loop can swallow it."""
+    """Unwinds a driver. It is not an `Exception`, so that a library's retry loop cannot swallow it."""
 
 
 class Expired(Stop):
-    """The call's time is over."""
+    """The call has timed out."""
 
 
 class Refused(Stop):
-    """The caller withheld its leave to send."""
+    """The caller's `permit` refused the command."""
 
 
 class TimedAttempt:
@@ -28,12 +32,13 @@ class TimedAttempt:
 
     def __init__(self, seconds: float) -> None:
         self.state = ""
+        self.writes = 0
         self._deadline = time.monotonic() + seconds
         self._ended = threading.Event()
         self._gate = threading.RLock()
         self._interrupts: list[Callable[[], object]] = []
-        self._ask_leave: Callable[[], None] | None = None
-        self._leave_at = 0.0
+        self._check_permit: Callable[[], None] | None = None
+        self._permitted_at = 0.0
 
     def left(self) -> float:
         return 0.0 if self._ended.is_set() else max(0.0, self._deadline - time.monotonic())
@@ -51,24 +56,25 @@ class TimedAttempt:
         self.state = state
 
     @contextmanager
-    def commanding(self, ask_leave: Callable[[], None]) -> Iterator[None]:
-        """Every write inside this block needs fresh leave."""
+    def commanding(self, check_permit: Callable[[], None]) -> Iterator[None]:
+        """Every write inside this block needs a fresh permit. `check_permit` raises `Refused` if there is none."""
         self.remaining()
-        ask_leave()
-        self._ask_leave, self._leave_at = ask_leave, time.monotonic()
+        check_permit()
+        self._check_permit, self._permitted_at = check_permit, time.monotonic()
         try:
             yield
         finally:
-            self._ask_leave = None
+            self._check_permit = None
 
     @contextmanager
     def sending(self) -> Iterator[None]:
         self.remaining()
-        if self._ask_leave and time.monotonic() - self._leave_at > _LEAVE_LASTS:
-            self._ask_leave()
-            self._leave_at = time.monotonic()
+        if self._check_permit and time.monotonic() - self._permitted_at > _PERMIT_LASTS:
+            self._check_permit()
+            self._permitted_at = time.monotonic()
         with self._gate:
             self.remaining()
+            self.writes += 1
             yield
 
     @contextmanager

@@ -1,12 +1,17 @@
-"""One read, or one confirmed change of power: the loop that every driver shares.
+"""One read, or one confirmed change of power: the retry loop that every driver shares.
 
-A state counts only when it was read back, from a device that was identified since its last fault.
+Three rules hold here:
+- A state counts only if it was read back, from a device that has been identified since its last fault.
+- A command that the device accepted is not repeated. On some devices that would start the change again.
+- A command that got no answer may only be on its way, so the device is watched for a while before it is repeated.
 """
 
 import itertools
+import math
 import time
 import uuid
 from collections.abc import Callable
+from dataclasses import replace
 
 from fencing_drivers._attempt import Expired, Refused, TimedAttempt
 from fencing_drivers.contract import (
@@ -25,6 +30,13 @@ Permit = Callable[[str | None], str | None]
 # The first fault is usually a stale session, so the second try follows at once.
 _BACK_OFF = (0.0, 0.1, 0.4, 1.0)
 _FINAL = (ConfigError, LoginRefused)
+# Seconds from a command to its first repeat. Each later repeat waits twice as long as the one before.
+REPEAT_UNANSWERED = 6.0
+_REPEAT_REJECTED = 0.25
+
+
+class SessionExpired(Unreachable):
+    """The device rejected the request unread, so a command may be repeated as soon as there is a new login."""
 
 
 class Call:
@@ -33,24 +45,31 @@ class Call:
     def __init__(self, attempt: TimedAttempt, timeout: float, identify: bool) -> None:
         self.attempt = attempt
         self.outcome = Outcome(error=f"no answer within {timeout:g}s", cause=Unreachable.cause)
+        self.logged_in = False
         self._timeout = timeout
         self._identify = identify
         self._uuid: str | None = None
-        self._accepted_at: float | None = None
+        self._earlier_read: Outcome | None = None
+        self._accepted = False
+        self._sent_at = 0.0
+        self._repeat_at = 0.0
 
-    def read(self, driver: Driver) -> None:
+    def read(self, driver: Driver, check: bool = False) -> None:
         def once() -> None:
             self._read_uuid(driver)
             power = self._read_power(driver)
+            warning = driver.check_capability(self.attempt) if check else ""
             if power is Power.UNKNOWN:
-                self._report(power, f"the device reads {self._word(power)}, which is neither On nor Off")
+                self._report(power, f"the device reads {self._state_name(power)}, which is neither On nor Off")
             else:
-                self._report(power)
+                self.outcome = Outcome(power, self._uuid, warning=warning or "")
 
         self._retry(once, tries=len(_BACK_OFF) + 1)
 
-    def set(self, driver: Driver, want: Power, permit: Permit) -> None:
-        def ask_leave() -> None:
+    def set(self, driver: Driver, want: Power, permit: Permit, earlier_read: Outcome | None) -> None:
+        """`earlier_read` is what this driver has just read. It stands in for the reading before the command."""
+
+        def check_permit() -> None:
             try:
                 refusal = permit(self._uuid)
             except Exception as error:
@@ -58,42 +77,71 @@ class Call:
             if refusal is not None:
                 raise Refused(refusal or "the command was not permitted")
 
-        self._retry(lambda: self._drive(driver, want, ask_leave), tries=None)
+        # Success is never reported from memory, so a reading of the wanted state is taken again.
+        self._earlier_read = earlier_read if earlier_read and earlier_read.power is not want else None
+        self._retry(lambda: self._switch(driver, want, check_permit), tries=None)
 
-    def _drive(self, driver: Driver, want: Power, ask_leave: Callable[[], None]) -> None:
-        self._read_uuid(driver)
-        try:
-            power = self._read_power(driver)
-        except DriverError as error:
-            # A device that cannot tell its state may still obey.
-            if type(error) is not DriverError or error.retry_after or self._accepted_at is not None:
-                raise
-            power = Power.UNKNOWN
-        if power is want or self._accepted_at is not None:
+    def _switch(self, driver: Driver, want: Power, check_permit: Callable[[], None]) -> None:
+        power = self._read_before_command(driver)
+        if power is want or not self._may_send():
             self.attempt.remaining()
-            ask_leave()
-        else:
-            with self.attempt.commanding(ask_leave):
-                with self.attempt.sending():
-                    self._sending(want)
-                (driver.cut if want is Power.OFF else driver.restore)(self.attempt)
-            self._accepted_at = time.monotonic()
-            self._report(Power.UNKNOWN, f"the device accepted {want.value}, and then gave no reading in time")
-            power = self._read_power(driver)
+            check_permit()
+        read_at = time.monotonic()
         while power is not want:
-            # An accepted command is not repeated: on some devices that starts the change afresh.
-            late = f"the device accepted {want.value}, but still reads {self._word(power)} after {self._timeout:g}s"
-            self._report(power, late)
-            waited = time.monotonic() - (self._accepted_at or 0.0)
-            self.attempt.sleep(min(max(driver.POLL, waited / 10), driver.POLL * 10))
+            if self._may_send():
+                self._send(driver, want, check_permit)
+            else:
+                if self._accepted:
+                    still = f"still reads {self._state_name(power)} after {self._timeout:g}s"
+                    self._report(power, f"the device accepted {want.value}, but {still}")
+                gap = min(max(driver.POLL, (read_at - self._sent_at) / 10), driver.POLL * 10)
+                self.attempt.sleep(max(0.0, read_at + gap - time.monotonic()))
+            read_at = time.monotonic()
             power = self._read_power(driver)
         self._report(power)
 
-    def _sending(self, want: Power) -> None:
-        if self.outcome.sent:
-            return  # why the last command failed says more than that this one has no answer yet
-        unanswered = f"no answer to the command {want.value} within {self._timeout:g}s"
-        self.outcome = Outcome(Power.UNKNOWN, self._uuid, unanswered, Unreachable.cause, sent=True)
+    def _read_before_command(self, driver: Driver) -> Power:
+        earlier, self._earlier_read = self._earlier_read, None
+        if earlier:
+            self._uuid, self.logged_in = earlier.uuid, True
+            return earlier.power
+        self._read_uuid(driver)
+        try:
+            return self._read_power(driver)
+        except DriverError as error:
+            # A device that cannot tell its state may still obey.
+            if type(error) is not DriverError or error.retry_after or not self._may_send():
+                raise
+            return Power.UNKNOWN
+
+    def _may_send(self) -> bool:
+        return not self._accepted and time.monotonic() >= self._repeat_at
+
+    def _send(self, driver: Driver, want: Power, check_permit: Callable[[], None]) -> None:
+        with self.attempt.commanding(check_permit):
+            with self.attempt.sending():
+                self._count_send(want)
+            writes, self._sent_at = self.attempt.writes, time.monotonic()
+            try:
+                (driver.cut if want is Power.OFF else driver.restore)(self.attempt)
+            except Exception as error:
+                if self.attempt.writes > writes:
+                    self._repeat_at = self._sent_at + self._wait_before_repeat(as_driver_error(error))
+                raise
+        self._accepted = True
+        self._report(Power.UNKNOWN, f"the device accepted {want.value}, and then gave no reading in time")
+
+    def _wait_before_repeat(self, error: DriverError) -> float:
+        if isinstance(error, SessionExpired) or error.retry_after:
+            return 0.0
+        first = REPEAT_UNANSWERED if isinstance(error, Unreachable) else _REPEAT_REJECTED
+        return math.ldexp(first, min(self.outcome.sends - 1, 6))
+
+    def _count_send(self, want: Power) -> None:
+        # On a repeat, why the last command failed says more than that this one has no answer yet.
+        if not self.outcome.sent:
+            self.fail(f"no answer to the command {want.value} within {self._timeout:g}s", Unreachable.cause)
+        self.outcome = replace(self.outcome, sent=True, sends=self.outcome.sends + 1)
 
     def _retry(self, step: Callable[[], None], tries: int | None) -> None:
         try:
@@ -101,12 +149,12 @@ class Call:
                 try:
                     return step()
                 except Exception as raised:
-                    # A library that was cut short by our own deadline says less than the fault before it did.
+                    # If our own deadline cut the library short, the fault before this one is the better message.
                     self.attempt.remaining()
                     error = as_driver_error(raised)
                 self.fail(str(error), error.cause)
                 if isinstance(error, CommandFailed):
-                    self._accepted_at = None
+                    self._accepted = False
                 if isinstance(error, _FINAL) or (tries and count + 1 >= tries and not error.retry_after):
                     return None
                 self.attempt.sleep(max(error.retry_after, _BACK_OFF[min(count, len(_BACK_OFF) - 1)]))
@@ -128,17 +176,19 @@ class Call:
         self.attempt.remaining()
         power = driver.power(self.attempt)
         if not isinstance(power, Power):
-            raise DriverError(f"the driver returned {power!r}, which is no Power")
+            raise DriverError(f"the driver returned {power!r}, which is not a Power")
+        self.logged_in = True
         return power
 
-    def _word(self, power: Power) -> str:
+    def _state_name(self, power: Power) -> str:
         return self.attempt.state if power is Power.UNKNOWN and self.attempt.state else power.value
 
     def _report(self, power: Power, doubt: str = "") -> None:
-        self.outcome = Outcome(power, self._uuid, doubt, "NotConfirmed" if doubt else "", self.outcome.sent)
+        cause = "NotConfirmed" if doubt else ""
+        self.outcome = replace(self.outcome, power=power, uuid=self._uuid, error=doubt, cause=cause)
 
     def fail(self, error: str, cause: str) -> None:
-        self.outcome = Outcome(Power.UNKNOWN, self._uuid, error or cause, cause, self.outcome.sent)
+        self.outcome = replace(self.outcome, power=Power.UNKNOWN, uuid=self._uuid, error=error or cause, cause=cause)
 
 
 def as_driver_error(error: BaseException) -> DriverError:

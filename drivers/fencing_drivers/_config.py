@@ -1,4 +1,4 @@
-"""Checks of addresses, options and secrets that several drivers share."""
+"""Checks of addresses, options and secrets, and the limits that several drivers share."""
 
 import ipaddress
 import re
@@ -6,6 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from fencing_drivers.contract import ConfigError
+
+READ_LASTS = 30.0
+"""Seconds for which a command may follow a read with no new reading in between."""
+IDLE_LIMIT = READ_LASTS + 5
+"""Seconds after which an unused session is replaced. BMCs and firewalls drop idle ones in silence, after a minute."""
 
 _LABEL = r"[A-Za-z0-9_](?:[A-Za-z0-9_-]{0,61}[A-Za-z0-9_])?"
 _ADDRESS = re.compile(r"[^:]+://(?:\[(?P<v6>[^\]]*)\]|(?P<name>[^:/]*))(?::(?P<port>[^/]*))?(?P<path>/.*)?")

@@ -1,4 +1,4 @@
-"""For devices that give their power and their UUID in one reply, so that a read costs one request."""
+"""A base class for drivers that get the power and the UUID in one round trip, so that a read costs only one."""
 
 from abc import abstractmethod
 
@@ -6,25 +6,25 @@ from fencing_drivers.contract import Attempt, Driver, DriverError, Power
 
 
 class Described(Driver):
-    _identified: tuple[Attempt, str | None] | None = None
-    _unused: Power | None = None
+    _identified = False
+    _uuid: str | None = None
+    _unreported: tuple[Attempt, Power] | None = None
 
     @abstractmethod
     def describe(self, attempt: Attempt) -> tuple[Power, str | None]:
         """Ask the device for its power and its system UUID."""
 
     def uuid(self, attempt: Attempt) -> str | None:
-        self._identified = None
-        self._unused, uuid = self.describe(attempt)
-        self._identified = (attempt, uuid)
-        return uuid
+        self._unreported = None
+        power, self._uuid = self.describe(attempt)
+        self._identified, self._unreported = True, (attempt, power)
+        return self._uuid
 
     def power(self, attempt: Attempt) -> Power:
-        power, self._unused = self._unused, None
-        if self._identified is None or self._identified[0] is not attempt:
-            return self.describe(attempt)[0]
-        if power is None:
-            power, uuid = self.describe(attempt)
-            if uuid != self._identified[1]:
-                raise DriverError("the device's system UUID changed between two readings")
+        unreported, self._unreported = self._unreported, None
+        if unreported and unreported[0] is attempt:
+            return unreported[1]
+        power, uuid = self.describe(attempt)
+        if self._identified and uuid != self._uuid:
+            raise DriverError("the device's system UUID changed between two readings")
         return power

@@ -21,8 +21,7 @@ from fencing_drivers import _config, _http
 from fencing_drivers._sockets import abort
 from fencing_drivers.contract import Attempt, ConfigError
 
-# A firewall forgets an idle connection without a word, and a request on it would wait out its whole time.
-_IDLE_LIMIT = 20.0
+_IDLE_LIMIT = _config.IDLE_LIMIT
 
 
 @dataclass(frozen=True)

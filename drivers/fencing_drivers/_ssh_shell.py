@@ -18,7 +18,7 @@ from fencing_drivers._sockets import abort
 from fencing_drivers.contract import Attempt, ConfigError, DriverError, LoginRefused, Unreachable
 
 _MAX_OUTPUT = 1 << 16
-_IDLE_LIMIT = 10.0
+_IDLE_LIMIT = _config.IDLE_LIMIT
 
 # paramiko logs a traceback for each broken connection, and Python would print it.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())

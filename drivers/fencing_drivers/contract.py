@@ -1,9 +1,12 @@
-"""What a driver is. It asks once and answers once: waiting, confirming and retrying belong to `Switch`."""
+"""The interface that a power driver implements, and the results and errors that it gives.
+
+A driver makes one request and reports the answer. Waiting, confirming and retrying are done for it, in `switch.py`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import ClassVar, Protocol
 
@@ -25,6 +28,11 @@ class Outcome:
     error: str = ""
     cause: str = ""
     sent: bool = False
+    # Left out of comparisons, so that an Outcome made from the five fields above still equals a real one.
+    sends: int = field(default=0, compare=False)
+    """How many times this call sent its command, repeats included. Each of them may take effect."""
+    warning: str = field(default="", compare=False)
+    """From `Switch.check`: the device works, but its owner should know this."""
 
 
 class DriverError(Exception):
@@ -60,7 +68,7 @@ class ConfigError(DriverError):
 
 
 class Attempt(Protocol):
-    """The time that one call to a device has. A driver lets the exceptions of these methods pass."""
+    """The deadline of one call to a device. A driver must not catch the exceptions that these methods raise."""
 
     def remaining(self) -> float:
         """Seconds left, for a library's time-out. Raises if there are none."""
@@ -93,7 +101,7 @@ class Driver(ABC):
 
     @abstractmethod
     def power(self, attempt: Attempt) -> Power:
-        """Ask the device. Never answer from memory of a command."""
+        """Ask the device for its power state. Never infer it from a command that was sent."""
 
     @abstractmethod
     def cut(self, attempt: Attempt) -> None:
@@ -106,6 +114,13 @@ class Driver(ABC):
     def uuid(self, attempt: Attempt) -> str | None:
         """The machine's system UUID. None says that the device has none; a reading that fails must raise."""
         return None
+
+    def check_capability(self, attempt: Attempt) -> str:
+        """Raise `ConfigError` if this device could not fence its machine. Otherwise return a warning, or "".
+
+        Routine checks call this just after `power`. A fence never does. It must switch nothing.
+        """
+        return ""
 
     def close(self, attempt: Attempt) -> None:  # noqa: B027
         """End the session, if there is one. The instance is not used again."""

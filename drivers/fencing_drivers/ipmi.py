@@ -13,8 +13,7 @@ _POWER_DOWN, _POWER_UP = b"\x00", b"\x01"
 _SYSTEM_GUID = 0x37
 _NO_RIGHT = 0xD4
 _NO_GUID = (0xC1, 0xCB, 0xD6)  # no such command, no such data, and a command that is disabled
-# A BMC forgets an idle session after about a minute. A new login is quicker than finding that out.
-_IDLE_LIMIT = 25.0
+_IDLE_LIMIT = _config.IDLE_LIMIT
 
 
 class Ipmi(Driver):

@@ -1,16 +1,18 @@
-"""A device under a time-out. Callers use a `Switch`, never a driver.
+"""Runs a driver under a time-out. Callers use a `Switch`, never a driver.
 
-Each call runs its driver in a thread of its own, so that a library which hangs costs that thread and nothing else.
-When the time is over the call's gate closes, and what is left of the thread can send nothing.
+Each call runs its driver in a thread of its own, so a library that hangs blocks only that thread. After the time-out
+the thread can send nothing (`_attempt.py`). The loop that reads, commands and confirms is in `_call.py`.
 """
 
 import threading
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from fencing_drivers._attempt import Stop, TimedAttempt
 from fencing_drivers._call import Call, Permit, as_driver_error
+from fencing_drivers._config import READ_LASTS
 from fencing_drivers._redact import redact
 from fencing_drivers._registry import build
 from fencing_drivers.contract import ConfigError, Driver, Outcome, Power
@@ -18,17 +20,26 @@ from fencing_drivers.contract import ConfigError, Driver, Outcome, Power
 __all__ = ["ConfigError", "Outcome", "Switch"]
 
 _MAX_SESSIONS = 4  # a BMC has few, and a library that never returns must not collect threads
-_SHARE_WAIT = 0.1  # how long a call waits for a busy session before it opens another
+_SHARE_WAIT = 0.1  # the least that a call waits for a busy session before it opens another
 _CLOSE_WAIT = 1.0
 _LOGOUT_TIME = 5.0
 _LONGEST = 86400.0
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """A successful read, kept until its driver is next used."""
+
+    driver: Driver
+    outcome: Outcome
+    ended_at: float
 
 
 class Switch:
     """One power device. Safe to share between threads; it holds no thread while idle.
 
     The constructor touches no network, and raises `ConfigError`. With `identify` false, the UUID is never read.
-    `read` and `set` never raise, and return by their time-out.
+    `read`, `check` and `set` never raise, and return by their time-out.
     """
 
     def __init__(
@@ -39,21 +50,38 @@ class Switch:
         self._changed = threading.Condition()
         self._busy = 0
         self._closes = 0
+        self._last_read: _Reading | None = None
+        self._read_took = 0.0
         self._idle: Driver | None = self._build()
 
     def read(self, timeout: float) -> Outcome:
         """The power and the system UUID. Nothing is changed."""
-        return self._run(timeout, Call.read)
+        return self._run(timeout, self._read)
 
-    def set(self, want: Power, timeout: float, permit: Permit = lambda uuid: None) -> Outcome:
+    def check(self, timeout: float) -> Outcome:
+        """A read that also fails if the device could not fence its machine, and may carry a `warning`."""
+        return self._run(timeout, lambda call, driver: self._read(call, driver, check=True))
+
+    def set(
+        self, want: Power, timeout: float, permit: Permit = lambda uuid: None, *, after_read: bool = False
+    ) -> Outcome:
         """Switch the power, and succeed only once the device reads `want`.
 
         `permit(uuid)` is asked just before each send, and refuses by returning a sentence. A device that already
         reads `want` gets no command, but `permit` is asked all the same.
+
+        With `after_read`, the caller is acting on this Switch's last `read`. If that succeeded within the last 30
+        seconds and its session is still open, the command is sent at once, and `permit` gets the UUID of that read.
         """
         if want not in (Power.ON, Power.OFF):
             return Outcome(error="the power can be set to On or Off only", cause=ConfigError.cause)
-        return self._run(timeout, lambda call, driver: call.set(driver, want, permit))
+
+        def job(call: Call, driver: Driver) -> None:
+            last, self._last_read = self._last_read, None
+            usable = after_read and last and last.driver is driver and time.monotonic() - last.ended_at < READ_LASTS
+            call.set(driver, want, permit, last.outcome if last and usable else None)
+
+        return self._run(timeout, job)
 
     def close(self) -> None:
         """End the session. A call that is under way ends its own when it is done; a later call opens a new one."""
@@ -63,6 +91,14 @@ class Switch:
         if driver:
             with suppress(RuntimeError):
                 _start(lambda: _log_out(driver)).join(_CLOSE_WAIT)
+
+    def _read(self, call: Call, driver: Driver, check: bool = False) -> None:
+        self._last_read, started = None, time.monotonic()
+        call.read(driver, check)
+        # A read that ended after its time-out never reached the caller.
+        if not call.outcome.error and call.attempt.left():
+            self._last_read = _Reading(driver, call.outcome, time.monotonic())
+            self._read_took = self._last_read.ended_at - started
 
     def _build(self) -> Driver:
         try:
@@ -84,11 +120,15 @@ class Switch:
         finally:
             call.attempt.end()
         outcome = call.outcome
-        return replace(outcome, error=redact(outcome.error, self._secret))
+        return replace(
+            outcome, error=redact(outcome.error, self._secret), warning=redact(outcome.warning, self._secret)
+        )
 
     def _work(self, call: Call, job: Callable[[Call, Driver], None], done: threading.Event, closes: int) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: self._idle or not self._busy, min(_SHARE_WAIT, call.attempt.left()))
+            # On a slow device, waiting for a read to end is quicker than logging in again.
+            patience = min(_SHARE_WAIT + 1.5 * self._read_took, call.attempt.left() / 2)
+            self._changed.wait_for(lambda: self._idle or not self._busy, patience)
             if not self._changed.wait_for(lambda: self._idle or self._busy < _MAX_SESSIONS, call.attempt.left()):
                 return
             driver, self._idle = self._idle, None

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from fencing_drivers import ConfigError, Power
+from tests.support import peers
 from tests.support.wait import wait_for
 
 
@@ -144,3 +145,16 @@ def test_fence_dummy(connect, tmp_path):
     (state := tmp_path / "state").write_text("on")
     switch = connect("fence-agent://dummy", {"status_file": str(state)}, {"username": "ignored"})
     assert (switch.set(Power.OFF, 60).error, state.read_text()) == ("", "off")
+
+
+@pytest.mark.system
+def test_one_outlet_of_an_snmp_pdu_is_switched(connect):
+    with peers.snmp_pdu() as outlets:
+        switch = connect(outlets[2].address, outlets[2].options, outlets[2].secret)
+        assert [switch.set(want, 60).error for want in (Power.OFF, Power.ON)] == ["", ""]
+        assert (outlets[1].changes, outlets[2].changes) == ([], ["off", "on"])
+        # This is why a device with no UUID must first have read On.
+        assert (
+            connect(outlets[2].address, outlets[2].options | {"plug": "9"}, outlets[2].secret).read(60).power
+            is Power.OFF
+        )

@@ -268,3 +268,67 @@ import fencing_drivers.switch
 assert not {"pyghmi", "redfish", "requests", "paramiko", "botocore"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_after_a_read_the_command_comes_first_and_the_permit_gets_that_uuid(device, switch):
+    steps, power = [], device.power
+    assert switch.read(30).power is Power.ON
+    device.uuid = lambda _: steps.append("uuid")
+    device.power = lambda attempt: steps.append(f"read after {len(device.cuts)}") or power(attempt)
+    outcome = switch.set(Power.OFF, 30, steps.append, after_read=True)
+    assert (outcome, outcome.sends) == (Outcome(Power.OFF, UUID, sent=True), 1)
+    assert (set(steps[:-1]), steps[-1]) == ({UUID}, "read after 1")
+
+
+@pytest.mark.parametrize("spoiled_by", ["no read", "a failed read", "close", "age", "another set"])
+def test_a_read_that_no_longer_stands_is_taken_again(device, switch, monkeypatch, spoiled_by):
+    if spoiled_by != "no read":
+        assert switch.read(30).uuid == UUID
+    device.uuid = answers(ConfigError("no"), OTHER) if spoiled_by == "a failed read" else answers(OTHER)
+    {
+        "no read": lambda: None,
+        "a failed read": lambda: switch.read(30),
+        "close": switch.close,
+        "age": lambda: monkeypatch.setattr("fencing_drivers.switch.READ_LASTS", 0),
+        "another set": lambda: switch.set(Power.ON, 30),
+    }[spoiled_by]()
+    outcome = switch.set(Power.OFF, 30, lambda uuid: None if uuid == UUID else "another machine", after_read=True)
+    assert (outcome.cause, outcome.sends, device.cuts) == ("Refused", 0, [])
+
+
+def test_an_earlier_off_reading_is_never_reported_as_a_new_one(device, switch):
+    device.power = answers(Power.OFF, Power.ON)
+    assert switch.read(30).power is Power.OFF
+    assert switch.set(Power.OFF, 0.5, after_read=True).power is not Power.OFF
+
+
+def test_only_a_check_asks_whether_the_device_can_do_the_job(device, connect, monkeypatch):
+    switch = connect("test://", secret={"password": "hunter2"})
+    assert (switch.check(30), switch.check(30).warning) == (Outcome(Power.ON, UUID), "")
+    verdict = answers("mind hunter2", ConfigError("it cannot"))
+    monkeypatch.setattr(Scripted, "check_capability", lambda self, attempt: verdict(attempt))
+    assert switch.check(30).warning == "mind ***"
+    assert switch.check(30) == Outcome(Power.UNKNOWN, UUID, "it cannot", "BadConfig")
+    assert (switch.read(30).error, switch.set(Power.OFF, 30).error) == ("", "")
+
+
+def unanswered(device):
+    def cut(attempt):
+        with attempt.sending():
+            device.cuts.append(attempt)
+        raise Unreachable("no answer")
+
+    return cut
+
+
+def test_a_command_that_may_be_on_its_way_is_watched_and_not_repeated(device, switch):
+    device.cut, device.power = unanswered(device), answers(*[Power.ON] * 8, Power.OFF)
+    outcome = switch.set(Power.OFF, 30)
+    assert (outcome.error, outcome.sends, len(device.cuts)) == ("", 1, 1)
+
+
+def test_a_command_that_stays_without_effect_is_repeated_ever_more_slowly_and_counted(device, switch, monkeypatch):
+    monkeypatch.setattr("fencing_drivers._call.REPEAT_UNANSWERED", 0.1)
+    device.cut, device.power = unanswered(device), answers(Power.ON)
+    outcome = switch.set(Power.OFF, 1.4)
+    assert outcome.cause == "Unreachable" and 2 <= len(device.cuts) <= outcome.sends <= 4

@@ -1,9 +1,10 @@
-"""Devices that others wrote, on loopback: OpenIPMI's ipmi_sim, sushy-emulator and OpenSSH.
+"""Devices that others wrote, on loopback: OpenIPMI's ipmi_sim, sushy-emulator, OpenSSH and Net-SNMP.
 
 Each launcher is a context manager that yields a `Peer`. The machine starts on. `on_change(on)` is called from a
 thread, in order, and the device reports a change only after that call has returned.
 """
 
+import functools
 import getpass
 import json
 import os
@@ -16,7 +17,7 @@ import tempfile
 import threading
 import urllib.request
 import uuid as uuids
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -218,3 +219,49 @@ def openssh(uuid=UUID, on_change=None):
 
         with running([shutil.which("sshd") or "/usr/sbin/sshd", "-D", "-e", "-f", home / "sshd_config"], home, ready):
             yield peer
+
+
+@contextmanager
+def snmp_pdu(outlets=(1, 2), on_change=None):
+    """Net-SNMP's snmpd, posing as an APC PDU to `fence_apc_snmp`. Needs Debian's snmpd, snmp and fence-agents.
+
+    Yields a `Peer` for each outlet, by its number. `on_change(outlet, on)` is told which one changed.
+    """
+    port, control = free_port(socket.SOCK_DGRAM), ".1.3.6.1.4.1.318.1.1.4.4.2.1.3"
+    options = {"ip": "127.0.0.1", "ipport": str(port), "snmp_version": "2c", "power_wait": "0"}
+    with tempfile.TemporaryDirectory() as name, ExitStack() as hooks:
+        home, found = Path(name), {}
+        for outlet in outlets:
+            changed = on_change and functools.partial(on_change, outlet)
+            own = options | {"plug": str(outlet)}
+            found[outlet] = Peer(
+                "fence-agent://apc_snmp", own, {"community": "pdu-s3cret"}, port=port, on_change=changed
+            )
+            _power_script(home / f"outlet-{outlet}", hooks.enter_context(_power_hook(found[outlet])))
+        # In this MIB, 1 is On and 2 is Off.
+        (home / "outlets").write_text(f"""#!/bin/bash
+power={home}/outlet-${{2##*.}}
+[ -x "$power" ] || exit 0
+case "$1 $4" in
+  "-g ") printf '%s\\ninteger\\n%d\\n' "$2" $((2 - $($power Ask))) ;;
+  "-s 1") $power On >/dev/null ;;
+  "-s 2") $power Off >/dev/null ;;
+esac
+""")
+        (home / "outlets").chmod(0o755)
+        (home / "pdu.conf").write_text(f"rwcommunity pdu-s3cret 127.0.0.1\npass {control} {home}/outlets\n")
+        env = {"PATH": os.defpath, "MIBS": "", "SNMP_PERSISTENT_DIR": name}
+        ask = ["snmpget", "-v2c", "-cpdu-s3cret", "-t0.2", "-r0", f"127.0.0.1:{port}", ".1.3.6.1.2.1.1.2.0"]
+        command = [
+            "/usr/sbin/snmpd",
+            "-f",
+            "-Le",
+            "-C",
+            "-c",
+            home / "pdu.conf",
+            "-I",
+            "-smux",
+            f"udp:127.0.0.1:{port}",
+        ]
+        with running(command, home, lambda: not subprocess.run(ask, env=env, capture_output=True).returncode, env=env):
+            yield found

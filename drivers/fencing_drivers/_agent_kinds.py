@@ -1,0 +1,17 @@
+"""What we know about particular ClusterLabs fence agents, by their names without `fence_`."""
+
+from collections.abc import Mapping
+
+# One program under several names, which runs ipmitool.
+IPMI = frozenset({"ipmilan", "ipmilanplus", "idrac", "ilo3", "ilo4", "ilo5", "imm"})
+# Agents for a BMC with one machine behind it.
+ONE_MACHINE = IPMI | {"redfish", "amt", "amt_ws", "alom", "drac", "rsa", "rsb", "ilo", "ilo2", "ilo_mp"}
+ONE_MACHINE |= {"ilo_ssh", "ilo3_ssh", "ilo4_ssh", "ilo5_ssh"}
+
+_OLD_NAMES = {"ipaddr": "ip", "hostname": "ip", "port": "plug", "module_name": "plug", "udpport": "ipport"}
+
+
+def current_names(options: Mapping[str, str]) -> dict[str, str]:
+    """The options in lower case, under the names that agents use today. As in an agent, the last of two wins."""
+    plain = ((name.lower().replace("-", "_"), value.strip()) for name, value in options.items())
+    return {_OLD_NAMES.get(name, name): value for name, value in plain}
