@@ -11,6 +11,7 @@ from fencing.api import keys
 from fencing.api.crds import crds
 from fencing.cli.catalog import SORTS
 from fencing.cli.main import COMMANDS, build_parser
+from tools.parsers import arguments, subcommands
 
 DIRECTORY = Path(__file__).parent.parent / "docs" / "reference"
 _HEADER = "<!-- Made by `make generate` from the code. Do not edit. -->"
@@ -99,17 +100,11 @@ def _argument(action: argparse.Action) -> Sequence[str]:
     return f"`{' '.join(words)}`{optional}", (action.help or "") % vars(action)
 
 
-def subcommands(parser: argparse.ArgumentParser) -> dict[str, argparse.ArgumentParser]:
-    actions = (action for action in parser._actions if isinstance(action, argparse._SubParsersAction))
-    return {name: command for action in actions for name, command in action.choices.items()}
-
-
 def _command(parser: argparse.ArgumentParser, depth: int) -> Iterator[str]:
     """Not argparse's own help, whose layout differs between versions of Python."""
     yield f"{'#' * depth} {parser.prog}"
     yield inspect.cleandoc(parser.description or "")
-    skipped = (argparse._HelpAction, argparse._SubParsersAction)
-    actions = [each for each in parser._actions if not isinstance(each, skipped) and each.help != argparse.SUPPRESS]
+    actions = [each for each in arguments(parser) if each.help != argparse.SUPPRESS]
     if actions:
         yield _table(("Argument", "Meaning"), map(_argument, actions))
     if examples := (parser.epilog or "").partition("examples:\n")[2]:

@@ -22,7 +22,7 @@ from fencing.cli import main
 from fencing_simulator.bmc import rack
 from fencing_simulator.lab import program
 from tests.support.manual import PAGES, ROOT, Block, blocks, prose
-from tools.reference import subcommands
+from tools.parsers import arguments, subcommands
 
 CHART = ROOT / "daemonset" / "chart"
 SHELL, SHOWN = ("sh", "console"), ("text", "mermaid")
@@ -152,7 +152,7 @@ def test_a_wrong_example_is_noticed(language, text, mark, said, faults):
 
 
 def flags_of(parser):
-    own = {flag for action in parser._actions for flag in action.option_strings}
+    own = {"-h", "--help", *(flag for action in arguments(parser) for flag in action.option_strings)}
     return own.union(*map(flags_of, subcommands(parser).values()))
 
 

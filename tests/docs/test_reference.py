@@ -1,9 +1,7 @@
 """The reference pages say what the code says."""
 
-import argparse
-
 from fencing.cli.main import COMMANDS, build_parser
-from tools import reference
+from tools import parsers, reference
 
 
 def test_the_reference_pages_are_current():
@@ -13,10 +11,10 @@ def test_the_reference_pages_are_current():
 
 def test_every_argument_has_help():
     def unexplained(parser):
-        for action in parser._actions:
-            if not (action.help or isinstance(action, argparse._SubParsersAction)):
+        for action in parsers.arguments(parser):
+            if not action.help:
                 yield f"{parser.prog} {action.dest}"
-        for command in reference.subcommands(parser).values():
+        for command in parsers.subcommands(parser).values():
             yield from unexplained(command)
 
     assert not list(unexplained(build_parser(COMMANDS)))
