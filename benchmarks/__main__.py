@@ -1,6 +1,7 @@
 """Run benchmarks, and print one table. The exit status is 1 if one cannot run, or misses a goal."""
 
 import argparse
+import functools
 import importlib
 import logging
 import sys
@@ -8,6 +9,7 @@ import time
 from pathlib import Path
 
 from benchmarks import table
+from benchmarks.rig import comparison
 from fencing.errors import FencingError
 from fencing_simulator.lab.processes import interrupt_on_termination
 
@@ -22,7 +24,17 @@ def main() -> int:
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--quick", action="store_true", help="few runs on small clusters; a missed goal is no failure")
     mode.add_argument("--write", action="store_true", help="put the figures in docs/performance.md")
+    parser.add_argument(
+        "--against-release-1",
+        type=int,
+        nargs="?",
+        const=2,
+        metavar="ROUNDS",
+        help="run release 1's programs and today's in turns, twice by default, and print the ratios",
+    )
     args = parser.parse_args()
+    if (rounds := args.against_release_1) is not None and (rounds < 1 or args.write):
+        parser.error("--against-release-1 takes at least 1 round, and cannot go with --write")
     if unknown := [name for name in args.names if name not in NAMES]:
         parser.error(f"there is no benchmark {unknown[0]!r}. Choose from: {', '.join(NAMES)}")
 
@@ -30,13 +42,18 @@ def main() -> int:
     logging.getLogger("fencing.kube.watch").setLevel(logging.ERROR)
     failed = False
     times = []
-    print(table.HEADER, flush=True)
+    print(comparison.HEADER if rounds else table.HEADER, flush=True)
     for name in args.names or SUITE:
         rows, began = [], time.monotonic()
         try:
-            for row in importlib.import_module(f"benchmarks.{name}").run(args.quick):
-                print(row.line(name), flush=True)
-                rows.append(row)
+            run = functools.partial(importlib.import_module(f"benchmarks.{name}").run, args.quick)
+            if rounds:
+                for compared in comparison.against_release_1(run, rounds):
+                    print(compared.line(name), flush=True)
+            else:
+                for row in run():
+                    print(row.line(name), flush=True)
+                    rows.append(row)
             if args.write:
                 table.rewrite(PAGE, NAMES, {name: rows})
         except FencingError as error:

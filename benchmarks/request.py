@@ -23,7 +23,7 @@ _STEPS = {
 
 
 def run(quick: bool) -> Iterable[Row]:
-    runs = 2 if quick else 20
+    runs = 8 if quick else 20
     with ControlPlane() as plane, fleet(plane) as nodes:
         nodes.grow(3 * runs)
         nodes.start_controller()

@@ -21,7 +21,7 @@ from fencing.errors import FencingError
 from fencing_simulator.lab.controller import Controller
 
 PODS_EACH = 20
-# The share of the heartbeats and polls that must really have happened, or the figure for CPU would flatter.
+# The share of the heartbeats and polls that must really have happened, or the figure for CPU would be too low.
 LEAST_LOAD = 0.95
 
 
@@ -64,7 +64,7 @@ def run(quick: bool) -> Iterable[Row]:
 
 
 def _install(nodes: Fleet, agents: FleetAgents, audit: Audit) -> Controller:
-    """The controller that meets the new nodes: it makes their objects, checks their BMCs and groups their agents."""
+    """Starts a controller, and waits until it has set up the new nodes: their objects, BMCs and agents."""
     controller = nodes.start_controller()
     nodes.wait_until_checked()
     until(lambda: agents.armed, "every agent to arm", 600, pause=1)
@@ -73,7 +73,7 @@ def _install(nodes: Fleet, agents: FleetAgents, audit: Audit) -> Controller:
 
 
 def _start(nodes: Fleet, figures: _Figures, absent: str) -> Controller:
-    """It has started once it has answered a request that was waiting: one for a node that does not exist."""
+    """Times a start, which ends when the controller answers a waiting request for a node that does not exist."""
     client = nodes.plane.client
     client.create(NodeFence(Meta(absent), FenceSpec(absent)))
     with closing(Observer(client, Scope(NodeFence))) as observer:
@@ -90,13 +90,18 @@ def _steady_state(
     audit.wait_for_quiet(HEARTBEAT / 2, 120)
     heartbeats, answers = nodes.heartbeats, agents.answers
     for _ in range(periods):
-        began, used = time.monotonic(), usage(controller.pid).cpu
+        began, used = time.monotonic(), _cpu_seconds(controller)
         time.sleep(HEARTBEAT)
-        figures.cpu.append((usage(controller.pid).cpu - used) / (time.monotonic() - began))
+        figures.cpu.append((_cpu_seconds(controller) - used) / (time.monotonic() - began))
     figures.writes = other_writes(audit.calls())
     for what, count in (("heartbeats", nodes.heartbeats - heartbeats), ("polls", agents.answers - answers)):
         if (load := count / (periods * figures.nodes)) < LEAST_LOAD:
             raise FencingError(f"this machine drove {load:.0%} of the {what} of {figures.nodes} nodes. Free its cores")
+
+
+def _cpu_seconds(controller: Controller) -> float:
+    """By Linux's CPU clock of that process. /proc counts in steps of 10 ms, which is much of a small fleet's cost."""
+    return time.clock_gettime(~controller.pid << 3 | 2)
 
 
 def _pods(nodes: Fleet, controller: Controller) -> Row:
@@ -107,9 +112,9 @@ def _pods(nodes: Fleet, controller: Controller) -> Row:
 
 
 def _relist(nodes: Fleet, audit: Audit, controller: Controller) -> None:
-    """A restarted API server has forgotten every watch's place, so the controller lists everything again.
+    """Makes the controller list everything again, by restarting the API server, which ends every watch.
 
-    A watch that had seen the very last write could go on, so the controller sleeps through two restarts.
+    A watch that had seen the very last write could resume after one restart, so the controller is paused for two.
     """
     controller.pause()
     for _ in range(2):

@@ -1,4 +1,4 @@
-"""The one table that every benchmark reports into, and its copy in the manual."""
+"""The table in which every benchmark reports its figures, and the copy of it in the manual."""
 
 import fcntl
 from collections.abc import Mapping, Sequence
@@ -23,7 +23,7 @@ class Row:
 
     def line(self, benchmark: str) -> str:
         verdict = {True: "met", False: "MISSED", None: ""}[self.met]
-        figures = (f"{_rounded(value)} {self.unit}".strip() for value in (median(self.samples), max(self.samples)))
+        figures = (f"{rounded(value)} {self.unit}".strip() for value in (median(self.samples), max(self.samples)))
         return "| " + " | ".join((benchmark, self.what, *figures, str(len(self.samples)), self.goal, verdict)) + " |"
 
 
@@ -32,7 +32,7 @@ def at_most(what: str, samples: list[float], limit: float, unit: str = "s") -> R
     return Row(what, samples, unit, f"at most {limit:g} {unit}".strip() if limit else "none", max(samples) <= limit)
 
 
-def _rounded(value: float) -> str:
+def rounded(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 

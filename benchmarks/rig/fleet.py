@@ -33,8 +33,8 @@ from fencing_simulator.lab.processes import free_port
 
 T = TypeVar("T")
 HEARTBEAT = 10.0
-_BEATERS = 24
-_BUILDERS = 4
+_HEARTBEAT_THREADS = 24
+_SETUP_THREADS = 4
 _TICK = 0.01
 _GOLDEN = (math.sqrt(5) - 1) / 2  # Its multiples spread evenly over a period, however many there are.
 
@@ -49,7 +49,7 @@ class Member:
     alive: bool = True
     booting: bool = False
     version: str = ""  # of its Lease, if that is known
-    speaking: threading.RLock = field(default_factory=threading.RLock)
+    lock: threading.RLock = field(default_factory=threading.RLock)
 
 
 class _Stored(msgspec.Struct):
@@ -70,12 +70,15 @@ class Fleet:
         self._due: queue.SimpleQueue[Member | None] = queue.SimpleQueue()
         self._waiting: set[Member] = set()
         self._closed = threading.Event()
-        self._threads = [threading.Thread(target=each) for each in (self._keep_time, *[self._keep_beating] * _BEATERS)]
+        self._threads = [
+            threading.Thread(target=each)
+            for each in (self._schedule_heartbeats, *[self._send_heartbeats] * _HEARTBEAT_THREADS)
+        ]
         for thread in self._threads:
             thread.start()
 
     def grow(self, count: int) -> list[Member]:
-        """Add so many nodes, each with a FenceDevice and a Secret of its own."""
+        """Adds `count` nodes, each with a FenceDevice and a Secret of its own."""
         first = len(self.members)
         added = in_parallel(self._add, range(first, first + count))
         self.members += added
@@ -86,15 +89,16 @@ class Fleet:
         in_parallel(lambda pod: len(self._api.send("POST", path_of(Pod, namespace="default"), pod)), pods)
 
     def start_controller(self) -> Controller:
-        """One that leads, once it does."""
+        """Starts a controller, and waits until it leads. Any earlier one must have stopped."""
+        earlier = self._leader()
         log = self.plane.directory / f"controller-{uuid.uuid4()}.log"
         controller = Controller(self.plane, [], log, direct=True)
         self._controllers.append(controller)
-        controller.wait_until(lambda: "This controller leads" in controller.log(), 600)
+        controller.wait_until(lambda: self._leader() not in (None, earlier), 600)
         return controller
 
     def wait_until_checked(self) -> None:
-        """Until the controller has read every BMC as On."""
+        """Waits until the controller has read every BMC as On."""
 
         def checked() -> bool:
             return all(device.status.seen_on for device in self.plane.client.list(FenceDevice))
@@ -104,11 +108,11 @@ class Fleet:
         )
 
     def lose_power_together(self, members: list[Member]) -> None:
-        """Each has just renewed its Lease, so that all are missed at the same moment."""
+        """Each sends a last heartbeat first, so that the controller misses them all at the same moment."""
 
         def last_heartbeat(member: Member) -> None:
-            with member.speaking:
-                self._beat(member)
+            with member.lock:
+                self._heartbeat(member)
                 member.alive = False
 
         in_parallel(last_heartbeat, members)
@@ -119,10 +123,14 @@ class Fleet:
         for controller in self._controllers:
             controller.kill()
         self._closed.set()
-        for _ in range(_BEATERS):
+        for _ in range(_HEARTBEAT_THREADS):
             self._due.put(None)
         for thread in self._threads:
             thread.join()
+
+    def _leader(self) -> str | None:
+        lease = self.plane.client.get(Lease, f"{install.NAMESPACE}/{keys.LEADER_LEASE}")
+        return (lease.spec.holder_identity or None) if lease else None
 
     def _add(self, number: int) -> Member:
         name = f"node-{number:04}"
@@ -131,7 +139,7 @@ class Fleet:
         bmc.on_power_change(lambda on: _switch(member, on))
         node = objects.node(name, number, (member.ip, self._kubelet_port), bmc.uuid, member.boot_id)
         member.uid = self._api.json("POST", path_of(Node), node)["metadata"]["uid"]
-        self._beat(member)
+        self._heartbeat(member)
         self._slots[int(number * _GOLDEN % 1 * len(self._slots))].append(member)
         device = {"nodeName": name, "address": bmc.address("ipmi"), "secretName": name}
         self._api.send(
@@ -140,7 +148,7 @@ class Fleet:
         self._api.send("POST", path_of(FenceDevice), manifests.resource("FenceDevice", f"{name}-bmc", device))
         return member
 
-    def _keep_time(self) -> None:
+    def _schedule_heartbeats(self) -> None:
         tick = int(time.monotonic() / _TICK)
         while not self._closed.wait(max(0.0, tick * _TICK - time.monotonic())):
             for member in self._slots[tick % len(self._slots)]:
@@ -149,18 +157,18 @@ class Fleet:
                     self._due.put(member)
             tick += 1
 
-    def _keep_beating(self) -> None:
+    def _send_heartbeats(self) -> None:
         while (member := self._due.get()) and not self._closed.is_set():
             # The first try may find a connection that an outage has closed. One that fails twice shows in `heartbeats`.
             for _ in range(2):
                 with contextlib.suppress(FencingError):
-                    self._beat(member)
+                    self._heartbeat(member)
                     break
             self._waiting.discard(member)
 
-    def _beat(self, member: Member) -> None:
-        """An update, as a kubelet sends it. Only a Lease of unknown version is applied instead."""
-        with member.speaking:
+    def _heartbeat(self, member: Member) -> None:
+        """Renews the Lease by an update, as a kubelet does, or by an apply if its version is not known."""
+        with member.lock:
             if member.booting:
                 member.boot_id = str(uuid.uuid4())
                 status = {"status": {"nodeInfo": {"bootID": member.boot_id}}}
@@ -191,12 +199,12 @@ class Fleet:
 
 
 def _switch(member: Member, on: bool) -> None:
-    with member.speaking:
+    with member.lock:
         member.alive, member.booting = False, on
 
 
 def in_parallel(work: Callable[..., T], items: Iterable[object]) -> list[T]:
-    pool = ThreadPoolExecutor(_BUILDERS)
+    pool = ThreadPoolExecutor(_SETUP_THREADS)
     try:
         return list(pool.map(work, items))
     finally:
