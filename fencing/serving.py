@@ -1,4 +1,4 @@
-"""The ports that a flag names, and the /metrics, /healthz and /readyz that the controller and the agent serve."""
+"""Binds the ports that flags name, and serves /metrics, /healthz and /readyz for the controller and the agent."""
 
 import contextlib
 import socket
@@ -65,6 +65,6 @@ def serve(listener: socket.socket, registry: "CollectorRegistry", probes: Mappin
                 with connection:
                     Handler(connection, source, None)  # type: ignore[arg-type]
 
-    # A fixed number of threads, so that no crowd of clients can grow the process.
+    # A fixed number of threads, so that many clients cannot make the process grow.
     for _ in range(_CLIENTS):
         threading.Thread(target=answer, name="metrics", daemon=True).start()

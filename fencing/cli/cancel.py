@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> int:
     exclude = f"kubectl label node {name} {keys.EXCLUDE}=true"
     if fence is None:
         assert node
-        raise FencingError(f"{name} has no fence to cancel{_instead(node, exclude)}")
+        raise FencingError(f"{name} has no fence to cancel{_advice(node, exclude)}")
     _refuse_if_acted(fence)
     if fence.spec.source == "Retirement":
         raise FencingError(
@@ -39,10 +39,10 @@ def run(args: argparse.Namespace) -> int:
     return fences.conclude(client, args, fence, f"nodefence/{fence.name} cancelled")
 
 
-def _instead(node: Node, exclude: str) -> str:
+def _advice(node: Node, exclude: str) -> str:
     if node.holds(keys.REQUIRED) or node.tainted(keys.REQUIRED_TAINT):
         return (
-            f" yet, but its {keys.REQUIRED} condition or taint asks for one, which no controller has taken up. "
+            f" yet, but its {keys.REQUIRED} condition or taint asks for one, and no controller has seen that yet. "
             "Remove that to withdraw the request"
         )
     if node.holds(keys.TRIAGED):

@@ -13,8 +13,8 @@ EXAMPLES = """\
   source <(fencing completion bash)             # in ~/.bashrc
   source <(fencing completion zsh)              # in ~/.zshrc, after compinit
   fencing completion fish > ~/.config/fish/completions/fencing.fish"""
-_PATIENCE = 3.0
-_NO_FILE_NAMES = ":4"  # Cobra's directive
+_API_TIMEOUT = 3.0
+_NO_FILE_NAMES = ":4"  # tells kubectl not to offer file names
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,14 +29,14 @@ def run(args: argparse.Namespace) -> int:
 
 
 def complete(parser: argparse.ArgumentParser) -> None:
-    """Answers the shell, and exits."""
+    """Prints the completions that the shell asks for, and exits."""
     import argcomplete
 
     argcomplete.autocomplete(parser, always_complete_options=False)
 
 
 def answer_kubectl(parser: argparse.ArgumentParser, words: list[str]) -> None:
-    """Prints what the last of the words after `kubectl fence` may become."""
+    """Prints the completions of the last of `words`, which are those after `kubectl fence`."""
     import argcomplete
 
     finder = argcomplete.CompletionFinder(parser, always_complete_options=False)
@@ -53,6 +53,6 @@ def node_names(args: argparse.Namespace) -> list[str]:
     from fencing.kube.client import Client
 
     try:
-        return [node.name for node in Client(args.kubeconfig, args.context, _PATIENCE).list(Node)]
+        return [node.name for node in Client(args.kubeconfig, args.context, _API_TIMEOUT).list(Node)]
     except FencingError:
         return []

@@ -1,9 +1,9 @@
-"""Give your word that a machine is off. It counts as proof, and the node's pods are released at once.
+"""Confirm that a machine is off. It counts as proof, and the node's pods are released at once.
 
 If the machine still runs, two copies of its pods will write to the same volumes, and that destroys data. Unreachable
 is not off. Confirm only after you have seen it off, pulled its plugs, or destroyed its VM.
 
-This command refuses while the node's kubelet still renews its Lease. To be sure, it may listen for one heartbeat.
+This command refuses while the node's kubelet still sends heartbeats. To be sure, it may wait for the next one.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 EXAMPLES = """\
   fencing confirm worker-3 --reason "pulled both plugs"
   fencing confirm worker-3 --wait               # and show each step, until its pods are released"""
-_SLACK, _LONGEST_LISTEN = 2.0, 30.0
+_HEARTBEAT_MARGIN, _LONGEST_LISTEN = 2.0, 30.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,13 +44,13 @@ def run(args: argparse.Namespace) -> int:
 
     heartbeat = _require_silence(client, name)
     output.warn(
-        f"your word releases the pods of {name} at once. If its machine still runs, two copies of them will write to "
+        f"confirming releases the pods of {name} at once. If its machine still runs, two copies of them will write to "
         "the same volumes, and that destroys data. Unreachable is not off."
     )
     output.ask(f"Have you made sure that {name} is off?", yes=args.yes, word=name)
-    # The question may have stood for minutes.
+    # The admin may have taken minutes to answer.
     if _renewal(client.get(Lease, f"{keys.KUBELET_LEASES}/{name}")) not in (heartbeat, None):
-        raise _alive(name)
+        raise _still_running(name)
     if fence:
         reason = "; ".join(filter(None, (fence.spec.reason, args.reason)))[: fences.MAX_REASON]
         fence = fences.change(client, fence, {"confirmedOff": True, "reason": reason})
@@ -64,9 +64,9 @@ def _renewal(lease: object) -> str | None:
     return lease.spec.renew_time if isinstance(lease, Lease) else None
 
 
-def _alive(name: str) -> FencingError:
+def _still_running(name: str) -> FencingError:
     return FencingError(
-        f"{name} is not off: its kubelet has just renewed its Lease. Nothing was confirmed. "
+        f"{name} is not off: its kubelet has just sent a heartbeat. Nothing was confirmed. "
         f"Check that you switched off the right machine, or cut its power with: fencing node {name}"
     )
 
@@ -79,7 +79,7 @@ def _require_silence(client: Client, name: str) -> str | None:
     last = max(lease.last or 0, times.parse(_renewal(lease)) or 0)
     silence = max(0, time.time() + cluster.clock_offset(client) - last)
     # A kubelet renews after a quarter of its Lease's duration.
-    listen = min((lease.spec.lease_duration_seconds or 40) / 4 + _SLACK, _LONGEST_LISTEN) - silence
+    listen = min((lease.spec.lease_duration_seconds or 40) / 4 + _HEARTBEAT_MARGIN, _LONGEST_LISTEN) - silence
     if listen > 0:
         output.note(
             f"The kubelet of {name} was alive {durations.spoken(silence)} ago. "
@@ -89,5 +89,5 @@ def _require_silence(client: Client, name: str) -> str | None:
             heard = [each for event in batch if isinstance(event, Listed) for each in event.objects]
             heard += [event.obj for event in batch if isinstance(event, Seen)]
             if any(_renewal(each) != _renewal(lease) for each in heard):
-                raise _alive(name)
+                raise _still_running(name)
     return _renewal(lease)

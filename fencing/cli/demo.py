@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     from fencing_simulator import scenarios
     from fencing_simulator.lab import Lab, processes
 
-    # The lab's own watches complain while a scenario keeps the API server away.
+    # Hides the warnings of the lab's own watches when a scenario stops the API server.
     logging.getLogger().addHandler(logging.NullHandler())
     processes.interrupt_on_termination()
     with Lab() as lab:

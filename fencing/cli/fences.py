@@ -1,4 +1,4 @@
-"""What the admin's requests share: finding a node's active fence, changing it, and following it."""
+"""Shared by `node`, `confirm`, `cancel` and `rejoin`: finding a node's active fence, changing it, and following it."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def find_target(client: Client, name: str) -> Target:
 
 
 def create(client: Client, node: Node, **spec: object) -> NodeFence:
-    """A request for the boot that the admin saw, so that one served late never hits a machine that has rebooted."""
+    """Creates a NodeFence for the node's present boot, so that a late controller never fences a later boot."""
     prefix = node.name[:57].rstrip(".-") + "-"
     bound = FenceSpec(node.name, node.uid, node.boot_id, **spec)  # type: ignore[arg-type]
     return client.create(NodeFence(Meta(generate_name=prefix), bound))
@@ -62,7 +62,7 @@ def create(client: Client, node: Node, **spec: object) -> NodeFence:
 def change(
     client: Client, fence: NodeFence, spec: dict[str, object], check: Callable[[NodeFence], None] = lambda _: None
 ) -> NodeFence:
-    """Patches the spec by compare-and-swap, on a version that is unfinished and that `check` does not refuse."""
+    """Patches the spec by compare-and-swap. It raises if the fence has ended, or if `check` does."""
     for _ in range(_ATTEMPTS):
         if fence.finished or fence.status.ending:
             raise FencingError(f"the fence {fence.name} has ended meanwhile. See: fencing history {fence.name}")
@@ -91,7 +91,7 @@ def conclude(
     said: str,
     until: Callable[[NodeFence], bool] | None = None,
 ) -> int:
-    """Says what was stored, and follows the fence if the command has `--wait`. `-o` prints the NodeFence instead."""
+    """Prints the message `said`, and with `--wait` follows the fence. `-o` prints the NodeFence instead."""
     from fencing.kube.client import path_of
 
     tell = output.note if args.output else output.say
@@ -113,21 +113,21 @@ def _follow(
     timeout: float | None,
     tell: Callable[..., None],
 ) -> NodeFence:
-    seen, told = set(fence.status.steps), fence.status.message
+    seen, last_printed = set(fence.status.steps), fence.status.message
     for version in _versions(client, fence, timeout):
         fence, status = version, version.status
         for step in status.steps:
             if step not in seen:
                 seen.add(step)
                 tell(output.Text(f"{step.time[11:19]}Z  ", "dim"), output.Text(step.name, "bold"), f": {step.message}")
-                told = step.message
+                last_printed = step.message
         if until(fence):
             return fence
         if fence.finished:
             raise FencingError(f"the fence {fence.name} ended as {status.phase}: {status.message}")
-        if status.message not in ("", told):
-            told = status.message
-            tell(output.Text(f"{'':11}{told}", "warn"))
+        if status.message not in ("", last_printed):
+            last_printed = status.message
+            tell(output.Text(f"{'':11}{last_printed}", "warn"))
     waits = f" {output.sentence(fence.status.message)}" if fence.status.message else ""
     raise FencingError(
         f"stopped waiting after {durations.spoken(timeout or 0)}; the fence {fence.name} goes on.{waits} "

@@ -1,4 +1,4 @@
-"""A kubelet's Lease with the API server's own time of its last write, so that a node's wrong clock misleads nobody."""
+"""Reads when a kubelet last sent a heartbeat. The API server's time is used, since the node's clock may be wrong."""
 
 from fencing.api import times
 from fencing.api.objects import Lease, Meta, Model
@@ -17,7 +17,7 @@ class Heartbeat(Lease, frozen=True):
 
     @property
     def last(self) -> float | None:
-        """When it was renewed. The server's stamp has whole seconds only, so the kubelet's stands if the two agree."""
+        """The server's time has only whole seconds, so the kubelet's finer one is used if the two agree."""
         claimed = times.parse(self.spec.renew_time)
         stamped = max(filter(None, (times.parse(write.time) for write in self.metadata.managed_fields)), default=None)
         return claimed if stamped is None or (claimed and 0 <= claimed - stamped < 1) else stamped

@@ -64,11 +64,11 @@ def _row(fence: NodeFence) -> list[str | Text]:
         fence.spec.source,
         Text(status.phase, "" if fence.finished else "warn"),
         status.proof.kind if status.proof else "",
-        "" if released is None else _span(released - began(fence)),
+        "" if released is None else _elapsed(released - began(fence)),
     ]
 
 
-def _span(seconds: float) -> str:
+def _elapsed(seconds: float) -> str:
     return f"{max(seconds, 0):.2f} s" if seconds < 60 else durations.spoken(seconds)
 
 
@@ -80,7 +80,7 @@ def _timeline(fence: NodeFence) -> None:
     moments = [(times.parse(step.time) or start, step) for step in fence.status.steps]
     if moments:
         Table("TIME", "AFTER", "STEP", "MESSAGE").print(
-            (times.stamp(when), _span(when - start), step.name, step.message) for when, step in moments
+            (times.stamp(when), _elapsed(when - start), step.name, step.message) for when, step in moments
         )
     if not fence.finished:
-        output.say(Text("Now: ", "warn"), fence.status.message or "No controller has taken it up yet.")
+        output.say(Text("Now: ", "warn"), fence.status.message or "No controller has started on it yet.")

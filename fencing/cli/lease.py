@@ -1,7 +1,7 @@
 """Show, take or release a node's maintenance lease, or hold it while a command runs.
 
-Its holder has the sole right to disrupt the node: no fence, maintenance or retirement acts meanwhile, so a node that
-dies under it is not fenced. It affects neither the kubelet nor scheduling.
+Only its holder may disrupt the node. No fence, maintenance or retirement acts while it is held, so a node that dies
+in that time is not fenced. It affects neither the kubelet nor scheduling.
 """
 
 from __future__ import annotations
@@ -39,7 +39,7 @@ _MAX_HOLDER = 200
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     class Action(type(parser)):  # type: ignore[misc]
-        """argparse would drop a `--` of the command's own, so it never sees the command."""
+        """Splits off the program to run before argparse sees it, since argparse would drop a `--` in it."""
 
         def parse_known_args(self, args: list[str], namespace: Any = None) -> Any:
             if self.get_default("program") is None or "--" not in args:
@@ -89,7 +89,7 @@ def _seconds(text: str) -> int:
     return math.ceil(seconds)
 
 
-def _me() -> str:
+def _default_holder() -> str:
     try:
         user = getpass.getuser()
     except (KeyError, OSError):
@@ -111,14 +111,16 @@ def run(args: argparse.Namespace) -> int:
     if args.action == "release":
         _release(client, args, node.name)
     elif args.action != "show":
-        patience = args.timeout if args.timeout is not None else math.inf if args.wait else 0.0
+        wait_up_to = args.timeout if args.timeout is not None else math.inf if args.wait else 0.0
         if args.action == "run":
             from fencing.cli.planned import under_lease
 
-            taken = leases.take(client, node, args.holder or f"{_me()}/{os.getpid()}", args.duration, patience=patience)
+            taken = leases.take(
+                client, node, args.holder or f"{_default_holder()}/{os.getpid()}", args.duration, wait_up_to=wait_up_to
+            )
             return under_lease.run(client, taken, args.program)
-        holder = _as_admin(args.holder or _me()) if args.admin else args.holder or _me()
-        leases.take(client, node, holder, args.duration, patience=patience, renew=args.renew)
+        holder = _as_admin(args.holder or _default_holder()) if args.admin else args.holder or _default_holder()
+        leases.take(client, node, holder, args.duration, wait_up_to=wait_up_to, renew=args.renew)
     _show(client, args, node.name)
     return 0
 
@@ -127,7 +129,7 @@ def _release(client: Client, args: argparse.Namespace, name: str) -> None:
     lease = client.get(Lease, locks.key_of(name))
     if lease is None or not lease.spec.holder_identity:
         return
-    holder, me = locks.holder(lease, leases.now(client)), args.holder or _me()
+    holder, me = locks.holder(lease, leases.now(client)), args.holder or _default_holder()
     if holder == locks.OUR_HOLDER:
         raise FencingError(f"the controller holds the lease of {name} until its work ends. See: fencing why {name}")
     if holder not in ("", me, _as_admin(me)):
@@ -136,7 +138,7 @@ def _release(client: Client, args: argparse.Namespace, name: str) -> None:
         output.ask(f"{leases.held(lease)}, and may be at work on {name}. Release it?", yes=args.yes)
     # A lease that has run out is free already. Clearing it could hit a holder who is just renewing it.
     if holder and not leases.release(client, lease):
-        raise FencingError(f"the lease of {name} has changed hands meanwhile. See: fencing lease show {name}")
+        raise FencingError(f"the lease of {name} has just been taken by someone else. See: fencing lease show {name}")
 
 
 def _show(client: Client, args: argparse.Namespace, name: str) -> None:
@@ -162,4 +164,4 @@ def _show(client: Client, args: argparse.Namespace, name: str) -> None:
     else:
         output.say(f"The maintenance lease of {name} is free.")
     if theirs and locks.holder(theirs, wall):
-        output.say(f"{leases.held(theirs)}. That is medik8s's, which we honour too.")
+        output.say(f"{leases.held(theirs)}. That lease belongs to medik8s, and it holds fencing back too.")

@@ -22,7 +22,7 @@ COMMANDS = {
     "history": "list past fences, or show the timeline of one",
     "check": "say for each node whether it can be fenced, and what to fix",
     "node": "fence a node",
-    "confirm": "give your word that a machine is off",
+    "confirm": "confirm that a machine is off, which counts as proof",
     "cancel": "withdraw a fence that has not acted yet",
     "rejoin": "let a fenced node come back",
     "maintain": "cordon and drain a node for planned work",
@@ -42,8 +42,8 @@ COMMANDS = {
 }
 _EXAMPLES = """\
   fencing demo            # see a fence from end to end, with no cluster
-  fencing check           # by day: can every node be fenced?
-  fencing why worker-3    # by night: what is this node waiting for?
+  fencing check           # can every node be fenced?
+  fencing why worker-3    # what is this node waiting for?
 
 Flags go after the command. Exit status: 0 success, 1 failure, 2 wrong usage."""
 _INTERRUPTED, _PIPE_CLOSED = 130, 141

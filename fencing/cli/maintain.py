@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 EXAMPLES = """\
   fencing maintain worker-3 --dry-run           # which pods would go, and which budgets would block?
   fencing maintain worker-3 --reason firmware --wait
-  fencing maintain worker-3 --stage Cordon      # take it, and leave its pods for now"""
+  fencing maintain worker-3 --stage Cordon      # cordon it, and leave its pods for now"""
 _STAGES = get_args(Stage)
 _QUESTIONS = {"Cordon": "Cordon {}?", "Drain": "Cordon {} and evict its pods?"}
 
@@ -46,9 +46,9 @@ def run(args: argparse.Namespace) -> int:
         raise FencingError(f"there is a NodeMaintenance {node.name} already, for other nodes. Give it another name")
     if args.dry_run:
         return preview.show(client, args, node, found.spec.drain_plan if found and found.stage != "Complete" else ())
-    maintenance, did = _declare(client, args, node, found)
+    maintenance, outcome = _declare(client, args, node, found)
     progress = Progress(client, args, node.name)
-    if progress.stored(f"nodemaintenance/{maintenance.name} {did}"):
+    if progress.report_change(f"nodemaintenance/{maintenance.name} {outcome}"):
         _follow(progress, maintenance, args.stage)
     return progress.print(maintenance)
 
@@ -56,17 +56,17 @@ def run(args: argparse.Namespace) -> int:
 def _declare(
     client: Client, args: argparse.Namespace, node: Node, found: NodeMaintenance | None
 ) -> tuple[NodeMaintenance, str]:
-    going_on = found if found and found.stage != "Complete" else None
-    if going_on and _STAGES.index(going_on.stage) >= _STAGES.index(args.stage):
-        return going_on, f"is at stage {going_on.stage} already"
+    active = found if found and found.stage != "Complete" else None
+    if active and _STAGES.index(active.stage) >= _STAGES.index(args.stage):
+        return active, f"is at stage {active.stage} already"
     if args.stage in _QUESTIONS:
         output.ask(_QUESTIONS[args.stage].format(node.name), yes=args.yes)
-    if going_on:
-        spec = {"stage": args.stage, "reason": args.reason or going_on.spec.reason}
-        patch = {"metadata": {"uid": going_on.uid}, "spec": spec}
-        return client.patch(NodeMaintenance, going_on.name, patch), f"moved to stage {args.stage}"
+    if active:
+        spec = {"stage": args.stage, "reason": args.reason or active.spec.reason}
+        patch = {"metadata": {"uid": active.uid}, "spec": spec}
+        return client.patch(NodeMaintenance, active.name, patch), f"moved to stage {args.stage}"
     if found:
-        # A stage never moves back, so the completed one makes way.
+        # A stage cannot move back, so the completed NodeMaintenance is replaced.
         client.delete(found)
     wanted = MaintenanceSpec(node.name, stage=args.stage, reason=args.reason)
     return client.create(NodeMaintenance(Meta(node.name), wanted)), "created"
@@ -82,13 +82,13 @@ def _follow(progress: Progress, maintenance: NodeMaintenance, stage: Stage) -> N
         if not version.status.nodes:
             raise FencingError(f"the Node {name} is gone. End its maintenance with: fencing resume {name}")
         node = version.status.nodes[0]
-        progress.say(node.reason, *_sentences(node))
+        progress.say(node.reason, *_progress_lines(node))
         if node.drained or stage == "Idle" or (stage == "Cordon" and node.cordoned):
             return
     raise FencingError(f"the maintenance of {name} was ended before the node had reached stage {stage}")
 
 
-def _sentences(node: NodeProgress) -> list[str]:
+def _progress_lines(node: NodeProgress) -> list[str]:
     if not node.pods_left:
         return [node.message]
     unnamed = node.pods_left - len(node.pods[:3])

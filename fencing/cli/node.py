@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
         fence = fences.create(client, node, action=args.action, force=args.force, reason=args.reason)
         return fences.conclude(client, args, fence, f"nodefence/{fence.name} created", fences.released)
 
-    _refuse_to_join(fence, args.action)
+    _check_active_fence(fence, args.action)
     said = f"{name} already has the fence {fence.name}, which is {fence.status.phase}. {fence.status.message}"
     if args.force and not (fence.spec.force or fence.acted):
         output.ask(_question(node, _action(fence), force=True), yes=args.yes)
@@ -58,8 +58,8 @@ def _action(fence: NodeFence) -> str:
     return fence.spec.action or fence.status.action
 
 
-def _refuse_to_join(fence: NodeFence, action: str | None) -> None:
-    """A second request would be cancelled as a duplicate, so this one joins the first if that does the same."""
+def _check_active_fence(fence: NodeFence, action: str | None) -> None:
+    """A node has one active fence, so the command follows that one. It refuses if that one does something else."""
     name = fence.spec.node_name
     if fence.status.ending or ((fence.spec.cancel or fence.deleting) and not fence.acted):
         raise FencingError(f"the last fence of {name}, {fence.name}, is just ending. Try again in a moment")

@@ -1,4 +1,4 @@
-"""What commands print and ask.
+"""Printing reports, tables and questions for every command.
 
 Reports go to standard output, and everything else to standard error. Text from a cluster may come from a compromised
 node, so no control character in it reaches the terminal.
@@ -18,13 +18,13 @@ _CODES = {"good": "32", "warn": "33", "bad": "1;31", "bold": "1", "dim": "2"}
 
 
 class Text(NamedTuple):
-    """Text with a tone, which shows only on a terminal."""
+    """Text with a tone: a colour or weight that shows only on a terminal."""
 
     text: str
     tone: Tone = ""
 
 
-def _painted(part: str | Text, stream: TextIO) -> str:
+def _coloured(part: str | Text, stream: TextIO) -> str:
     text, tone = part if isinstance(part, Text) else Text(part)
     if tone and stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":
         return f"\x1b[{_CODES[tone]}m{one_line(text)}\x1b[0m"
@@ -32,9 +32,9 @@ def _painted(part: str | Text, stream: TextIO) -> str:
 
 
 def say(*parts: str | Text, stream: TextIO | None = None) -> None:
-    """One line, of the parts side by side."""
+    """Prints the parts as one line."""
     stream = stream or sys.stdout
-    print("".join(_painted(part, stream) for part in parts).rstrip(), file=stream, flush=True)
+    print("".join(_coloured(part, stream) for part in parts).rstrip(), file=stream, flush=True)
 
 
 def note(*parts: str | Text) -> None:
@@ -93,7 +93,7 @@ def emit(form: str, document: Any) -> None:
 
 
 def emit_report(form: str, **fields: Any) -> None:
-    """A report of our own making, as opposed to an object of the API. Its version changes if a field does."""
+    """Prints a report, as opposed to an object of the API. Its version changes if one of its fields does."""
     emit(form, {"version": REPORT_VERSION, **fields})
 
 

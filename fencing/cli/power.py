@@ -98,7 +98,7 @@ def _read(path: str) -> str:
 
 
 def _with_remedy(error: str) -> str:
-    """A driver speaks of a Secret's keys, and here they come from elsewhere."""
+    """Rewords a driver's error about a missing key of the Secret, to name the variable or flag that supplies it."""
     _, missing, quoted = error.partition("the secret has no key ")
     if not missing:
         return error

@@ -1,6 +1,6 @@
 """End a node's maintenance. It is uncordoned, if we cordoned it, and can be fenced again.
 
-NAME is a NodeMaintenance, as `fencing maintain` names it after its node, or a node that others name by nodeName.
+NAME is a node or a NodeMaintenance. `fencing maintain` gives both the same name.
 A node that several maintenances share stays cordoned until the last one is complete.
 """
 
@@ -26,24 +26,22 @@ EXAMPLES = """\
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_node(parser, "the node, or a NodeMaintenance")
-    options.add_wait(parser, "our marks are off")
+    options.add_wait(parser, "the maintenance has let go of the node")
     fences.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     client, name = cluster.connect(args), cluster.bare_name(args.name)
     known = client.list(NodeMaintenance)
-    going_on = [each for each in known if each.stage != "Complete"]
-    ending = [each for each in going_on if each.name == name] or [
-        each for each in going_on if each.spec.node_name == name
-    ]
+    active = [each for each in known if each.stage != "Complete"]
+    ending = [each for each in active if each.name == name] or [each for each in active if each.spec.node_name == name]
     if not ending:
         return _nothing_to_end(client, args, name, known)
-    others = [each for each in going_on if each not in ending and each.under_way]
+    others = [each for each in active if each not in ending and each.under_way]
     nodes = _nodes_of(client, ending)
     freed = [node for node in nodes if not any(each.selects(node) for each in others)]
     if down := [node.name for node in freed if not node.holds(keys.READY)]:
-        output.warn(f"not Ready, and so to be fenced after the policy's wait: {output.listing(down)}")
+        output.warn(f"these nodes are not Ready, and will be fenced after the policy's wait: {output.listing(down)}")
         output.ask("End the maintenance all the same?", yes=args.yes)
     for each in ending:
         client.patch(NodeMaintenance, each.name, {"metadata": {"uid": each.uid}, "spec": {"stage": "Complete"}})
@@ -54,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
     said = ", ".join(f"nodemaintenance/{each.name}" for each in ending) + " completed"
     if not freed:
         progress.tell(said)
-    elif progress.stored(said):
+    elif progress.report_change(said):
         for node in freed:
             _follow(progress, node)
     return progress.print(ending[0])
@@ -84,6 +82,6 @@ def _nothing_to_end(client: Client, args: argparse.Namespace, name: str, known: 
 def _follow(progress: Progress, node: Node) -> None:
     for version in progress.versions(node):
         if not (version.holds(keys.MAINTENANCE_IN_PROGRESS) or keys.OWNS_CORDON in version.metadata.annotations):
-            state = "stays cordoned, since that cordon is not ours" if version.spec.unschedulable else "is uncordoned"
+            state = "stays cordoned, since someone else cordoned it" if version.spec.unschedulable else "is uncordoned"
             progress.say("Resumed", f"{node.name} {state}.")
             return

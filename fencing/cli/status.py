@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     client = cluster.connect(args)
     reader = Reader(client, args.namespace)
-    view = _Documents(args.output, args.watch) if args.output else _Text(args.watch)
+    view = _DocumentPrinter(args.output, args.watch) if args.output else _TablePrinter(args.watch)
     view.show(reader.read())
     if not args.watch:
         return 0
@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
     for batch in cluster.changes(client, reader.scopes, tick=_TICK):
         for change in batch:
             reader.apply(change)
-        # Heartbeats never rest in a large cluster, so they alone cause a new look only now and then.
+        # A large cluster's heartbeats never pause, so by themselves they refresh the report only now and then.
         news = any(change.scope != HEARTBEATS for change in batch)
         if news or time.monotonic() >= due:
             started = time.monotonic()
@@ -54,8 +54,8 @@ def _states(snapshot: Snapshot) -> list[NodeState]:
     return [node_state(snapshot, name) for name in known_names(snapshot)]
 
 
-def _essence(state: NodeState) -> NodeState:
-    """What must differ for a watch to show a node again: everything but the running counts."""
+def _without_timers(state: NodeState) -> NodeState:
+    """The state without the fields that change every second. A watch prints a node again when this changes."""
     return replace(state, silent_seconds=None, sentences=[])
 
 
@@ -77,8 +77,8 @@ def _leader(snapshot: Snapshot) -> str:
     return (lease.spec.holder_identity or "") if lease and not snapshot.controller_trouble else ""
 
 
-class _Documents:
-    """The whole report, and under --watch again after each change."""
+class _DocumentPrinter:
+    """Prints the whole report as JSON or YAML, and with --watch again after each change."""
 
     def __init__(self, form: str, stream: bool) -> None:
         self._form, self._stream = form, stream
@@ -86,17 +86,17 @@ class _Documents:
 
     def show(self, snapshot: Snapshot) -> None:
         states, leader, policies = _states(snapshot), _leader(snapshot), _policies(snapshot)
-        essence = leader, policies, [_essence(state) for state in states]
-        if essence != self._shown:
-            self._shown = essence
+        summary = leader, policies, [_without_timers(state) for state in states]
+        if summary != self._shown:
+            self._shown = summary
             if self._stream and self._form == "yaml":
                 output.say("---")
             problems = list(filter(None, [snapshot.controller_trouble]))
             output.emit_report(self._form, leader=leader, problems=problems, policies=policies, nodes=states)
 
 
-class _Text:
-    """Tables, and under --watch a row for each node that has changed, and the controller's sentence if that has."""
+class _TablePrinter:
+    """Prints tables. With --watch it adds a row for each node that changes, and each new message of the controller."""
 
     def __init__(self, stream: bool) -> None:
         self._table = Table("NODE", "STATE", "POLICY", "DEVICES", "WATCHDOG", "WITNESSES", "REASON")

@@ -40,7 +40,7 @@ _RULES = {
 }
 
 
-def confinement() -> list[Json]:
+def agent_policy() -> list[Json]:
     leases = {
         "apiGroups": ["coordination.k8s.io"],
         "apiVersions": ["*"],
@@ -52,14 +52,14 @@ def confinement() -> list[Json]:
         "failurePolicy": "Fail",
         "matchConstraints": {
             "resourceRules": [leases],
-            # Keeps the policy off the path of the kubelets' heartbeats.
+            # So that the policy is never evaluated for the kubelets' heartbeats.
             "namespaceSelector": {
                 "matchExpressions": [{"key": keys.NAMESPACE_NAME, "operator": "NotIn", "values": [keys.KUBELET_LEASES]}]
             },
         },
         "matchConditions": [{"name": "is-an-agent", "expression": is_agent}],
         "variables": [{"name": name, "expression": expression} for name, expression in _VARIABLES.items()],
-        "validations": [{"expression": rule, "message": said, "reason": "Forbidden"} for said, rule in _RULES.items()],
+        "validations": [{"expression": rule, "message": text, "reason": "Forbidden"} for text, rule in _RULES.items()],
     }
     binding = {"policyName": names.AGENT, "validationActions": ["Deny"]}
     return [

@@ -7,7 +7,7 @@ _SOURCE = {"type": "prometheus", "uid": "${datasource}"}
 _GRID = 24
 
 # Title, query, and whether zero is the good value.
-_FIGURES = (
+_STATS = (
     ("Leaders", "sum(fencing_leader) or vector(0)", False),
     ("Unhealthy nodes", "sum(max by (policy) (fencing_unhealthy_nodes))", True),
     ("Cannot be fenced", "max(fencing_unfenceable_nodes)", True),
@@ -77,7 +77,7 @@ _GRAPHS = (
 
 
 def dashboard() -> Json:
-    panels = [_figure(place, *figure) for place, figure in enumerate(_FIGURES)]
+    panels = [_stat(place, *stat) for place, stat in enumerate(_STATS)]
     panels += [_graph(place, *graph) for place, graph in enumerate(_GRAPHS)]
     source = {"name": "datasource", "label": "Data source", "type": "datasource", "query": "prometheus"}
     return {
@@ -92,10 +92,10 @@ def dashboard() -> Json:
     }
 
 
-def _figure(place: int, title: str, query: str, zero_is_good: bool) -> Json:
+def _stat(place: int, title: str, query: str, zero_is_good: bool) -> Json:
     at_zero, above = ("green", "red") if zero_is_good else ("red", "green")
     steps = [{"color": at_zero, "value": None}, {"color": above, "value": 1}]
-    width = _GRID // len(_FIGURES)
+    width = _GRID // len(_STATS)
     return {
         "type": "stat",
         "title": title,

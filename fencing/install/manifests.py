@@ -19,8 +19,8 @@ def parts(namespace: str = names.APP, settings: Settings = DEFAULTS) -> dict[str
     return {
         "crds": crds(),
         "namespaces": namespaces(namespace),
-        # Before the agent's rights, so that it never has them unconfined.
-        "admission": [*admission.confinement(), *admission.every_node_warning()],
+        # Before the roles, so that the agent never has its rights without the policy that limits them.
+        "admission": [*admission.agent_policy(), *admission.every_node_warning()],
         "rbac": [*rbac.controller(namespace, settings), *rbac.agent(namespace), *rbac.for_others()],
         "controller": workloads.controller(namespace, settings),
         "agent": workloads.agent(namespace, settings) if settings.agent.enabled else [],
@@ -40,7 +40,7 @@ def access(namespace: str = names.APP) -> list[Json]:
 
 def namespaces(namespace: str) -> list[Json]:
     ours = manifest("v1", "Namespace", namespace)
-    # For the agent. The controller meets `restricted`.
+    # Only the agent needs this level. The controller meets `restricted`.
     ours["metadata"]["labels"] |= {f"{keys.POD_SECURITY}{mode}": "privileged" for mode in ("enforce", "audit", "warn")}
     # Other tools share this one, so it does not carry our label.
     return [ours, {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": keys.MAINTENANCE_LEASES}}]

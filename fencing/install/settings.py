@@ -1,4 +1,4 @@
-"""What an installation may choose. These types are also the Helm chart's values, with their defaults and schema."""
+"""The settings of an installation. These types are also the Helm chart's values, with their defaults and schema."""
 
 from typing import Annotated, Any, Literal
 

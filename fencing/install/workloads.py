@@ -42,7 +42,7 @@ def controller(namespace: str, settings: Settings) -> list[Json]:
                     {"weight": 50, "podAffinityTerm": {"labelSelector": selector, "topologyKey": keys.ZONE}}
                 ],
             },
-            # Root on its node can take its token, so it prefers the nodes that are trusted anyway.
+            # Root on its node can read its token, so it prefers control-plane nodes, which are trusted anyway.
             "nodeAffinity": {
                 "preferredDuringSchedulingIgnoredDuringExecution": [
                     {"weight": 100, "preference": {"matchExpressions": [{"key": control_plane, "operator": "Exists"}]}}
@@ -100,7 +100,7 @@ def agent(namespace: str, settings: Settings) -> list[Json]:
         ],
         "readinessProbe": _probe("/readyz", period=10, failures=3),
         "resources": settings.agent.resources,
-        # The device cgroup lets nothing less open a watchdog. A hostPath for it would break nodes that have none.
+        # Only a privileged container may open a watchdog. A hostPath for it would break nodes that have none.
         "securityContext": {"privileged": True, "runAsUser": 0, "readOnlyRootFilesystem": True},
         "volumeMounts": [{"name": "state", "mountPath": _STATE}],
     }
@@ -109,9 +109,9 @@ def agent(namespace: str, settings: Settings) -> list[Json]:
         "priorityClassName": "system-node-critical",
         "hostNetwork": True,
         "nodeSelector": settings.agent.node_selector,
-        # An eviction would end its token, in the middle of a fence too.
+        # An eviction would invalidate its token, even in the middle of a fence.
         "tolerations": [{"operator": "Exists"}],
-        # Until it can record that it stops, it has to go on feeding.
+        # It must go on feeding the watchdog until the API server has recorded that it is stopping.
         "terminationGracePeriodSeconds": 300,
         "containers": [container],
         "volumes": [{"name": "state", "hostPath": {"path": _STATE, "type": "DirectoryOrCreate"}}],

@@ -93,7 +93,7 @@ def test_of_many_racing_takers_exactly_one_wins(stage):
     def race(number):
         start.wait()
         try:
-            return leases.take(stage.client, node, f"taker-{number % 6}", 600, patience=0)
+            return leases.take(stage.client, node, f"taker-{number % 6}", 600, wait_up_to=0)
         except FencingError as error:
             assert "holds the maintenance lease" in str(error)
 

@@ -1,1 +1,1 @@
-"""What the commands for planned work share."""
+"""Shared by `maintain`, `resume`, `retire` and `lease`."""

@@ -20,7 +20,7 @@ _ATTEMPTS = 20
 
 
 def now(client: Client) -> float:
-    """On the API server's clock."""
+    """The time on the API server's clock."""
     return time.time() + cluster.clock_offset(client)
 
 
@@ -41,16 +41,16 @@ def medik8s_lease(client: Client, node_name: str) -> Lease | None:
 
 
 def other_holder(client: Client, node_name: str, wall: float) -> str:
-    """Who would keep the controller from acting on the node, in a clause. Empty if nobody would."""
+    """Says which other tool holds a maintenance lease of the node, or is empty if none does."""
     for lease in (client.get(Lease, locks.key_of(node_name)), medik8s_lease(client, node_name)):
         if lease and locks.holder(lease, wall) not in ("", locks.OUR_HOLDER):
             return held(lease)
     return ""
 
 
-def take(client: Client, node: Node, holder: str, seconds: int, *, patience: float, renew: bool = False) -> Lease:
-    """Unless `renew`, it is refused also to a second taker of the same name, since two scripts may share one."""
-    offset, deadline = cluster.clock_offset(client), time.monotonic() + patience
+def take(client: Client, node: Node, holder: str, seconds: int, *, wait_up_to: float, renew: bool = False) -> Lease:
+    """Without `renew`, a held lease is refused even to the same holder name, since two scripts may share a name."""
+    offset, deadline = cluster.clock_offset(client), time.monotonic() + wait_up_to
     conflicts, told = 0, False
     while conflicts < _ATTEMPTS:
         lease, wall = client.get(Lease, locks.key_of(node.name)), time.time() + offset
@@ -59,7 +59,7 @@ def take(client: Client, node: Node, holder: str, seconds: int, *, patience: flo
         rivals = () if renew else (lease, medik8s_lease(client, node.name))
         if rival := next((each for each in rivals if each and locks.holder(each, wall)), None):
             if time.monotonic() >= deadline:
-                raise FencingError(f"{held(rival)}. " + ("Stopped waiting" if patience else "To wait, pass --wait"))
+                raise FencingError(f"{held(rival)}. " + ("Stopped waiting" if wait_up_to else "To wait, pass --wait"))
             if not told:
                 output.note(f"Waiting, since {held(rival)}.")
             conflicts, told = 0, True
@@ -85,7 +85,7 @@ def _store(client: Client, lease: Lease) -> Lease | None:
         raise
 
 
-def same_tenure(lease: Lease | None, taken: Lease) -> bool:
+def still_held(lease: Lease | None, taken: Lease) -> bool:
     """Whether nobody has released, deleted or taken the lease since."""
     spec = taken.spec
     return lease is not None and (lease.uid, lease.spec.holder_identity, lease.spec.acquire_time) == (
@@ -96,10 +96,10 @@ def same_tenure(lease: Lease | None, taken: Lease) -> bool:
 
 
 def release(client: Client, taken: Lease) -> bool:
-    """False if the lease has passed to another holder, whose it stays."""
+    """False if someone else has taken the lease since. It is then left as it is."""
     for _ in range(_ATTEMPTS):
         lease = client.get(Lease, taken.key)
-        if lease is None or not same_tenure(lease, taken):
+        if lease is None or not still_held(lease, taken):
             return False
         if _store(client, locks.released(lease)):
             return True

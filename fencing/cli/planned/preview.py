@@ -1,4 +1,4 @@
-"""The dry run of a drain: which pods would go, in which turn, and which budgets would block. It only reads."""
+"""The dry run of a drain: which pods would be evicted, in what order, and which budgets would block. It only reads."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from fencing.kube.client import Client
 
 
-class Fate(Struct, frozen=True, rename="camel"):
-    """Pods of the same `turn` go together. One with no turn stays."""
+class PodOutcome(Struct, frozen=True, rename="camel"):
+    """What a drain would do with a pod. Pods of the same `turn` are evicted together, and one with no turn stays."""
 
     pod: str
     turn: int | None
@@ -34,18 +34,21 @@ def show(
     client: Client, args: argparse.Namespace, node: Node, plan: Iterable[DrainEntry] = (), then: Sequence[str] = ()
 ) -> int:
     """`then` says what else would happen."""
-    fates = _fates(client, args.namespace, node, Plan(plan))
+    outcomes = _outcomes(client, args.namespace, node, Plan(plan))
     other = leases.other_holder(client, node.name, leases.now(client))
     notes = [*([f"It would wait, since {other}."] if other else []), *then]
     if args.output:
-        output.emit_report(args.output, node=node.name, pods=fates, notes=notes)
+        output.emit_report(args.output, node=node.name, pods=outcomes, notes=notes)
         return 0
-    if fates:
+    if outcomes:
         output.Table("POD", "WOULD", "TURN", "NOTE").print(
-            (fate.pod, _would(fate), str(fate.turn or ""), fate.note) for fate in fates
+            (outcome.pod, _would(outcome), str(outcome.turn or ""), outcome.note) for outcome in outcomes
         )
         output.say()
-    going, budgets = sum(bool(fate.turn) for fate in fates), sorted({key for fate in fates for key in fate.blocked_by})
+    going, budgets = (
+        sum(bool(outcome.turn) for outcome in outcomes),
+        sorted({key for outcome in outcomes for key in outcome.blocked_by}),
+    )
     blocks = f"It would be blocked by {output.listing(budgets)}." if budgets else "No budget would block it."
     for line in (f"A drain of {node.name} would evict {output.count(going, 'pod')}. {blocks}", *notes):
         output.say(line)
@@ -53,22 +56,22 @@ def show(
     return 0
 
 
-def _would(fate: Fate) -> Text:
-    return Text("wait", "bad") if fate.blocked_by else Text("go") if fate.turn else Text("stay", "dim")
+def _would(outcome: PodOutcome) -> Text:
+    return Text("wait", "bad") if outcome.blocked_by else Text("go") if outcome.turn else Text("stay", "dim")
 
 
-def _fates(client: Client, namespace: str, node: Node, plan: Plan) -> list[Fate]:
+def _outcomes(client: Client, namespace: str, node: Node, plan: Plan) -> list[PodOutcome]:
     namespace, _ = cluster.find_controller(client, namespace)
     agent = client.get(Lease, f"{namespace}/{agent_lease.lease_name(node.name)}")
     going, staying = [], []
     for pod in client.list(Pod, fields=pods_on(node.name).fields):
         turn = plan.turn_of(pod)
         if drain.is_our_agent(pod, namespace, agent):
-            staying.append(Fate(pod.key, None, note="Our agent is never drained."))
+            staying.append(PodOutcome(pod.key, None, note="The fencing agent is never drained."))
         elif turn is None:
-            staying.append(Fate(pod.key, None, note=f"The plan does not name this {drain.type_of(pod)} pod."))
+            staying.append(PodOutcome(pod.key, None, note=f"The plan does not name this {drain.type_of(pod)} pod."))
         elif stays := drain.why_it_stays(pod):
-            staying.append(Fate(pod.key, None, note=stays.message))
+            staying.append(PodOutcome(pod.key, None, note=stays.message))
         else:
             going.append((turn.place, pod))
     going.sort(key=lambda each: (each[0], each[1].key))
@@ -76,11 +79,15 @@ def _fates(client: Client, namespace: str, node: Node, plan: Plan) -> list[Fate]
     namespaces = sorted({pod.metadata.namespace for _, pod in going})
     budgets = [budget for each in namespaces for budget in client.list(PodDisruptionBudget, namespace=each)]
     allowed = {budget.key: budget.status.disruptions_allowed for budget in budgets}
-    return [Fate(pod.key, places.index(place) + 1, *_verdict(pod, budgets, allowed)) for place, pod in going] + staying
+    return [
+        PodOutcome(pod.key, places.index(place) + 1, *_blocking_budgets(pod, budgets, allowed)) for place, pod in going
+    ] + staying
 
 
-def _verdict(pod: Pod, budgets: list[PodDisruptionBudget], allowed: dict[str, int]) -> tuple[tuple[str, ...], str]:
-    """The budgets that would block the pod, and a note. `allowed` is what the pods before it have left of each."""
+def _blocking_budgets(
+    pod: Pod, budgets: list[PodDisruptionBudget], allowed: dict[str, int]
+) -> tuple[tuple[str, ...], str]:
+    """The budgets that would block the pod, and a note. `allowed` counts each budget's remaining evictions."""
     exempt = pod.stopped or pod.deleting or pod.status.phase == "Pending"
     guards = [] if exempt else [budget for budget in budgets if budget.guards(pod)]
     if len(guards) > 1:

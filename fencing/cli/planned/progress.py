@@ -1,4 +1,4 @@
-"""Following planned work as it goes: the controller's sentences, each once, with the time."""
+"""Follows planned work for `--wait`, and prints each new message of the controller with the time."""
 
 from __future__ import annotations
 
@@ -21,16 +21,16 @@ T = TypeVar("T", bound=Object)
 
 
 class Progress:
-    """With `-o`, standard output is kept for the object."""
+    """With `-o`, messages go to standard error, so that standard output holds only the object."""
 
     def __init__(self, client: Client, args: argparse.Namespace, node_name: str) -> None:
         self._client, self._args, self._node_name = client, args, node_name
         self.tell = output.note if args.output else output.say
         self._last: tuple[str, ...] = ()
 
-    def stored(self, said: str) -> bool:
-        """Says what was stored. True if the command is to wait."""
-        self.tell(said)
+    def report_change(self, message: str) -> bool:
+        """Prints what the command has changed. True if the user asked to wait."""
+        self.tell(message)
         cluster.warn_if_no_controller(self._client, self._args.namespace)
         waits = self._args.wait or self._args.timeout is not None
         if not waits:
@@ -38,7 +38,7 @@ class Progress:
         return waits
 
     def versions(self, obj: T) -> Iterator[T]:
-        """It ends when the object is gone, and raises at the time-out."""
+        """Yields each new version of the object until it is deleted. It raises at the time-out."""
         timeout = self._args.timeout
         for batch in cluster.changes(self._client, [Scope(type(obj), fields=f"metadata.name={obj.name}")], timeout):
             for event in batch:

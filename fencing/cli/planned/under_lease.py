@@ -1,4 +1,4 @@
-"""Running a command while a maintenance lease is held. The command is stopped before the lease can be anyone else's."""
+"""`fencing lease run`: runs a command under a maintenance lease, and stops it before that lease can run out."""
 
 from __future__ import annotations
 
@@ -23,11 +23,11 @@ if TYPE_CHECKING:
 
 LONGEST_GRACE = 10.0
 _TICK = 0.05
-_PASSED_ON = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+_FORWARDED_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _NOT_EXECUTABLE, _NOT_FOUND, _SIGNALLED = 126, 127, 128
 
 
-class Keeper:
+class LeaseRenewer:
     """Renews the lease from a thread of its own, so that a request that hangs cannot delay the stop."""
 
     def __init__(self, client: Client, taken: Lease) -> None:
@@ -38,7 +38,7 @@ class Keeper:
         self._renewed = self._clocks(locks.renewed(taken) or 0.0)
         self._loss = self._error = ""
         self.done = threading.Event()
-        threading.Thread(target=self._keep, name="lease", daemon=True).start()
+        threading.Thread(target=self._run, name="lease", daemon=True).start()
 
     def _clocks(self, wall: float) -> tuple[float, float]:
         local = wall - self._offset
@@ -46,7 +46,7 @@ class Keeper:
 
     @property
     def _age(self) -> float:
-        """On two clocks: the monotonic one stops while a laptop sleeps, and the other can be set back."""
+        """Time since the last renewal, by two clocks: one stops while a laptop sleeps, and one can be set back."""
         wall, monotonic = self._renewed
         return max(time.time() - wall, time.monotonic() - monotonic)
 
@@ -57,16 +57,16 @@ class Keeper:
             self._loss = f"it could not be renewed in time: {self._error or 'the API server does not answer'}"
         return self._loss
 
-    def _keep(self) -> None:
+    def _run(self) -> None:
         while not (self.done.wait(min(leases.POLL, self._seconds / 8)) or self._loss):
             try:
-                self._look()
+                self._check_and_renew()
             except ApiError as error:
                 self._error = str(error)
 
-    def _look(self) -> None:
+    def _check_and_renew(self) -> None:
         lease = self._client.get(Lease, self._taken.key, timeout=max(self.grace, 1.0))
-        if lease is None or not leases.same_tenure(lease, self._taken):
+        if lease is None or not leases.still_held(lease, self._taken):
             holder = lease and lease.spec.holder_identity
             self._loss = f"{holder[:200]} has taken it" if holder else "someone released or deleted it"
         elif self._age > self._seconds / 4:
@@ -80,11 +80,11 @@ class Keeper:
 def run(client: Client, taken: Lease, command: Sequence[str]) -> int:
     """The command's exit status, as a shell would give it."""
     try:
-        keeper = Keeper(client, taken)
+        renewer = LeaseRenewer(client, taken)
         try:
-            return _supervise(keeper, taken.name, command)
+            return _supervise(renewer, taken.name, command)
         finally:
-            keeper.done.set()
+            renewer.done.set()
     finally:
         try:
             leases.release(client, taken)
@@ -93,9 +93,9 @@ def run(client: Client, taken: Lease, command: Sequence[str]) -> int:
             output.warn(f"the lease of {taken.name} was not released: {error}")
 
 
-def _supervise(keeper: Keeper, node_name: str, command: Sequence[str]) -> int:
-    if keeper.loss:
-        raise FencingError(f"the lease of {node_name} was lost before the command started: {keeper.loss}")
+def _supervise(renewer: LeaseRenewer, node_name: str, command: Sequence[str]) -> int:
+    if renewer.loss:
+        raise FencingError(f"the lease of {node_name} was lost before the command started: {renewer.loss}")
     # The command inherits this. Were it suspended, it would keep the terminal, and no shell could resume it.
     signal.signal(signal.SIGTSTP, signal.SIG_IGN)
     try:
@@ -104,19 +104,19 @@ def _supervise(keeper: Keeper, node_name: str, command: Sequence[str]) -> int:
     except OSError as error:
         output.error(f"cannot run {command[0][:200]!r}: {error.strerror}")
         return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
-    for number in _PASSED_ON:
+    for number in _FORWARDED_SIGNALS:
         signal.signal(number, lambda received, _: _signal(child, received))
     with _terminal_lent_to(child):
-        while child.poll() is None and not keeper.loss:
+        while child.poll() is None and not renewer.loss:
             time.sleep(_TICK)
         if child.returncode is None:
-            _stop(child, keeper.grace)
-            raise FencingError(f"the lease of {node_name} was lost, so the command was stopped: {keeper.loss}")
+            _stop(child, renewer.grace)
+            raise FencingError(f"the lease of {node_name} was lost, so the command was stopped: {renewer.loss}")
     return child.returncode if child.returncode >= 0 else _SIGNALLED - child.returncode
 
 
 def _signal(child: subprocess.Popen[bytes], number: int) -> bool:
-    """False if nothing is left of its group."""
+    """Signals the command's process group. False if no process is left in it."""
     try:
         os.killpg(child.pid, number)
     except (ProcessLookupError, PermissionError):
@@ -148,7 +148,7 @@ def _terminal_lent_to(child: subprocess.Popen[bytes]) -> Iterator[None]:
         if lent:
             with contextlib.suppress(OSError):
                 os.tcsetpgrp(terminal, child.pid)
-            # It was stopped, if it read before the terminal was its own.
+            # The kernel has stopped it if it read from the terminal before this.
             _signal(child, signal.SIGCONT)
         yield
     finally:

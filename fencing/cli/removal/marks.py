@@ -1,4 +1,4 @@
-"""Taking our marks off what is not ours: Nodes, pods and maintenance leases. Safety rule 9: only our own marks."""
+"""Removes our taints, conditions and finalizers from Nodes and pods, and nobody else's (safety rule 9)."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -15,21 +15,21 @@ T = TypeVar("T", bound=Object)
 _ATTEMPTS = 10
 
 
-def _ours_on_nodes(sort: keys.Sort) -> set[str]:
+def _our_node_keys(sort: keys.Sort) -> set[str]:
     """The catalog says which keys the controller clears, so a new mark cannot be forgotten here."""
     return {each.name for each in keys.CATALOG if (each.sort, each.on, each.cleared_by) == (sort, "Node", keys.US)}
 
 
 def listed(client: Client, kind: type[T], **scope: str) -> list[T]:
-    """Nothing if the kind is gone already, so that an uninstall that was cut short can be run again."""
+    """Like `client.list`, but empty if the CRD is gone, so that an interrupted uninstall can be run again."""
     try:
         return client.list(kind, **scope)
     except NotInstalled:
         return []
 
 
-def _settle(client: Client, obj: T, write: Callable[[T], object]) -> None:
-    """Runs a compare-and-swap until it holds, or the object is gone."""
+def _retry_on_conflict(client: Client, obj: T, write: Callable[[T], object]) -> None:
+    """Repeats `write` on the newest version until it succeeds, or the object is gone."""
     for _ in range(_ATTEMPTS):
         try:
             write(obj)
@@ -58,7 +58,7 @@ def drop_finalizers(client: Client, obj: Object) -> None:
             patch = {"metadata": {"resourceVersion": meta.resource_version, "finalizers": kept}}
             client.patch(type(latest), latest.key, patch)
 
-    _settle(client, obj, write)
+    _retry_on_conflict(client, obj, write)
 
 
 def held_pods(client: Client) -> Iterator[Pod]:
@@ -68,7 +68,7 @@ def held_pods(client: Client) -> Iterator[Pod]:
 
 def _node_patch(node: Node) -> dict[str, Any]:
     annotations = node.metadata.annotations
-    taints = _ours_on_nodes("taint") | ({keys.OUT_OF_SERVICE} if keys.OWNS_OUT_OF_SERVICE in annotations else set())
+    taints = _our_node_keys("taint") | ({keys.OUT_OF_SERVICE} if keys.OWNS_OUT_OF_SERVICE in annotations else set())
     kept = [taint for taint in node.spec.taints if taint.key not in taints]
     spec: dict[str, Any] = {"taints": msgspec.to_builtins(kept)} if len(kept) < len(node.spec.taints) else {}
     if keys.OWNS_CORDON in annotations:
@@ -76,7 +76,7 @@ def _node_patch(node: Node) -> dict[str, Any]:
     metadata: dict[str, Any] = {}
     if keys.OWNS_NO_LOAD_BALANCERS in annotations:
         metadata["labels"] = {keys.NO_LOAD_BALANCERS: None}
-    if ours := _ours_on_nodes("annotation") & annotations.keys():
+    if ours := _our_node_keys("annotation") & annotations.keys():
         metadata["annotations"] = dict.fromkeys(ours)
     if not spec and not metadata:
         return {}
@@ -84,7 +84,7 @@ def _node_patch(node: Node) -> dict[str, Any]:
 
 
 def _our_conditions(node: Node) -> set[str]:
-    return _ours_on_nodes("condition") & {condition.type for condition in node.status.conditions}
+    return _our_node_keys("condition") & {condition.type for condition in node.status.conditions}
 
 
 def marked(node: Node) -> bool:
@@ -100,10 +100,10 @@ def unmark(client: Client, node: Node) -> None:
             latest = client.patch(Node, latest.key, patch)
         drop_finalizers(client, latest)
 
-    _settle(client, node, write)
+    _retry_on_conflict(client, node, write)
 
 
-def is_spare(lease: Lease, now: float) -> bool:
+def can_be_deleted(lease: Lease, now: float) -> bool:
     """Whether we made this maintenance lease, and nobody else holds it."""
     return locks.holder(lease, now) in ("", locks.OUR_HOLDER) and keys.FORMAT in lease.metadata.annotations
 
@@ -112,10 +112,10 @@ def drop_maintenance_lease(client: Client, lease: Lease, now: float) -> None:
     """Deletes a lease that we made, and frees one that we only hold. Another holder's stays as it is."""
 
     def write(latest: Lease) -> None:
-        if is_spare(latest, now):
+        if can_be_deleted(latest, now):
             unchanged = {"preconditions": {"resourceVersion": latest.metadata.resource_version}}
             client.request("DELETE", path_of(Lease, latest.key), unchanged)
         elif latest.spec.holder_identity == locks.OUR_HOLDER:
             client.update(locks.released(latest))
 
-    _settle(client, lease, write)
+    _retry_on_conflict(client, lease, write)

@@ -11,7 +11,7 @@ from fencing.kube.errors import ApiError
 
 Json = dict[str, Any]
 # What Kubernetes, or its distribution, puts in every namespace.
-_FURNITURE = {
+_IN_EVERY_NAMESPACE = {
     "ServiceAccount/default",
     "ConfigMap/kube-root-ca.crt",
     "ConfigMap/openshift-service-ca.crt",
@@ -37,7 +37,7 @@ class Objects:
             try:
                 resources = self._client.request("GET", _root(version))["resources"]
             except ApiError as error:
-                # An aggregated API whose server is down must not keep us from leaving.
+                # An aggregated API whose server is down must not stop the uninstall.
                 if error.status not in (404, 503):
                     raise
                 continue
@@ -73,12 +73,12 @@ class Objects:
                 for item in (page or {}).get("items") or ():
                     yield {"apiVersion": kind.api_version, "kind": kind.name, "metadata": item["metadata"]}
 
-    def foreign(self, namespace: str, ours: Set[str]) -> list[str]:
+    def others_in(self, namespace: str, ours: Set[str]) -> list[str]:
         """The `Kind/name` of what would be lost with the namespace, apart from `ours`."""
         if namespace in _BUILT_IN:
             return ["Kubernetes' own objects"]
         living = (obj for obj in self.within(namespace) if "deletionTimestamp" not in obj["metadata"])
-        return sorted({title(obj) for obj in living} - _FURNITURE - ours)
+        return sorted({title(obj) for obj in living} - _IN_EVERY_NAMESPACE - ours)
 
 
 def title(obj: Json) -> str:

@@ -1,8 +1,8 @@
-"""The steps of an uninstall, in the one order that hurts nothing.
+"""The steps of an uninstall, in the order that resets and releases no node.
 
-Fences and retirements end first, while the controller can still finish them. Agents stop while they may still record
-that they have disarmed. Marks come off after the CRDs have gone, when nothing would put them back. Every step may be
-repeated, so an uninstall that was cut short is simply run again.
+Fences and retirements end first, while the controller can still finish them. Agents stop while they still have the
+right to record that they have disarmed. Taints and conditions come off after the CRDs have gone, when nothing would put
+them back. Every step can be repeated, so an interrupted uninstall is simply run again.
 """
 
 import time
@@ -27,9 +27,9 @@ from fencing.kube.client import Client
 from fencing.kube.errors import ApiError
 
 _POLL = 0.25
-# An agent reads its Lease every 5 s, and must still have the right to when it is to learn that the Lease is gone.
+# An agent reads its Lease every 5 s. It needs its rights for that long to learn that the Lease is gone, and disarm.
 _AGENT_NOTICES = 8.0
-_AGENTS_OBEY, _PODS_STOP = 20.0, 45.0
+_AGENTS_DISARM, _PODS_STOP = 20.0, 45.0
 _HEARTBEAT_LATE = 15.0
 
 
@@ -44,15 +44,15 @@ class Uninstall:
         self._logins = {f"Secret/{device.spec.secret_name}" for device in marks.listed(client, FenceDevice)}
 
     def _find_namespace(self, given: str) -> str:
-        """Removing the CRDs under a controller and agents that run elsewhere would be no uninstall."""
+        """Finds where fencing is installed, so that its CRDs are never removed while its pods are left running."""
         binding = next(each for each in manifests.access(given) if each["kind"] == "ClusterRoleBinding")
         stored = self._objects.get(binding) or {}
-        homes = [subject["namespace"] for subject in stored.get("subjects", ()) if "namespace" in subject]
-        if not homes:
+        namespaces = [subject["namespace"] for subject in stored.get("subjects", ()) if "namespace" in subject]
+        if not namespaces:
             return cluster.find_controller(self._client, given)[0]
-        if given != DEFAULT_NAMESPACE and given not in homes:
-            raise FencingError(f"fencing is installed in namespace {homes[0]}, not {given}. Leave out --namespace")
-        return given if given in homes else str(homes[0])
+        if given != DEFAULT_NAMESPACE and given not in namespaces:
+            raise FencingError(f"fencing is installed in namespace {namespaces[0]}, not {given}. Leave out --namespace")
+        return given if given in namespaces else str(namespaces[0])
 
     def describe(self) -> list[str]:
         """What would be done. It changes nothing."""
@@ -62,12 +62,12 @@ class Uninstall:
         marked = [node.name for node in client.list(Node) if marks.marked(node)]
         armed = self._armed()
         lines = [
-            *map(under_way.about, under_way.unfinished(client)),
-            *(each.said for each in under_way.retirements(client)),
+            *map(under_way.describe, under_way.unfinished(client)),
+            *(each.message for each in under_way.retirements(client)),
             *(f"End NodeMaintenance {name}, and uncordon its nodes." for name in under_way.maintenances(client)),
             f"Disarm the watchdogs of {listing(armed)}." if armed else "",
             f"Stop the controller and the agents in namespace {self.namespace}.",
-            f"Take our marks off {listing(marked)}." if marked else "",
+            f"Remove our taints, conditions and finalizers from {listing(marked)}." if marked else "",
             f"Delete our CRDs, and with them {listing(stored, 10) or 'no object'}.",
             "Delete our accounts and roles.",
             f"Delete namespace {self.namespace} with the devices' Secrets, unless it holds anything else.",
@@ -77,15 +77,15 @@ class Uninstall:
     def run(self) -> None:
         self._await_work()
         output.say("Ending automatic fencing.")
-        # Before the policies too, or a request that only their limits hold back would go ahead.
+        # Deleting the policies lifts their limits, so the fences that those hold back are withdrawn first.
         self._withdraw_fences()
         for policy in marks.listed(self._client, FencingPolicy):
             self._client.delete(policy)
         self._withdraw_fences()
         self._await_work()
         output.say("Disarming the agents, and stopping the controller.")
-        # With no policy left, a running controller tells them to.
-        self._wait(lambda: self._alive().isdisjoint(self._armed()) or not self._controller_runs(), _AGENTS_OBEY)
+        # With no policy left, a running controller tells the agents to disarm.
+        self._wait(lambda: self._alive().isdisjoint(self._armed()) or not self._controller_runs(), _AGENTS_DISARM)
         self._stop("Deployment", "controller")
         self._refuse_what_is_unsafe()
         for fence in under_way.unfinished(self._client):
@@ -96,12 +96,13 @@ class Uninstall:
         self._disarm()
         output.say("Deleting what was installed.")
         held = self._delete_installed()
-        output.say("Removing our marks.")
+        output.say("Removing our taints, conditions and finalizers.")
         self._unmark()
         self._delete_namespaces()
         if held:
             raise FencingError(
-                f"{listing(held)} cannot go while others' finalizers hold its objects. See: kubectl get fencing -A"
+                f"{listing(held)} cannot be deleted while other programs' finalizers hold its objects. "
+                "See: kubectl get fencing -A"
             )
 
     def _now(self) -> float:
@@ -135,7 +136,7 @@ class Uninstall:
             return
         if not self._force:
             for each in obstacles:
-                output.note(each.said)
+                output.note(each.message)
             raise FencingError(
                 f"stopped, since work is still under way. See: fencing why {obstacles[0].node}. "
                 "To abandon it, add --force"
@@ -162,7 +163,7 @@ class Uninstall:
             )
 
     def _alive(self) -> set[str]:
-        """The nodes whose kubelets could stop a pod."""
+        """The nodes whose kubelets send heartbeats, and so can still stop a pod."""
         leases, now = self._client.list(Heartbeat, namespace=keys.KUBELET_LEASES), self._now()
         return {lease.name for lease in leases if now - (lease.last or 0) < _HEARTBEAT_LATE}
 
@@ -194,7 +195,10 @@ class Uninstall:
         if alive.intersection(armed):
             time.sleep(_AGENT_NOTICES)
         if silent := [name for name in armed if name not in alive]:
-            output.warn(f"no word from the armed agent of {listing(silent)}. A machine that is only cut off will reset")
+            output.warn(
+                f"the armed agent of {listing(silent)} cannot be reached. If a machine still runs, its watchdog will "
+                "reset it once"
+            )
 
     def _unmark(self) -> None:
         client = self._client
@@ -205,7 +209,7 @@ class Uninstall:
             marks.drop_finalizers(client, pod)
 
     def _delete_installed(self) -> list[str]:
-        """Returns the CRDs that would not go."""
+        """Returns the CRDs that could not be deleted."""
         client, objects = self._client, self._objects
         crds = [obj for obj in self._shipped if obj["kind"] == "CustomResourceDefinition"]
         for obj in reversed(self._shipped):
@@ -235,7 +239,7 @@ class Uninstall:
             objects.delete({"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata})
         # A controller or an agent that is run by hand makes its Leases again.
         own = [keys.LEADER_LEASE, *(lease.name for lease in self._agent_leases())]
-        free = [lease.name for lease in locks if marks.is_spare(lease, self._now())]
+        free = [lease.name for lease in locks if marks.can_be_deleted(lease, self._now())]
         home, shared = manifests.namespaces(self.namespace)
         self._delete_namespace(home, self._logins | {f"Lease/{name}" for name in own})
         self._delete_namespace(shared, {f"Lease/{name}" for name in free})
@@ -244,7 +248,7 @@ class Uninstall:
         name = namespace["metadata"]["name"]
         if not self._objects.get(namespace):
             return
-        if others := self._objects.foreign(name, ours):
+        if others := self._objects.others_in(name, ours):
             output.say(f"Namespace {name} stays, since it holds {listing(others)}.")
             if any(each.startswith("Secret/sh.helm.release.") for each in others):
                 output.say(f"Helm still lists a release there. Find it with: helm list -n {name}")

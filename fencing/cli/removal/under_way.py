@@ -13,7 +13,7 @@ from fencing.kube.client import Client
 
 class Obstacle(NamedTuple):
     node: str
-    said: str
+    message: str
 
 
 def unfinished(client: Client) -> list[NodeFence]:
@@ -21,13 +21,13 @@ def unfinished(client: Client) -> list[NodeFence]:
 
 
 def obstacles(client: Client) -> list[Obstacle]:
-    """What must end first: retirements, and fences that have acted and do not merely wait for an admin."""
-    fences = [fence for fence in unfinished(client) if fence.acted and not _at_rest(fence)]
-    return [*(Obstacle(fence.spec.node_name, about(fence)) for fence in fences), *retirements(client)]
+    """The work that must end first: retirements, and fences that have acted, unless they only wait for an admin."""
+    fences = [fence for fence in unfinished(client) if fence.acted and not _waits_only_for_an_admin(fence)]
+    return [*(Obstacle(fence.spec.node_name, describe(fence)) for fence in fences), *retirements(client)]
 
 
 def retirements(client: Client) -> list[Obstacle]:
-    """Without our finalizer a deleted Node goes at once, undrained and past its hooks."""
+    """Deleted Nodes count too: without our finalizer they would go at once, with no drain and no hooks."""
     nodes = {node.name: node for node in client.list(Node)}
     waits = {
         name: "" for name, node in nodes.items() if node.deleting and keys.RETIRE_FINALIZER in node.metadata.finalizers
@@ -42,13 +42,13 @@ def maintenances(client: Client) -> list[str]:
     return [each.name for each in listed(client, NodeMaintenance) if each.under_way]
 
 
-def _at_rest(fence: NodeFence) -> bool:
+def _waits_only_for_an_admin(fence: NodeFence) -> bool:
     status = fence.status
     owed_on = any(command.state != "On" for command in status.commands) and not fence.holds(keys.LEFT_OFF)
     return status.phase == "Released" and not owed_on and (fence.holds(keys.LEFT_OFF) or status.rejoin == "Manual")
 
 
-def about(fence: NodeFence) -> str:
+def describe(fence: NodeFence) -> str:
     return f"The fence {fence.name} of {fence.spec.node_name} is {fence.status.phase}. {fence.status.message}"
 
 
