@@ -1,8 +1,9 @@
 """Print the FenceDevices and Secrets for an inventory or a peer's configuration. No cluster or device is contacted.
 
-FILE is a CSV inventory (columns node, address, username, password), Metal3 BareMetalHosts or Fence Agents Remediation
-templates with their Secrets, or a Pacemaker CIB. What is not carried over is named on standard error. If anything
-is unclear, nothing is printed. The output holds the passwords.
+FILE is a CSV inventory (columns node, address, username, password), NetBox's CSV export of devices, OpenShift's
+install-config.yaml, Metal3 BareMetalHosts or Fence Agents Remediation templates with their Secrets, or a Pacemaker CIB.
+What is left out or changed is named on standard error. If anything is unclear, nothing is printed. The output holds
+the passwords.
 """
 
 import argparse
@@ -14,7 +15,7 @@ from fencing.errors import FencingError, UsageError
 
 EXAMPLES = """\
   fencing import inventory.csv | kubectl apply --server-side -f -
-  fencing import inventory.csv --driver ipmi
+  fencing import netbox_devices.csv --driver ipmi
   kubectl get baremetalhosts,secrets,nodes -n metal3 -o yaml | fencing import -
   fencing import cib.xml
 """
@@ -32,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from fencing.inventory import checks, files, manifests
-    from fencing.inventory.model import Findings
+    from fencing.inventory.model import FORMATS, Findings
 
     if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", args.namespace):
         raise UsageError(f"{args.namespace[:70]!r} is not a namespace's name")
@@ -43,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
         return 1
     _report(findings.warnings, output.warn, len(findings.warnings))
     if not devices:
-        raise FencingError(f"{output.listing(args.files)}: holds no power device")
+        raise FencingError(f"{output.listing(args.files)}: holds no power device. {FORMATS}")
     made = manifests.objects(devices, args.namespace)
     if args.output == "json":
         output.emit("json", {"apiVersion": "v1", "kind": "List", "items": made})

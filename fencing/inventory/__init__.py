@@ -1,5 +1,5 @@
 """Turns an inventory or a peer's configuration into FenceDevices and Secrets, for `fencing import`.
 
-A reader for each format yields `Device`s, `checks` holds them to what the drivers and the API accept, and `manifests`
-writes them. Whatever a reader does not carry over becomes a warning, and whatever it would have to guess an error.
+A reader for each format yields `Device`s, `checks` validates them, and `manifests` writes them. Start at `files`.
+Whatever a reader leaves out or changes is a warning, and whatever it would have to guess is an error.
 """

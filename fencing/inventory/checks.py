@@ -1,13 +1,14 @@
-"""Holds imported devices to what the API server and the drivers accept, and to each other."""
+"""Validates imported devices: the API server and their driver must accept them, and they must not conflict."""
 
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 
 import msgspec
 
 from fencing.api import durations
 from fencing.errors import FencingError
 from fencing.inventory.model import Device, Findings, Unclear
+from fencing.inventory.sharing import SeenDevices
 from fencing_drivers import ConfigError, _agent_input
 from fencing_drivers.switch import Switch
 
@@ -15,26 +16,18 @@ MAX_DEVICES = 20_000
 _LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _NAME = re.compile(rf"{_LABEL}(?:\.{_LABEL})*")
 _CLOUDS = ("aws://", "gce://", "azure://", "{providerID}")
-_DEFAULT_PORTS = {"ipmi": "623", "redfish": "443", "redfish+http": "80"}
 
 
 def checked(devices: Iterable[Device], findings: Findings) -> list[Device]:
     kept: list[Device] = []
-    by_target: dict[Hashable, Device] = {}
-    in_level: dict[tuple[Hashable, int], Device] = {}
+    seen = SeenDevices(findings)
     first_of_node: dict[str | None, Device] = {}
     for count, written in enumerate(devices):
         if count >= MAX_DEVICES:
             raise FencingError(f"{written.where}: one import takes {MAX_DEVICES} devices at most")
         with findings.at(written.where):
-            device = _alone(written, findings)
-            target = _target(device)
-            if (other := by_target.setdefault(target, device)).node != device.node:
-                raise Unclear(f"has the same device as {other.where}, which is another node. One would fence the other")
-            if (other := in_level.setdefault((target, device.level or 1), device)) is not device:
-                if msgspec.structs.replace(other, where=device.where) != device:
-                    raise Unclear(f"has the same device as {other.where}, with other settings. Keep one")
-                findings.warn(device.where, f"not imported: it repeats {other.where}")
+            device = _validated(written, findings)
+            if not seen.add(device):
                 continue
             other = first_of_node.setdefault(device.node, device)
             if other is not device and None in (other.level, device.level):
@@ -43,6 +36,7 @@ def checked(devices: Iterable[Device], findings: Findings) -> list[Device]:
                     "the same if both must be off, different ones if either is enough"
                 )
             kept.append(device)
+    seen.check_devices_for_every_node()
     return kept
 
 
@@ -50,7 +44,7 @@ def is_name(text: str) -> bool:
     return len(text) <= 253 and bool(_NAME.fullmatch(text))
 
 
-def _alone(device: Device, findings: Findings) -> Device:
+def _validated(device: Device, findings: Findings) -> Device:
     if device.node is not None and device.node != device.node.lower():
         findings.warn(device.where, "the node's name is put in lower case, as Kubernetes has it")
         device = msgspec.structs.replace(device, node=device.node.lower())
@@ -68,7 +62,7 @@ def _alone(device: Device, findings: Findings) -> Device:
         if re.search(r"[\x00-\x1f\x7f]", value):
             raise Unclear(f"the {key} holds a line break or a control character. Remove it")
     try:
-        _ask_driver(device)
+        _validate_with_driver(device)
     except ConfigError as error:
         raise Unclear(str(error).replace("the secret has no key", "has no value for")) from None
     return device
@@ -81,9 +75,9 @@ def _is_timeout(text: str) -> bool:
         return False
 
 
-def _ask_driver(device: Device) -> None:
-    """Nothing is dialled. The clouds' libraries and the fence agents need not be installed where the import runs."""
-    address, options = _filled(device)
+def _validate_with_driver(device: Device) -> None:
+    """No device is contacted, and neither the clouds' libraries nor the fence agents need be installed."""
+    address, options = device.resolved()
     if address.startswith(_CLOUDS):
         if not re.fullmatch(r"\{providerID\}|[a-z]+://[^\s@]+", address):
             raise Unclear("the address must be a cloud machine's providerID")
@@ -92,29 +86,13 @@ def _ask_driver(device: Device) -> None:
     elif address.startswith("ssh://"):
         if not device.secret_name:
             raise Unclear("an SSH device needs a Secret with known_hosts. Name it in a column secret")
-        Switch(address, options, _stand_in_for_ssh(address))
+        Switch(address, options, _placeholder_ssh_secret(address))
     else:
         Switch(address, options, {"username": "a", "password": "b"} if device.secret_name else device.secret)
 
 
-def _stand_in_for_ssh(address: str) -> dict[str, str]:
+def _placeholder_ssh_secret(address: str) -> dict[str, str]:
     """The driver checks the address and the options only together with a host key for that address."""
     host, port = re.findall(r"^ssh://(\[[^\]]*\]|[^:/]*):?([0-9]*)", address)[0]
     name = host.strip("[]") if port in ("", "22") else f"[{host.strip('[]')}]:{port}"
     return {"username": "a", "password": "b", "known_hosts": f"{name} ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI{'A' * 43}"}
-
-
-def _filled(device: Device) -> tuple[str, dict[str, str]]:
-    node = device.node or "any-node"
-    options = {name: value.replace("{node}", node) for name, value in device.options.items()}
-    return device.address.replace("{node}", node), options
-
-
-def _target(device: Device) -> Hashable:
-    """Equal for two devices that switch the same thing."""
-    address, options = _filled(device)
-    scheme, _, rest = address.partition("://")
-    if scheme not in _DEFAULT_PORTS:
-        return address, tuple(sorted(options.items())), device.node if address == "{providerID}" else None
-    place, _, path = rest.partition("/")
-    return scheme, place.lower().removesuffix(f":{_DEFAULT_PORTS[scheme]}"), path.rstrip("/").partition("Systems/")[2]

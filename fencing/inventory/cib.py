@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from fencing.errors import FencingError
-from fencing.inventory.model import Unclear
+from fencing.inventory.model import Unclear, UnknownFormat
 from fencing.userfiles import MAX_DEPTH
 
 
@@ -19,6 +19,8 @@ class Stonith(NamedTuple):
 class Cib:
     def __init__(self, text: str) -> None:
         root = _parse(text)
+        if not any(element.tag in ("cib", "configuration", "resources", "primitive") for element in root.iter()):
+            raise UnknownFormat
         self._configuration = next(root.iter("configuration"), root)
         self._by_id = {element.get("id"): element for element in self._configuration.iter()}
         self._parents = {child: parent for parent in self._configuration.iter() for child in parent}

@@ -1,18 +1,14 @@
-"""Metal3's BareMetalHosts: one BMC each, with its login in a Secret."""
+"""Reads Metal3's BareMetalHosts: one BMC each, with its login in a Secret."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from urllib.parse import parse_qsl
 
 import msgspec
 
-from fencing.inventory import values
+from fencing.inventory import addresses, values
 from fencing.inventory.model import Device, Findings, Unclear
-from fencing.inventory.objects import HOST, NODE, Found, Objects, Part
-
-_REDFISH = re.compile(r"(redfish(-\w+)?|(idrac|ilo5)-(redfish|virtualmedia))(\+https?)?")
-_QUERY_OPTIONS = {"privilegelevel": "privilege", "cipher_suite": "cipher"}
+from fencing.inventory.objects import HOST, NODE, Found, Objects, Part, warn_of_unread_fields
 
 
 class _Bmc(Part, frozen=True):
@@ -40,32 +36,32 @@ class _HostOrNode(Part, frozen=True):
 
 
 def devices(objects: Objects, findings: Findings) -> Iterator[Device]:
-    claims = _claims(objects, findings)
+    nodes_by_host = _nodes_by_host(objects, findings)
     for found in objects.of_kind[HOST]:
         with findings.at(found.where):
             host = msgspec.convert(found.body, _HostOrNode)
             bmc = host.spec.bmc if host.spec else None
             if not bmc or not bmc.address:
                 findings.warn(found.where, "not imported: it has no BMC address")
-            elif node := _node(found, host, claims, findings):
+            elif node := _node(found, host, nodes_by_host, findings):
                 yield _device(found, node, bmc, objects, findings)
 
 
-def _claims(objects: Objects, findings: Findings) -> dict[str, set[str]]:
+def _nodes_by_host(objects: Objects, findings: Findings) -> dict[str, set[str]]:
     """The Nodes whose providerID names a host, by that host's UID or by its namespace and name."""
-    claims: dict[str, set[str]] = defaultdict(set)
+    nodes_by_host: dict[str, set[str]] = defaultdict(set)
     for found in objects.of_kind[NODE]:
         with findings.at(found.where):
             spec = msgspec.convert(found.body, _HostOrNode).spec or _Spec()
             if match := re.match(r"(?:metal3://|baremetalhost:///)([^/]+(?:/[^/]+)?)", spec.provider_id or ""):
-                claims[match[1]].add(found.metadata.name)
-    return claims
+                nodes_by_host[match[1]].add(found.metadata.name)
+    return nodes_by_host
 
 
-def _node(found: Found, host: _HostOrNode, claims: dict[str, set[str]], findings: Findings) -> str | None:
+def _node(found: Found, host: _HostOrNode, nodes_by_host: dict[str, set[str]], findings: Findings) -> str | None:
     meta = found.metadata
-    if claims:
-        nodes = claims.get(f"{meta.namespace}/{meta.name}", set()) | claims.get(meta.uid or "", set())
+    if nodes_by_host:
+        nodes = nodes_by_host.get(f"{meta.namespace}/{meta.name}", set()) | nodes_by_host.get(meta.uid or "", set())
         if len(nodes) > 1:
             raise Unclear(f"several Nodes have this host as their providerID: {', '.join(sorted(nodes))}")
         if not nodes:
@@ -82,7 +78,9 @@ def _node(found: Found, host: _HostOrNode, claims: dict[str, set[str]], findings
 
 def _device(found: Found, node: str, bmc: _Bmc, objects: Objects, findings: Findings) -> Device:
     insecure = values.boolean(str(bmc.disable_certificate_verification or False), "disableCertificateVerification")
-    address, options = _address((bmc.address or "").strip(), insecure)
+    scheme, rest = addresses.split_scheme((bmc.address or "").strip())
+    address, options = addresses.of_bmc(found.where, scheme or "ipmi", rest, findings)
+    warn_of_unread_fields(found.where, found.body["spec"]["bmc"], _Bmc, findings)
     if not bmc.credentials_name:
         raise Unclear("has no credentialsName")
     login = objects.secret(bmc.credentials_name, found.metadata.namespace)
@@ -90,31 +88,14 @@ def _device(found: Found, node: str, bmc: _Bmc, objects: Objects, findings: Find
         findings.warn(found.where, "its Secret is not in the input. Copy it to the controller's namespace")
     elif not login.keys() >= {"username", "password"}:
         raise Unclear(f"the Secret {bmc.credentials_name} needs the keys username and password")
+    elif any(login[key].strip() != login[key].rstrip("\r\n") for key in ("username", "password")):
+        findings.warn(found.where, "spaces around its login are dropped, as Metal3 drops them")
     return Device(
         where=found.where,
         node=node,
         address=address,
-        options=options,
+        options=options | addresses.certificate_options(address, insecure),
         # `echo | base64` leaves a line end, which is no part of a BMC's login.
         secret={key: login[key].strip() for key in ("username", "password")} if login else {},
         secret_name="" if login else bmc.credentials_name,
     )
-
-
-def _address(written: str, insecure: bool) -> tuple[str, dict[str, str]]:
-    # Metal3 takes `host`, `host:port` and `ipmi:host` too.
-    match = re.fullmatch(r"(?:([\w+-]+)://|(ipmi):(?![0-9]+$))?([^/?]*)([^?]*)(?:\?(.*))?", written, re.DOTALL)
-    assert match
-    scheme, place, path, query = (match[1] or "ipmi").lower(), values.authority(match[3]), match[4], match[5] or ""
-    if scheme in ("ipmi", "libvirt"):
-        asked = {name: value.lower() for name, value in parse_qsl(query)}
-        if not asked.keys() <= _QUERY_OPTIONS.keys():
-            raise Unclear(f"the BMC address's query may hold only {' and '.join(_QUERY_OPTIONS)}")
-        return f"ipmi://{place}{path.rstrip('/')}", {_QUERY_OPTIONS[name]: value for name, value in asked.items()}
-    if not _REDFISH.fullmatch(scheme):
-        raise Unclear(f"no driver speaks the protocol of {scheme}://. Give this host a redfish:// or ipmi:// address")
-    if query:
-        raise Unclear("a Redfish address takes no query")
-    if scheme.endswith("+http"):
-        return f"redfish+http://{place}{path}", {}
-    return f"redfish://{place}{path}", {"insecure": "true"} if insecure else {}

@@ -9,9 +9,12 @@ import msgspec
 
 from fencing import userfiles
 from fencing.errors import FencingError
-from fencing.inventory.model import Findings, Unclear
+from fencing.inventory.model import Findings, Unclear, UnknownFormat
 
 HOST, TEMPLATE, SECRET, NODE = "BareMetalHost", "FenceAgentsRemediationTemplate", "Secret", "Node"
+REMEDIATION = "FenceAgentsRemediation"
+INSTALL_CONFIG = "install-config.yaml"  # OpenShift's, which has no kind
+_INSTALL_CONFIG_KEYS = {"baseDomain", "platform", "controlPlane"}
 
 
 class Part(msgspec.Struct, frozen=True, rename="camel"):
@@ -22,6 +25,7 @@ class Metadata(Part, frozen=True):
     name: str = ""
     namespace: str | None = None
     uid: str | None = None
+    annotations: dict[str, Any] | None = None
 
 
 class _Head(Part, frozen=True):
@@ -42,7 +46,7 @@ class Found(NamedTuple):
 
 
 class Objects:
-    """Those of all files together, since a host and its Secret may be in different ones."""
+    """The objects of all files together, since a host and its Secret may be in different ones."""
 
     def __init__(self, findings: Findings) -> None:
         self._findings = findings
@@ -50,12 +54,17 @@ class Objects:
         self._secrets: dict[str, list[Found]] = defaultdict(list)
 
     def add(self, path: str, text: str) -> None:
-        for number, document in enumerate(_documents(text), 1):
-            if document is not None:
+        documents = _documents(text)
+        if not any(_is_install_config(each) or (isinstance(each, dict) and "kind" in each) for each in documents):
+            raise UnknownFormat
+        for number, document in enumerate(documents, 1):
+            if _is_install_config(document):
+                self.of_kind[INSTALL_CONFIG].append(Found(path, Metadata(), document))
+            elif document is not None:
                 self._add(path, f"{path}: document {number}", document, in_list=False)
 
     def secret(self, name: str, namespace: str | None) -> dict[str, str] | None:
-        """An object with no namespace is applied wherever the others are."""
+        """The Secret's keys and values. An object with no namespace matches any."""
         named = self._secrets.get(name, [])
         matches = [one for one in named if one.metadata.namespace == namespace] or [
             one for one in named if not (one.metadata.namespace and namespace)
@@ -77,22 +86,31 @@ class Objects:
                     self._add(path, f"{where}, item {number}", whole, in_list=True)
             elif head.kind == SECRET:
                 self._secrets[metadata.name].append(found)
-            elif head.kind in (HOST, TEMPLATE, NODE):
+            elif head.kind in (HOST, TEMPLATE, REMEDIATION, NODE):
                 self.of_kind[head.kind].append(found)
             else:
                 self._findings.warn(found.where, f"not imported: only a {HOST} or a {TEMPLATE} gives devices")
 
 
+def warn_of_unread_fields(where: str, body: dict[str, Any], kind: type[Part], findings: Findings) -> None:
+    if unread := body.keys() - set(kind.__struct_encode_fields__):
+        findings.warn(where, f"fields that are not imported: {', '.join(sorted(unread))}")
+
+
+def _is_install_config(document: object) -> bool:
+    return isinstance(document, dict) and "kind" not in document and not _INSTALL_CONFIG_KEYS.isdisjoint(document)
+
+
 def _documents(text: str) -> list[object]:
     if text.lstrip().startswith("{"):
         try:
-            return [json.loads(text, parse_int=str, parse_float=str, object_pairs_hook=_once)]
+            return [json.loads(text, parse_int=str, parse_float=str, object_pairs_hook=_without_repeated_keys)]
         except (ValueError, RecursionError):
             pass  # YAML reads more than JSON does, and says where it fails
     return userfiles.yaml_documents(text)
 
 
-def _once(pairs: list[tuple[str, object]]) -> dict[str, object]:
+def _without_repeated_keys(pairs: list[tuple[str, object]]) -> dict[str, object]:
     if len(found := dict(pairs)) != len(pairs):
         raise FencingError("repeats a key within one JSON object")
     return found

@@ -1,6 +1,7 @@
-"""Pacemaker's stonith resources, as devices in levels.
+"""Reads Pacemaker's stonith resources as devices in levels.
 
-Invariant: a level is imported whole or not at all. Half of one would take one supply's Off for the machine's.
+Invariant: a level is imported whole or not at all. With half of one, a single power supply's Off would be
+taken as proof that the machine is off.
 """
 
 import re
@@ -15,9 +16,11 @@ from fencing.inventory import agents, values
 from fencing.inventory.cib import Cib
 from fencing.inventory.model import Device, Findings, Unclear
 from fencing_drivers._agent_input import NO_POWER
+from fencing_drivers._agent_kinds import ONE_MACHINE
 
 MAX_PARTS = 2000
 _TARGETING = ("pcmk_host_list", "pcmk_host_map", "pcmk_host_check", "pcmk_host_argument")
+_HOST = ("ip", "ipport", "multicast_address", "region", "zone", "serial_device")
 _GLUE_IPMI = {"hostname": "pcmk_host_list", "userid": "username", "priv": "privlvl"}
 
 
@@ -32,6 +35,13 @@ class _Resource(NamedTuple):
     @property
     def switches_power(self) -> bool:
         return self.agent not in NO_POWER
+
+    @property
+    def switches_one_machine(self) -> bool:
+        """Whether it switches the same machine whichever node it is asked to fence."""
+        fixed = {name for name, value in self.parameters.items() if value != "dynamic"}
+        by_address = self.agent in ONE_MACHINE or self.plug_parameter == "none"
+        return by_address or not fixed.isdisjoint(("plug", "uuid", self.plug_parameter))
 
 
 def devices(path: str, text: str, findings: Findings) -> Iterator[Device]:
@@ -51,7 +61,7 @@ def devices(path: str, text: str, findings: Findings) -> Iterator[Device]:
         with findings.at(where := f"{path}: node {node}"):
             levels = _topology(where, cib, node, resources, findings)
             if levels is None:
-                levels = _any_one(node, resources)
+                levels = _levels_without_topology(node, resources)
             if not levels:
                 findings.warn(where, "has no device that switches its power")
             for number, names in enumerate(levels, 1):
@@ -79,13 +89,16 @@ def _resource(where: str, cib: Cib, name: str, findings: Findings) -> _Resource:
         raise Unclear(f"{kind} is no ClusterLabs fence agent. Write this device by hand, and take it out of the file")
     if dropped := sorted(name for name in written if _is_pacemakers(name) and name not in _TARGETING):
         findings.warn(where, f"not imported, since fencing decides these itself: {', '.join(dropped)}")
-    parameters = agents.named(pair for pair in written.items() if not _is_pacemakers(pair[0]))
+    aliases = {"domain": "plug"} if kind in ("fence_xvm", "fence_virt") else {}
+    own = ((aliases.get(name, name), value) for name, value in written.items() if not _is_pacemakers(name))
+    parameters = agents.named(own)
     plugs = {node.lower(): node for node in re.findall(r"[^\s,;]+", written.get("pcmk_host_list", ""))}
     for mapping in re.findall(r"(?:\\.|[^\s;])+", written.get("pcmk_host_map", "")):
         if not (match := re.fullmatch(r"([^:=]+)[:=](.+)", mapping)) or re.search(r",[^,]*(?<!\\)[:=]", match[2]):
             raise Unclear("its pcmk_host_map is not NODE:PLUG;NODE:PLUG")
         plugs[match[1].lower()] = re.sub(r"\\(.)", r"\1", match[2])
-    plug_parameter = next(iter(agents.named([(written.get("pcmk_host_argument") or "plug", "")])))
+    argument = written.get("pcmk_host_argument") or "plug"
+    plug_parameter = next(iter(agents.named([(aliases.get(argument, argument), "")])))
     return _Resource(
         where, kind.removeprefix("fence_").removeprefix("external/"), parameters, plugs, plug_parameter, stopped
     )
@@ -95,12 +108,22 @@ def _is_pacemakers(name: str) -> bool:
     return name.startswith("pcmk_") or name in ("priority", "stonith-timeout", "provides")
 
 
-def _any_one(node: str, resources: dict[str, _Resource]) -> list[list[str]]:
+def _levels_without_topology(node: str, resources: dict[str, _Resource]) -> list[list[str]]:
     """With no topology, one device that succeeds is enough: each is a level."""
     usable = {name: one for name, one in resources.items() if one.switches_power and not one.stopped}
+    by_host: dict[tuple[str, ...], str] = {}
     for name, resource in usable.items():
-        if not resource.plugs and (resource.agent in agents.ONE_MACHINE or "plug" in resource.parameters):
+        if resource.plugs:
+            continue
+        if resource.switches_one_machine:
             raise Unclear(f"the resource {name} switches one machine, and does not say which. Give it a pcmk_host_list")
+        # Two resources for one hypervisor or PDU may each choose a machine, by a parameter that we do not know.
+        other = by_host.setdefault((resource.agent, *(resource.parameters.get(each, "") for each in _HOST)), name)
+        if usable[other].parameters != resource.parameters:
+            raise Unclear(
+                f"the resources {other} and {name} reach the same host with different parameters, and do not say "
+                "which nodes they are for. Give each a pcmk_host_list"
+            )
     return [[name] for name, resource in usable.items() if node in resource.plugs or not resource.plugs]
 
 
@@ -157,8 +180,11 @@ def _for_node(resource: _Resource, node: str, findings: Findings) -> list[Device
             raise Unclear(f"its {hidden[0]} is kept outside the CIB. Put the value from `cibsecret get` in the file")
         name = resource.plug_parameter
         wanted = name != "plug" or resource.agent not in agents.ONE_MACHINE or "port_as_ip" in parameters
-        if name != "none" and wanted and parameters.get(name, "dynamic") == "dynamic":
-            parameters[name] = resource.plugs.get(node, node)
+        plug, by_uuid = resource.plugs.get(node, node), name == "plug" and "uuid" in parameters
+        if name != "none" and wanted and parameters.get(name, "dynamic") == "dynamic" and not by_uuid:
+            parameters[name] = plug
+        elif plug.lower() != node and parameters.get(name) != plug:
+            findings.warn(resource.where, "the plugs in pcmk_host_map are not imported: a parameter names the machine")
         if not resource.plugs:
             findings.warn(resource.where, "lists no nodes, so each node's name is taken as its name on the device")
         return agents.devices(where, node, resource.agent, parameters, findings)

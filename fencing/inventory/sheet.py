@@ -8,18 +8,19 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fencing.errors import FencingError
-from fencing.inventory.model import Findings, Unclear
+from fencing.inventory.model import Findings, Unclear, UnknownFormat
 
 MAX_ROWS = 50_000
 _HEADER_WITHIN = 100
-# For each field: the headers that clearly mean it, and those that do only if there is no clear one.
+_OUT_OF_BAND = "oobip oobipaddress oobaddress ipmiip ipmiaddress idracip iloip"
+# For each field: the headers that clearly mean it, and then those that do only if there is no clearer one.
 _HEADERS = {
     "node": ("node nodename kubernetesnode", "name hostname host server machine"),
-    "address": ("address bmc bmcaddress bmcurl bmcip bmchost url", "ip ipaddress"),
+    "address": ("address bmc bmcaddress bmcurl bmcip bmchost url", _OUT_OF_BAND, "ip ipaddress"),
     "driver": ("driver protocol scheme bmctype", "type"),
     "port": ("port bmcport", ""),
-    "username": ("username user login bmcusername bmcuser", ""),
-    "password": ("password pass passwd bmcpassword", ""),
+    "username": ("username user login bmcusername bmcuser", "ipmiusername ipmiuser"),
+    "password": ("password pass passwd bmcpassword", "ipmipassword ipmipass"),
     "secret": ("secret secretname", ""),
     "level": ("level", ""),
     "timeout": ("timeout", ""),
@@ -39,11 +40,13 @@ _BLANKS = " \t\r\n\u00a0\u202f\u200b\ufeff"
 class Row(NamedTuple):
     where: str
     cells: dict[str, str]  # by field, for every column that is read
+    headers: dict[str, str]  # by field, in lower case and without spaces
 
 
 def rows(path: str, text: str, findings: Findings) -> Iterator[Row]:
     delimiter, header_row, header = _find_header(text)
     columns = _columns(f"{path}: row {header_row}", header, findings)
+    headers = {field: _plain(header[index]) for field, index in columns.items()}
     width = max(index for index, cell in enumerate(header) if _trim(cell)) + 1
     unnamed = [index for index in range(width) if not _trim(header[index])]
     spaced = any(cell.startswith(" ") for cell in header[1:])
@@ -64,7 +67,7 @@ def rows(path: str, text: str, findings: Findings) -> Iterator[Row]:
                 cells += [""] * (width - len(cells))
                 if any(_trim(cells[index]) for index in unnamed):
                     findings.warn(path, "a column with no header is not imported")
-                yield Row(where, _cells(cells, columns))
+                yield Row(where, _cells(cells, columns), headers)
     except csv.Error as error:
         cause = "a cell is too long" if "limit" in str(error) else "a quote is not closed where its cell ends"
         findings.error(f"{path}: row {number + 1}", cause)
@@ -87,14 +90,14 @@ def _find_header(text: str) -> tuple[str, int, list[str]]:
                     break
         except csv.Error:
             continue
-    raise FencingError(
-        f"none of its first {_HEADER_WITHIN} rows is a CSV header with the columns node and address, "
-        "and it holds neither Kubernetes objects nor a Pacemaker CIB"
-    )
+    raise UnknownFormat
 
 
 def _columns(where: str, header: list[str], findings: Findings) -> dict[str, int]:
     meanings = {index: _MEANINGS[_plain(cell)] for index, cell in enumerate(header) if _plain(cell) in _MEANINGS}
+    if "oobip" in map(_plain, header):
+        # In NetBox's export, Type is the machine's model.
+        meanings = {index: meaning for index, meaning in meanings.items() if _plain(header[index]) != "type"}
     columns: dict[str, int] = {}
     for index, (field, rank) in sorted(meanings.items(), key=lambda item: item[1][1]):
         first = columns.setdefault(field, index)

@@ -1,4 +1,4 @@
-"""Small values that several formats write in the same loose ways."""
+"""Parses booleans, numbers and hosts, which several formats write in the same loose ways."""
 
 import ipaddress
 import re
@@ -23,6 +23,8 @@ def whole_number(text: str, what: str, most: int) -> int:
 
 def authority(host: str, port: str = "") -> str:
     """`HOST[:PORT]` for an address. The host may be a bare IPv6 address, or have its port already."""
+    if "@" in host:
+        raise Unclear("the address holds a login. Give the username and the password apart from it")
     if host.count(":") > 1 and not host.startswith("["):
         try:
             ipaddress.IPv6Address(host)

@@ -165,3 +165,24 @@ def test_with_no_login_column_one_secret_serves_all(imported):
     result = imported("node,address\nWorker-1,ipmi://b\n")
     assert result.pick("nodeName", "secretName") == [("worker-1", "bmc-login")]
     assert "uses the Secret bmc-login" in result.err and "lower case" in result.err
+
+
+def test_netboxs_export_has_the_bmc_in_its_oob_ip(imported, sample):
+    text = sample("netbox.csv") + "b,Active,Acme,Box 2U,,2001:db8::2/64\nswitch,Active,Acme,Net 48,198.51.100.9/24,\n"
+    result = imported(text, flags=["--driver", "redfish"])
+    assert result.pick("nodeName", "address", "secretName") == [
+        ("a", "redfish://192.0.2.1", "bmc-login"),
+        ("b", "redfish://[2001:db8::2]", "bmc-login"),
+    ]
+    assert "prefix length is dropped" in result.err and "row 4: not imported: it has no OOB IP" in result.err
+    assert "pass --driver" in imported(text).refusal
+
+
+def test_a_machines_own_address_in_netbox_is_not_taken_for_its_bmc(imported):
+    text = "Name,Status,IP Address\na,Active,198.51.100.1/24\n"
+    assert "add the column OOB IP" in imported(text, flags=["--driver", "ipmi"]).refusal
+
+
+def test_a_backslash_in_an_option_is_kept(imported):
+    text = "node,address,secret,options\nw,fence-agent://vmware_rest,s,ip=h plug=prod\\db\n"
+    assert imported(text).pick("options") == [({"ip": "h", "plug": "prod\\db"},)]

@@ -11,7 +11,7 @@ import yaml
 from fencing.inventory import checks
 from tests.support.cli import FENCING, run
 
-SAMPLES = ["inventory.csv", "metal3.yaml", "far.yaml", "cib.xml"]
+SAMPLES = ["inventory.csv", "metal3.yaml", "far.yaml", "cib.xml", "install-config.yaml"]
 ALIASES = "kind: List\na0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 
 
@@ -37,6 +37,24 @@ ALIASES = "kind: List\na0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n},
 def test_a_file_that_cannot_be_used_is_named(imported, content, cause):
     refusal = imported(content).refusal
     assert refusal.startswith("error: a: ") and cause in refusal
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "[bmcs]\nworker-1 bmc_address=192.0.2.1\n",
+        "all:\n  hosts:\n    worker-1: {bmc: 192.0.2.1}\n",
+        "apiVersion: v2\nname: a-chart\n",
+        '{"nodes": [{"pm_addr": "192.0.2.1"}]}',
+        '[{"name": "a"}]',
+        '<?xml version="1.0"?><cluster><fencedevices/></cluster>',
+        "primitive bmc-1 stonith:fence_ipmilan params ip=192.0.2.1\n",
+    ],
+)
+def test_an_unknown_format_is_called_that_with_the_formats_that_we_read(imported, content):
+    (line,) = imported(content).refusal.splitlines()
+    assert line.startswith("error: a: has an unknown format.")
+    assert all(name in line for name in ("CSV", "NetBox", "Metal3", "install-config", "Remediation", "Pacemaker"))
 
 
 def test_a_missing_file_is_named(tmp_path):

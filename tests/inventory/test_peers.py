@@ -99,6 +99,80 @@ def test_a_node_that_lacks_a_parameter_gets_no_default(imported):
     assert "node b: has no value for plug" in imported(text).refusal
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("", ""),
+        ("nodeSecretNames", "nodeSecrets"),
+        ("nodeparameters", "nodeParameters"),
+        ("sharedSecretName: all", "sharedsecretname: all"),
+    ],
+)
+def test_a_nodes_own_secret_wins_however_the_template_is_spelled(imported, sample, old, new):
+    result = imported(sample("far-node-secrets.yaml", old, new))
+    assert result.err == ""
+    assert result.pick("nodeName", "address", "login") == [
+        ("a", "ipmi://192.0.2.1", {"username": "fencer", "password": "common"}),
+        ("b", "ipmi://192.0.2.2", {"username": "fencer", "password": "special"}),
+    ]
+
+
+def test_the_default_shared_secret_serves_a_template_that_names_none(imported, sample):
+    text = sample("far-node-secrets.yaml", "      sharedSecretName: all\n", "")
+    result = imported(text.replace("name: all", "name: fence-agents-credentials-shared"))
+    assert result.devices == imported(sample("far-node-secrets.yaml")).devices
+    assert "the default one is used" in result.err
+
+
+def test_a_request_is_read_only_if_there_is_no_template(imported, sample):
+    spec = {"agent": "fence_ilo5", "sharedparameters": {"--ip": "{{.NodeName}}-bmc", **LOGIN}}
+    request = json.dumps({"kind": "FenceAgentsRemediation", "metadata": {"name": "w"}, "spec": spec})
+    assert imported(request).pick("nodeName", "address") == [("w", "ipmi://w-bmc")]
+    both = imported(request, sample("far.yaml"))
+    assert both.devices == imported(sample("far.yaml")).devices and "only when there is no template" in both.err
+
+
+def test_nodes_that_a_template_serves_without_naming_them_are_not_dropped_in_silence(imported, sample):
+    text = sample("far-node-secrets.yaml", "nodeparameters:\n        --ip: {a: 192.0.2.1, b: 192.0.2.2}", "")
+    result = imported(text.replace('--lanplus: ""', '--ip: "{{.NodeName}}-bmc"'))
+    assert result.pick("nodeName") == [("b",)] and "Add any others by hand" in result.err
+
+
+def test_a_plug_with_a_comma_stays_one_plug(imported):
+    shared = {"--ip": "h", "--plug-separator": "+", **LOGIN}
+    result = imported(template("fence_vmware_rest", shared, {"--plug": {"w": "db,old"}}))
+    assert result.pick("options") == [({"ip": "h", "plug": "db,old", "plug_separator": "+"},)]
+
+
+@pytest.mark.parametrize(
+    ("agent", "parameter"),
+    [("xvm", "domain"), ("virt", "port"), ("virsh", "uuid"), ("drac5", "module_name"), ("lpar", "partition")],
+)
+def test_no_node_gets_a_device_for_another_nodes_machine(imported, sample, agent, parameter):
+    text = sample("xvm-domains.xml").replace("fence_xvm", f"fence_{agent}").replace('"domain"', f'"{parameter}"')
+    assert "a pcmk_host_list" in imported(text).refusal
+
+
+@pytest.mark.parametrize(("parameter", "option"), [("domain", "plug"), ("uuid", "uuid")])
+def test_with_a_host_list_each_node_gets_its_own_machine_alone(imported, parameter, option):
+    result = imported(cib(*(("fence_xvm", {parameter: f"vm-{name}", "pcmk_host_list": name}) for name in "ab")))
+    assert result.pick("nodeName", "options") == [("a", {option: "vm-a"}), ("b", {option: "vm-b"})]
+    assert "would fence the other" in imported(cib(("fence_xvm", {parameter: "vm", "pcmk_host_list": "a b"}))).refusal
+
+
+def test_two_hypervisors_may_both_serve_every_node(imported):
+    result = imported(cib(*(("fence_virsh", {"ip": host, **LOGIN}) for host in ("kvm-1", "kvm-2"))))
+    assert [(name, options["plug"]) for name, options in result.pick("nodeName", "options")] == [
+        *[("a", "a")] * 2,
+        *[("b", "b")] * 2,
+    ]
+
+
+def test_a_mapped_plug_that_a_parameter_overrides_is_named(imported):
+    result = imported(cib(("fence_apc", {"ip": "h", "plug": "7", "pcmk_host_map": "a:3", **LOGIN})))
+    assert result.pick("options") == [({"ip": "h", "plug": "7"},)] and "pcmk_host_map are not imported" in result.err
+
+
 def test_pacemaker_levels(imported, sample):
     result = imported(sample("cib.xml"))
     assert result.pick("nodeName", "level", "address", "options") == [
@@ -142,7 +216,9 @@ def test_one_bmc_never_serves_two_nodes(imported, more, cause):
     ("name", "old", "new", "cause"),
     [
         ("metal3.yaml", "ipmi://", "irmc://", "BareMetalHost worker-1: no driver speaks the protocol of irmc://"),
-        ("metal3.yaml", "privilegelevel", "bridge", "query may hold only"),
+        ("metal3.yaml", "OPERATOR", "OPERATOR&privilegelevel=USER", "gives privilegelevel twice"),
+        ("far-node-secrets.yaml", "nodeSecretNames", "nodeSecretName", "may hold a node's parameters"),
+        ("far-node-secrets.yaml", "      agent:", "      nodeSecrets: {b: all}\n      agent:", "under two spellings"),
         ("metal3.yaml", "aHVudGVyMgo=", "hunter2", "not text in base64"),
         ("metal3.yaml", "  password: aHVudGVyMgo=\n", "", "needs the keys username and password"),
         ("metal3.yaml", "  online: true", "  bmc: {}", "line 13 repeats the key 'bmc'"),
