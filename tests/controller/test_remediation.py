@@ -13,8 +13,9 @@ from fencing.install import manifests, names
 from fencing.kube.client import Client, path_of
 from fencing_simulator.lab import Lab
 from tests.support.cli import Stage
+from tests.support.decided import wait_decided
 from tests.support.manual import blocks
-from tests.support.wait import stays, wait_for
+from tests.support.wait import wait_for
 
 EXAMPLES = [yaml.safe_load(block.text) for block in blocks("docs/external-remediation.md", "yaml")]
 
@@ -96,7 +97,8 @@ def test_node_health_check_gets_one_fence_behind_its_own_lease(checker, machine)
 
     checker.lab.client.delete(fence)
     wait_for(lambda: not checker.fences(machine), "the record to go")
-    stays(lambda: not checker.fences(machine), "a served request fires no more", seconds=1)
+    wait_decided(checker.lab)
+    assert not checker.fences(machine)
     assert machine.bmc.power_commands == ["off", "on"]
 
 

@@ -7,6 +7,7 @@ import pytest
 from fencing.api import keys, times
 from fencing.api.objects import Node
 from fencing_simulator.lab.install import CONTROLLER_ACCOUNT, NAMESPACE
+from tests.support.decided import wait_decided
 from tests.support.fences import (
     ask,
     assert_off_release_on,
@@ -53,7 +54,8 @@ def test_an_outage_fences_nobody_and_the_clocks_start_again(lab, controller, out
     wait_triaged(lab, "unwell", "BadCondition")
 
     begin()
-    stays(lambda: unwell.running, "nobody is switched off", seconds=OUTAGE)
+    stays(lambda: unwell.running, "nobody is switched off", OUTAGE)
+    wait_for(lambda: not metric(controller, "fencing_leader"), "the controller to stop deciding")
     ended = time.time()
     end()
 
@@ -71,11 +73,13 @@ def test_a_slow_api_server_delays_a_fence_and_accuses_nobody(lab, controller, ma
 
     controller.proxy.slow(WAIT + 1)
     ask(lab, "a")
-    stays(lambda: untouched(lab, healthy), "the healthy node is left alone", seconds=2 * WAIT)
+    stays(lambda: untouched(lab, healthy), "the healthy node is left alone", 2 * WAIT)
+    wait_for(lambda: not metric(controller, "fencing_watch_live"), "the controller to know that it is blind")
     controller.proxy.slow(0.1)
 
     wait_phase(lab, "a", "Recovered")
     assert_off_release_on(record, "app")
+    wait_decided(lab)
     assert untouched(lab, healthy)
 
 

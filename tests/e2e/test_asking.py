@@ -7,6 +7,7 @@ import pytest
 from fencing.api import keys
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Node, VolumeAttachment
+from tests.support.decided import wait_decided
 from tests.support.fences import (
     ask,
     assert_off_release_on,
@@ -19,7 +20,7 @@ from tests.support.fences import (
     wait_phase,
     wait_reason,
 )
-from tests.support.wait import stays, wait_for
+from tests.support.wait import wait_for
 
 JOURNAL = [
     "Requested",
@@ -83,7 +84,8 @@ def test_each_way_to_ask_moves_a_stateful_pod_and_its_volume(running_lab, add_no
     assert attached_to(lab, f"default-data-{pod}") == [spare.name]
     assert lab.truth.two_writers() == []
     assert unmarked(lab, name)
-    stays(lambda: len(fences_of(lab, name)) == 1, "the request is served once", seconds=1)
+    wait_decided(lab)
+    assert len(fences_of(lab, name)) == 1
     assert hung.bmc.power_commands == ["off", "on"] and spare.bmc.power_commands == []
     lab.client.request("DELETE", f"/apis/apps/v1/namespaces/default/statefulsets/db-{name}")
 
@@ -159,7 +161,8 @@ def test_a_fence_that_has_not_acted_ends_without_a_command(running_lab, add_node
     wait_for(lambda: all(each.status.phase == "Cancelled" for each in fences_of(lab, machine.name)), "its end")
     machine.bmc.clear_faults()
     wait_for(lambda: unmarked(lab, machine.name), "our marks to go")
-    stays(lambda: machine.bmc.power_commands == [], "no command", seconds=1)
+    wait_decided(lab, after=1)
+    assert machine.bmc.power_commands == []
 
 
 def test_a_deleted_fence_that_has_acted_runs_to_its_end(running_lab, add_node):

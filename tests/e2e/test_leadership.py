@@ -6,6 +6,7 @@ from fencing.api import keys, times
 from fencing.api.device import FenceDevice
 from fencing.api.objects import Lease
 from fencing_simulator.lab.install import NAMESPACE
+from tests.support.decided import wait_decided
 from tests.support.fences import (
     ask,
     assert_off_release_on,
@@ -23,6 +24,10 @@ DEVICE_TIMEOUT = 5
 
 def leads(controller):
     return metric(controller, "fencing_leader") == 1
+
+
+def term_began(lab):
+    return times.parse(lab.client.get(Lease, f"{NAMESPACE}/{keys.LEADER_LEASE}").spec.acquire_time)
 
 
 def start_leader(lab, node_name=None):
@@ -49,13 +54,16 @@ def test_a_standby_finishes_the_fence_of_a_leader_that_stopped_as_the_power_went
 
     fence = wait_phase(lab, "a", "Recovered")
     assert leads(standby)
+    took_over = term_began(lab)
     if fate == "pause":
         leader.resume()
         wait_for(lambda: "no longer leads" in leader.log(), "the old leader to notice")
-        stays(lambda: machine.running and unmarked(lab, "a"), "it does no harm", seconds=2)
+        # Whatever it had left to do comes before its first decision as the next leader.
+        standby.stop()
+        wait_decided(lab)
+        assert machine.running and unmarked(lab, "a")
     assert_off_release_on(record, "app")
     assert machine.bmc.power_commands == ["off", "on"]
-    took_over = times.parse(lab.client.get(Lease, f"{NAMESPACE}/{keys.LEADER_LEASE}").spec.acquire_time)
     assert times.parse(fence.step("PoweringOn").time) >= took_over + DEVICE_TIMEOUT - 0.5
 
 
@@ -69,7 +77,8 @@ def test_a_leader_that_is_cut_off_from_the_api_sends_no_command(lab, machine):
 
     wait_for(lambda: not leads(leader), "the leader to step down")
     machine.bmc.clear_faults()
-    stays(lambda: machine.running, "no command", seconds=DEVICE_TIMEOUT)
+    stays(lambda: machine.running, "no Off comes from an operation that was under way", DEVICE_TIMEOUT)
+    assert leader.ready() and not leads(leader)
     leader.proxy.heal()
     wait_phase(lab, "a", "Recovered")
 

@@ -9,6 +9,7 @@ import pytest
 from fencing.api import keys, times
 from fencing.api.fence import NodeFence
 from fencing.api.policy import FencingPolicy
+from tests.support.decided import wait_decided
 from tests.support.fences import (
     ask,
     metric,
@@ -20,7 +21,7 @@ from tests.support.fences import (
     wait_reason,
     wait_triaged,
 )
-from tests.support.wait import stays, wait_for
+from tests.support.wait import wait_for
 
 CONTROL_PLANE = {"node-role.kubernetes.io/control-plane": ""}
 
@@ -56,7 +57,8 @@ def test_three_of_five_are_triaged_and_the_waits_start_again_when_the_storm_ends
 
     for machine in machines[:3]:
         assert "storm" in wait_triaged(lab, machine.name, "Storm").message
-    stays(lambda: untouched(lab, *machines), "nobody is fenced", seconds=1)
+    wait_decided(lab)
+    assert untouched(lab, *machines)
     status = lab.client.get(FencingPolicy, "storm").status
     assert (status.nodes, status.unhealthy, status.holding_back) == (5, 3, True)
     assert metric(lab.controllers[0], "fencing_storm", policy="storm") == 1
@@ -120,7 +122,8 @@ def test_no_more_than_max_concurrent_fences_hold_a_place(running_lab, add_pool):
 
     try:
         wait_for(two_act, "two fences to act, and three to wait")
-        stays(two_act, "the limit holds", seconds=1)
+        wait_decided(lab)
+        assert two_act()
     finally:
         gate.set()
     for machine in machines:
@@ -151,7 +154,8 @@ def test_a_control_plane_node_is_not_fenced_while_the_others_are_no_majority(run
     ask(lab, asked.name)
 
     assert "no majority" in wait_reason(lab, asked.name, "Quorum").status.message
-    stays(lambda: asked.bmc.power_commands == [], "no command", seconds=1.5)
+    wait_decided(lab)
+    assert asked.bmc.power_commands == []
     unwell.set_ready(True)
     wait_phase(lab, asked.name, "Recovered")
 

@@ -5,6 +5,7 @@ import pytest
 from fencing.api import keys, times
 from fencing.api.device import FenceDevice
 from fencing.api.objects import Lease
+from tests.support.decided import wait_decided
 from tests.support.fences import (
     ask,
     assert_off_release_on,
@@ -20,7 +21,7 @@ from tests.support.fences import (
     wait_phase,
     wait_reason,
 )
-from tests.support.wait import stays, wait_for
+from tests.support.wait import wait_for
 
 FAULTS = {
     "ignore_off": "NotConfirmed",
@@ -62,7 +63,8 @@ def test_a_faulty_bmc_releases_nothing_until_it_is_mended(running_lab, add_node)
     for (fault, _), machine in machines.items():
         message = wait_reason(lab, machine.name, FAULTS[fault]).status.message
         assert f"{machine.name}-bmc" in message and f"fencing confirm {machine.name}" in message
-    stays(lambda: all(unreleased(lab, machine.name) for machine in machines.values()), "no release", seconds=2)
+    wait_decided(lab, after=1)
+    assert all(unreleased(lab, machine.name) for machine in machines.values())
     assert all(machines["wrong_identity", each].bmc.power_commands == [] for each in ("redfish", "ipmi"))
 
     for machine in machines.values():
@@ -84,7 +86,8 @@ def test_a_fencing_complete_that_someone_else_wrote_is_no_proof(running_lab, add
 
     for machine in (idle, fenced):
         wait_for(lambda name=machine.name: unreleased(lab, name), "the condition to be put right")
-    stays(lambda: unreleased(lab, idle.name) and unreleased(lab, fenced.name), "no release", seconds=1)
+    wait_decided(lab)
+    assert unreleased(lab, idle.name) and unreleased(lab, fenced.name)
     assert fences_of(lab, idle.name) == [] and fences_of(lab, fenced.name)[0].status.proof is None
     fenced.bmc.clear_faults()
     assert wait_phase(lab, fenced.name, "Recovered").status.proof.kind == "PowerOff"

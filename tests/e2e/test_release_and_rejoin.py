@@ -7,6 +7,7 @@ from fencing.api.objects import Node, Pod, VolumeAttachment
 from fencing.controller.core.fence.release import HEAD_START
 from fencing.kube.client import path_of
 from fencing_simulator.lab import manifests, storage
+from tests.support.decided import wait_decided
 from tests.support.fences import (
     ask,
     assert_off_release_on,
@@ -17,10 +18,12 @@ from tests.support.fences import (
     record_switching,
     taints,
     unmarked,
+    wait_heartbeat,
     wait_phase,
     wait_reason,
 )
-from tests.support.wait import stays, wait_for
+from tests.support.planned import wait_lifecycle
+from tests.support.wait import wait_for
 from tests.support.webhook import controller_writes
 
 OUT_OF_SERVICE = f"{keys.OUT_OF_SERVICE}:NoExecute"
@@ -56,7 +59,8 @@ def test_the_machine_stays_off_until_its_pods_are_gone(running_lab, add_node):
 
     message = wait_reason(lab, machine.name, "AwaitingPods").status.message
     assert pod in message and "example.com/backup" in message
-    stays(lambda: not machine.bmc.on, "the machine is off", seconds=1)
+    wait_decided(lab)
+    assert not machine.bmc.on
 
     lab.client.patch(Pod, f"default/{pod}", {"metadata": {"finalizers": None}})
     wait_phase(lab, machine.name, "Recovered")
@@ -73,7 +77,9 @@ def test_delete_node_deletes_the_pods_and_then_the_node_and_leaves_its_successor
     assert_off_release_on(record, f"{machine.name}-app")
     assert record[1].node is None or record[1].node.uid != fence.spec.node_uid
     assert wait_for(lambda: lab.client.get(Node, machine.name), "the machine to register").uid != fence.spec.node_uid
-    stays(lambda: unmarked(lab, machine.name) and len(fences_of(lab, machine.name)) == 1, "a clean new Node", seconds=1)
+    wait_lifecycle(lab, machine.name, phase="Healthy")
+    wait_decided(lab)
+    assert unmarked(lab, machine.name) and len(fences_of(lab, machine.name)) == 1
 
 
 def test_under_release_none_others_delete_the_pods(running_lab, add_node):
@@ -83,7 +89,8 @@ def test_under_release_none_others_delete_the_pods(running_lab, add_node):
 
     wait_reason(lab, machine.name, "AwaitingPods")
     assert condition(lab, machine.name, keys.COMPLETE) and OUT_OF_SERVICE not in taints(lab, machine.name)
-    stays(lambda: not machine.bmc.on and not lab.client.get(Pod, f"default/{pod}").deleting, "we wait", seconds=1)
+    wait_decided(lab)
+    assert not machine.bmc.on and not lab.client.get(Pod, f"default/{pod}").deleting
 
     lab.client.delete(lab.client.get(Pod, f"default/{pod}"), grace=0)
     wait_phase(lab, machine.name, "Recovered")
@@ -122,7 +129,9 @@ def test_under_manual_rejoin_a_rebooted_node_waits_for_an_admin(running_lab, add
 
     wait_for(lambda: lab.client.get(Node, machine.name).boot_id != fenced_boot, "a new boot")
     wait_reason(lab, machine.name, "AwaitingAdmin")
-    stays(lambda: OUT_OF_SERVICE in taints(lab, machine.name), "it is kept out", seconds=1.5)
+    wait_heartbeat(lab, machine.name)
+    wait_decided(lab)
+    assert OUT_OF_SERVICE in taints(lab, machine.name)
 
     assert lab.fencing("rejoin", machine.name, "--wait").returncode == 0
     assert unmarked(lab, machine.name)
@@ -149,7 +158,8 @@ def test_a_node_that_never_comes_back_stays_released_with_a_metric_to_alert_on(r
     ask(lab, machine.name)
 
     wait_reason(lab, machine.name, "AwaitingBoot")
-    stays(lambda: [each.status.phase for each in fences_of(lab, machine.name)] == ["Released"], "it stays Released")
+    wait_decided(lab, after=2)
+    assert [each.status.phase for each in fences_of(lab, machine.name)] == ["Released"]
     assert machine.bmc.power_commands == ["off", "on"] and OUT_OF_SERVICE in taints(lab, machine.name)
     assert metric(lab.controllers[0], "fencing_active_fences", phase="Released") == 1
     assert metric(lab.controllers[0], "fencing_oldest_fence_seconds", phase="Released") >= 2

@@ -6,6 +6,7 @@ import time
 from fencing.api import keys, times
 from fencing.api.objects import Node
 from fencing.api.policy import FencingPolicy
+from tests.support.decided import wait_decided
 from tests.support.fences import (
     ask,
     assert_off_release_on,
@@ -24,7 +25,7 @@ from tests.support.fences import (
     wait_reason,
     wait_triaged,
 )
-from tests.support.wait import stays, wait_for
+from tests.support.wait import wait_for
 
 PLANNED_WORK = {
     "cordon": {"spec": {"unschedulable": True}},
@@ -84,7 +85,8 @@ def test_a_late_heartbeat_fences_only_a_machine_that_is_off_and_had_read_on(runn
     assert pods_on(lab, dark.name) == [] and dark.bmc.power_commands == []
     for machine in (hung, unproven):
         wait_triaged(lab, machine.name, "HeartbeatLate")
-    stays(lambda: untouched(lab, hung, unproven), "they are only triaged", seconds=2)
+    wait_decided(lab, after=1)
+    assert untouched(lab, hung, unproven)
 
 
 def test_a_condition_that_keeps_changing_between_bad_values_is_one_wait_and_one_fence(running_lab, add_node):
@@ -99,7 +101,8 @@ def test_a_condition_that_keeps_changing_between_bad_values_is_one_wait_and_one_
 
     wait_for(flap, "a fence")
     wait_phase(lab, machine.name, "Recovered")
-    stays(lambda: len(fences_of(lab, machine.name)) == 1, "one fence", seconds=1)
+    wait_decided(lab)
+    assert len(fences_of(lab, machine.name)) == 1
 
 
 def test_each_sign_of_planned_work_earns_the_planned_grace(running_lab, add_node):
@@ -124,7 +127,8 @@ def test_a_node_that_was_never_ready_earns_the_planned_grace(running_lab):
     lab.client.request("POST", "/api/v1/nodes", {"metadata": {"name": "new", "labels": labels}, "status": status})
 
     assert "never been Ready" in wait_triaged(lab, "new", "BadCondition").message
-    stays(lambda: fences_of(lab, "new") == [], "no fence", seconds=2)
+    wait_decided(lab, after=1)
+    assert fences_of(lab, "new") == []
 
 
 def test_a_dry_run_or_an_exclusion_label_stops_the_policy_but_not_an_admin(running_lab, add_node):
@@ -139,7 +143,8 @@ def test_a_dry_run_or_an_exclusion_label_stops_the_policy_but_not_an_admin(runni
         machine.set_ready(False)
         wait_triaged(lab, machine.name, reason)
 
-    stays(lambda: untouched(lab, *machines) and not any(taints(lab, each.name) for each in machines), "no action")
+    wait_decided(lab, after=1)
+    assert untouched(lab, *machines) and not any(taints(lab, each.name) for each in machines)
 
     for machine in machines:
         ask(lab, machine.name)
@@ -166,5 +171,6 @@ def test_the_third_fence_in_an_hour_leaves_the_machine_off(running_lab, add_node
 
     last = wait_fence(lab, machine.name, lambda fence: fence.holds(keys.LEFT_OFF), "to leave it off")
     assert "maxFencesPerNode" in last.status.message
-    stays(lambda: machine.bmc.power_commands == ["off", "on", "off", "on", "off"], "it stays off", seconds=1)
+    wait_decided(lab)
+    assert machine.bmc.power_commands == ["off", "on", "off", "on", "off"]
     assert metric(lab.controllers[0], "fencing_nodes_left_off", reason="RepeatLimit") == 1

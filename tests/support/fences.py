@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from fencing.api import keys
 from fencing.api.device import FenceDevice
 from fencing.api.fence import FenceSpec, NodeFence
-from fencing.api.objects import Meta, Node, Pod
+from fencing.api.objects import Lease, Meta, Node, Pod
 from fencing.kube.client import STRATEGIC
 from fencing.kube.errors import ApiError
 from tests.support.wait import wait_for
@@ -87,6 +87,16 @@ def wait_checked(lab, *nodes):
     """Wait until the controller has read each node's BMC as On, which makes a later Off worth acting on."""
     for node in nodes:
         wait_for(lambda name=f"{node}-bmc": lab.client.get(FenceDevice, name).status.seen_on, f"a check of {node}-bmc")
+
+
+def wait_heartbeat(lab, node):
+    """Until the node's kubelet has renewed its Lease once more."""
+
+    def renewed():
+        return lab.client.get(Lease, f"{keys.KUBELET_LEASES}/{node}").spec.renew_time
+
+    last = renewed()
+    wait_for(lambda: renewed() != last, f"a heartbeat of {node}")
 
 
 def metric(controller, name, **labels):

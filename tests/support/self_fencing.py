@@ -42,16 +42,17 @@ def start(lab, names, **options):
     return machines
 
 
-def wait_armed(lab):
-    """Until every machine is armed on its present boot, in one group with all the others."""
+def wait_armed(lab, machines=None):
+    """Until each of the machines, or all, is armed on its present boot, in one group with all the others."""
+    machines = machines or list(lab.machines.values())
 
     def unsettled():
-        for name, machine in lab.machines.items():
-            agent = agent_of(lab, name)
+        for machine in machines:
+            agent = agent_of(lab, machine.name)
             given = agent and agent.assignment
             if not (given and agent.armed and machine.watchdog_armed and agent.boot_id == machine.boot_id):
-                return agent or name
-            if agent.revoked_boot or agent.witnesses != given.witnesses or len(given.members) != len(lab.machines) - 1:
+                return agent or machine.name
+            if agent.revoked_boot or agent.witnesses != given.witnesses or len(given.members) != len(machines) - 1:
                 return agent
         return None
 

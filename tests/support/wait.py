@@ -15,7 +15,10 @@ def wait_for(probe, what="the expected state", timeout=60):
 
 
 def stays(probe, what="the expected state", seconds=3):
-    """Assert that `probe()` is true throughout `seconds`: the way to show that something does not happen."""
+    """Assert that `probe()` is true throughout `seconds`: the length of a fault, or a deadline such as a watchdog's.
+
+    Time alone does not show that a busy controller has decided. For that, see `wait_decided`.
+    """
     deadline = time.monotonic() + seconds
     while True:
         over = time.monotonic() > deadline
