@@ -4,6 +4,7 @@ from fencing.api import keys, locks
 from fencing.api.drain import PodDisruptionBudget
 from fencing.api.maintenance import NodeMaintenance
 from fencing.api.objects import Node, Pod
+from tests.support.decided import wait_decided
 from tests.support.fences import condition, metric, pods_on, taints
 from tests.support.planned import (
     HELD,
@@ -21,7 +22,7 @@ from tests.support.planned import (
     wait_lifecycle,
     wait_maintenance,
 )
-from tests.support.wait import stays, wait_for
+from tests.support.wait import wait_for
 
 RACK = {"matchLabels": {"rack": "7"}}
 CONDITIONS = (keys.MAINTENANCE_PLANNED, keys.MAINTENANCE_IN_PROGRESS, keys.DRAIN_IN_PROGRESS, keys.DRAINED)
@@ -30,6 +31,13 @@ OF_A_DAEMON_SET = {"ownerReferences": [{"apiVersion": "apps/v1", "kind": "Daemon
 
 def shown(lab, node):
     return [name for name in CONDITIONS if condition(lab, node, name)]
+
+
+def refused_evictions(lab):
+    """By the API server's own count."""
+    lines = lab.plane.kubectl("get", "--raw", "/metrics").stdout.splitlines()
+    counts = [line for line in lines if line.startswith('apiserver_request_total{code="429"') and "eviction" in line]
+    return sum(float(line.split()[-1]) for line in counts)
 
 
 def start(lab, *names, **labels):
@@ -90,8 +98,12 @@ def test_a_drain_never_breaks_a_budget_names_it_and_goes_on_when_it_is_lifted(la
     assert (blocker.pod, blocker.budgets) == (f"default/{last}", ("default/keep-one",))
     assert "PodDisruptionBudget default/keep-one needs 1 healthy" in blocker.message
     assert "default/keep-one" in wait_lifecycle(lab, "a", reason="DisruptionBudget").status.message
-    stays(lambda: untouched(lab, last), "the budget holds", seconds=6)
-    assert keys.DRAIN_IN_PROGRESS in shown(lab, "a") and metric(controller, "fencing_oldest_drain_seconds") > 5
+    refused = refused_evictions(lab)
+    wait_for(lambda: metric(controller, "fencing_oldest_drain_seconds") > 5, "the drain's age to be measured")
+    wait_for(lambda: refused_evictions(lab) > refused, "the eviction to be tried and refused again")
+    wait_decided(lab)
+    assert untouched(lab, last)
+    assert keys.DRAIN_IN_PROGRESS in shown(lab, "a")
 
     lab.client.patch(PodDisruptionBudget, "default/keep-one", {"spec": {"minAvailable": 0}})
     wait_maintenance(lab, "a", "Drained")

@@ -6,6 +6,7 @@ from fencing.api import keys, locks, times
 from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.maintenance import NodeMaintenance
 from fencing.api.objects import Lease, Node
+from tests.support.decided import wait_decided
 from tests.support.fences import (
     ask,
     fences_of,
@@ -31,7 +32,7 @@ from tests.support.planned import (
     wait_lifecycle,
     wait_maintenance,
 )
-from tests.support.wait import stays, wait_for
+from tests.support.wait import wait_for
 
 # A condition that only a test sets, so that a slow machine gets no healthy node fenced.
 DEAD = [{"type": "Dead", "status": "True", "for": "1s"}]
@@ -94,10 +95,13 @@ def test_a_node_that_reboots_or_is_cut_off_in_its_maintenance_is_neither_fenced_
     machine.partition()
     set_condition(lab, "a", "Dead")
     assert "fencing resume a" in wait_triaged(lab, "a", "Maintenance").message
-    stays(lambda: machine.boots == 1 and not fences_of(lab, "a"), "no reset and no fence", seconds=13)
+    # By then the triggers are long due, and an agent that had stayed armed would have reset its machine.
+    wait_decided(lab, after=12)
+    assert machine.boots == 1 and not machine.watchdog_armed and not fences_of(lab, "a")
     machine.lose_power()
     machine.heal()
-    stays(lambda: not fences_of(lab, "a"), "no fence of a machine that reads Off", seconds=4)
+    wait_decided(lab, after=3)
+    assert not fences_of(lab, "a")
     ask(lab, "a")
     wait_reason(lab, "a", "Maintenance")
     assert lifecycle(lab, "a").status.phase == "Maintenance"
@@ -184,4 +188,5 @@ def test_a_node_joins_once_goes_through_the_phases_of_a_fence_and_then_costs_no_
     successor = lab.start_controller("--startup-taints=other")
     wait_for(lambda: metric(successor, "fencing_leader"), "a new leader")
     second = wait_for(lambda: renewed() != first and renewed(), "it to renew the lease that it inherits")
-    stays(lambda: (versions(), renewed()) == (before, second), "nothing else is written")
+    wait_decided(lab, after=1)
+    assert (versions(), renewed()) == (before, second)

@@ -8,6 +8,7 @@ from fencing.api.objects import Lease, Node
 from fencing.kube.client import APPLY, path_of
 from fencing_simulator.lab import manifests
 from fencing_simulator.lab.processes import Process
+from tests.support.decided import wait_decided
 from tests.support.fences import ask, fences_of, metric, pods_on, record_switching, taints, wait_phase, wait_reason
 from tests.support.manual import blocks
 from tests.support.planned import (
@@ -23,7 +24,7 @@ from tests.support.planned import (
     wait_gone,
     wait_lifecycle,
 )
-from tests.support.wait import stays, wait_for
+from tests.support.wait import wait_for
 
 RETIRING = f"{keys.RETIRING_TAINT}:NoSchedule"
 
@@ -59,7 +60,8 @@ def test_retirement_stops_at_each_hook_in_order_and_resumes_after_the_controller
     assert keys.NO_LOAD_BALANCERS in lab.client.get(Node, "a").metadata.labels
     controller = replace_controller(lab)
     wait_for(lambda: metric(controller, "fencing_oldest_retirement_seconds") > 0, "the retirement to be measured")
-    stays(lambda: untouched(lab, "web"), "no drain before the hook is gone", seconds=1)
+    wait_decided(lab)
+    assert untouched(lab, "web")
 
     set_hook(lab, "a", "app-operator")
     life = wait_lifecycle(lab, "a", reason="Finalizer")
@@ -69,7 +71,8 @@ def test_retirement_stops_at_each_hook_in_order_and_resumes_after_the_controller
     life = wait_lifecycle(lab, "a", reason="HookPresent")
     assert life.holds(keys.DRAINED) and "etcd-operator" in life.condition(keys.TERMINABLE).message
     replace_controller(lab)
-    stays(lambda: machine.running and not fences_of(lab, "a"), "no power-off before the hook is gone", seconds=1)
+    wait_decided(lab)
+    assert machine.running and not fences_of(lab, "a")
 
     machine.bmc.set_faults(ignore_off=True)
     set_hook(lab, "a", "etcd-operator")

@@ -26,6 +26,7 @@ def test_an_upgrade_new_keys_and_a_change_of_policy_reset_nobody(lab):
         wait_for(lambda name=name, old=old: agent_of(lab, name).report.keys[0] == old[1], f"{name} to rotate its keys")
     lab.plane.pause_api()
     stays(lambda: not resets(lab), "the new keys give proof", RESET_WITHIN)
+    assert all(machine.watchdog_armed for machine in machines)
     lab.plane.resume_api()
 
     lab.add_policy(dryRun=True)

@@ -1,8 +1,11 @@
 """`machineSilent`, with nothing else that could lead to a fence."""
 
+import time
+
 import yaml
 
 from fencing.api import keys
+from tests.support.decided import wait_decided
 from tests.support.fences import condition, pods_on, untouched, wait_phase, wait_triaged
 from tests.support.manual import blocks
 from tests.support.self_fencing import start, times
@@ -35,11 +38,13 @@ def test_a_dead_agent_or_a_starved_controller_fences_nobody_and_a_dead_kernel_is
     lab.network.loss = 0.05
 
     victim.agent.kill()
-    stays(lambda: untouched(lab, *machines), "a dead agent alone is no reason for a fence", 2 * SILENT)
+    wait_decided(lab, after=2 * SILENT)
+    assert untouched(lab, *machines)
     lab.controllers[0].pause()
-    stays(lambda: untouched(lab, *machines), "nobody is fenced while the controller is paused", SILENT + 1)
+    time.sleep(SILENT + 1)  # the length of the pause
     lab.controllers[0].resume()
-    stays(lambda: untouched(lab, *machines), "the pause counts against nobody", SILENT)
+    wait_decided(lab, after=SILENT)
+    assert untouched(lab, *machines)
 
     victim.panic()
     fence = wait_phase(lab, "a", "Recovered")
@@ -58,9 +63,13 @@ def test_a_controller_that_is_cut_off_accuses_nobody_and_a_storm_holds_fences_ba
     for machine in machines:
         machine.partition(side="all of them")
     stays(calm, "nobody is accused", 5 * SILENT)
+    wait_decided(lab)
+    assert calm()
     for machine in machines:
         machine.heal()
     stays(calm, "nobody is accused when the network returns", 2 * SILENT)
+    wait_decided(lab)
+    assert calm()
 
     for machine in machines[:2]:
         machine.panic()

@@ -8,6 +8,7 @@ from fencing.api import agent_lease, keys
 from fencing.api.objects import Pod, RoleBinding
 from fencing.kube.client import path_of
 from fencing_simulator.lab.install import AGENT_ACCOUNT, NAMESPACE
+from tests.support.decided import wait_decided
 from tests.support.fences import ask, pods_on, set_condition, steps, unmarked, wait_phase, wait_reason
 from tests.support.self_fencing import (
     ISOLATION,
@@ -21,7 +22,7 @@ from tests.support.self_fencing import (
     times,
     wait_armed,
 )
-from tests.support.wait import stays, wait_for
+from tests.support.wait import wait_for
 
 WAIT = ISOLATION + 3 * TIMEOUT + 2
 
@@ -97,7 +98,8 @@ def test_the_deadline_is_no_proof_if_the_agent_was_being_removed(lab):
 
     for name, culprit in (("evicted", "Pod fencing-agent-evicted"), ("unbound", "role binding")):
         assert culprit in wait_reason(lab, name, "AgentRemoved").status.message
-    stays(lambda: all(f"{name}-app" in pods_on(lab, name) for name in lab.machines), "nothing is released", 2)
+    wait_decided(lab)
+    assert all(f"{name}-app" in pods_on(lab, name) for name in lab.machines)
 
     lab.client.request(
         "POST", path_of(RoleBinding, namespace=NAMESPACE), {**binding, "metadata": {"name": AGENT_ACCOUNT}}

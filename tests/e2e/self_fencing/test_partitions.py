@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.fences import wait_phase
 from tests.support.self_fencing import no_early_release, resets, start, times, wait_armed
-from tests.support.wait import stays
+from tests.support.wait import wait_for
 from tests.support.wired import wired_lab
 
 pytestmark = pytest.mark.system
@@ -16,6 +16,10 @@ def lab():
         yield made
 
 
+def gave_up_on_the_api(machine):
+    return "cannot" in machine.agent.log().partition(f"in boot {machine.boot_id}")[2]
+
+
 @pytest.mark.parametrize("isolated", ["a", "ab"])
 def test_machines_that_are_cut_off_reset_before_anything_is_released(lab, isolated):
     lab.add_policy(triggers={"machineSilent": "3s"}, selfFence=times())
@@ -25,7 +29,9 @@ def test_machines_that_are_cut_off_reset_before_anything_is_released(lab, isolat
             victim.partition(side="island")
         for name in isolated:
             assert wait_phase(lab, name, "Released").status.proof.kind == "WatchdogDeadline"
-    stays(lambda: not any(victim.watchdog_armed for victim in victims), "a new boot with no proof does not arm", 1)
+    for victim in victims:
+        wait_for(lambda victim=victim: gave_up_on_the_api(victim), f"the next agent of {victim.name} to find no proof")
+        assert victim.boots == 2 and not victim.watchdog_armed
 
     for victim in victims:
         victim.heal()
