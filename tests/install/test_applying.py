@@ -1,10 +1,8 @@
 """Each way to install that the manual gives works on an empty API server, with no error and no warning."""
 
+import functools
 import json
-import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -13,8 +11,8 @@ from fencing.api import keys
 from fencing.api.objects import Meta, Node
 from fencing.api.policy import FencingPolicy, policy_for
 from fencing.install import manifests, names
-from fencing_simulator.lab import ControlPlane, program
-from tests.support.manual import blocks
+from fencing_simulator.lab import ControlPlane
+from tests.support.clone import example, follow_in
 
 DAEMONSET = Path(__file__).parents[2] / "daemonset"
 IMAGE = "registry.example.com/node-fencing"
@@ -39,21 +37,7 @@ def empty(empty_control_plane):
 def follow(empty, tmp_path):
     """Runs commands as in a clone, and returns what they print on standard error."""
     shutil.copytree(DAEMONSET, tmp_path / "daemonset")
-    folders = [program("helm").parent, program("kubectl").parent, Path(sys.executable).parent, os.defpath]
-    environment = {"PATH": ":".join(map(str, folders)), "HOME": str(tmp_path), "KUBECONFIG": str(empty.kubeconfig)}
-
-    def run(script):
-        shell = ["bash", "-e", "-o", "pipefail", "-c", script]
-        done = subprocess.run(shell, input="", capture_output=True, text=True, cwd=tmp_path, env=environment)
-        assert done.returncode == 0, done.stderr
-        return done.stderr
-
-    return run
-
-
-def example(words):
-    (script,) = [block.text for block in blocks("docs/installing.md", "sh") if words in block.text]
-    return script
+    return functools.partial(follow_in, tmp_path, empty)
 
 
 def images(plane):
