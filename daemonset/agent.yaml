@@ -28,11 +28,11 @@ spec:
     spec:
       dnsPolicy: Default
       enableServiceLinks: false
-      serviceAccountName: node-fencing-agent
       priorityClassName: system-node-critical
-      hostNetwork: true
       nodeSelector:
         kubernetes.io/os: linux
+      serviceAccountName: node-fencing-agent
+      hostNetwork: true
       tolerations:
       - operator: Exists
       terminationGracePeriodSeconds: 300

@@ -29,10 +29,10 @@ spec:
     spec:
       dnsPolicy: Default
       enableServiceLinks: false
-      serviceAccountName: node-fencing-controller
       priorityClassName: system-cluster-critical
       nodeSelector:
         kubernetes.io/os: linux
+      serviceAccountName: node-fencing-controller
       affinity:
         podAntiAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:

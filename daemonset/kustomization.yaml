@@ -5,6 +5,7 @@ kind: Kustomization
 resources:
 - crds
 - namespaces.yaml
+- quota.yaml
 - admission.yaml
 - rbac.yaml
 - controller.yaml

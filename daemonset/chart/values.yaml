@@ -1,4 +1,6 @@
 # Made by `make generate` from fencing/install. Do not edit.
+# For a parent chart's condition. If false, only CRDs are left.
+enabled: true
 # The image that you built and pushed.
 image: "node-fencing:0.1.0"
 # Always makes a restart depend on the registry.
@@ -9,6 +11,10 @@ imagePullSecrets: []
 logFormat: "text"
 # Add the FencingPolicy that only reports.
 dryRunPolicy: true
+# Let OpenShift pick the user ID, and admit the agent.
+openshift: false
+# More objects to install, exactly as written.
+extraObjects: []
 
 controller:
   # One leads. Each needs a node of its own.
@@ -19,12 +25,26 @@ controller:
   nodeSelector: {"kubernetes.io/os": "linux"}
   # Never tolerate every taint: a fenced replica would not be replaced.
   extraTolerations: []
-  # More flags for `fencing controller`.
-  extraArgs: []
-  # More environment, such as a cloud's region.
-  extraEnv: []
+  # For BMCs that only the nodes' own addresses can reach.
+  hostNetwork: false
+  # A lower one lets other pods push it out.
+  priorityClassName: "system-cluster-critical"
   # For a cloud's workload identity.
   serviceAccountAnnotations: {}
+  # More annotations for its pods.
+  podAnnotations: {}
+  # More labels for its pods. Ours cannot be replaced.
+  podLabels: {}
+  # Each kind of affinity given here replaces ours of that kind.
+  affinity: {}
+  # More flags for its command.
+  extraArgs: []
+  # More environment variables.
+  extraEnv: []
+  # More volumes for its pods.
+  extraVolumes: []
+  # Where its container mounts them.
+  extraVolumeMounts: []
 
 agent:
   # Without it there is no fast detection and no fence by watchdog.
@@ -35,6 +55,26 @@ agent:
   resources: {"requests": {"cpu": "10m", "memory": "48Mi"}}
   # The nodes that run it.
   nodeSelector: {"kubernetes.io/os": "linux"}
+  # A lower one lets a kubelet evict it.
+  priorityClassName: "system-node-critical"
+  # More annotations for its pods.
+  podAnnotations: {}
+  # More labels for its pods. Ours cannot be replaced.
+  podLabels: {}
+  # Each kind of affinity given here replaces ours of that kind.
+  affinity: {}
+  # More flags for its command.
+  extraArgs: []
+  # More environment variables.
+  extraEnv: []
+  # More volumes for its pods.
+  extraVolumes: []
+  # Where its container mounts them.
+  extraVolumeMounts: []
+
+networkPolicy:
+  # Allow the controller's traffic, and refuse other traffic to it.
+  enabled: false
 
 monitoring:
   # Add a PodMonitor, and the alerts as a PrometheusRule.

@@ -23,6 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--image-pull-secret", metavar="NAME", action="append", default=[], help="a Secret with the registry's login"
     )
     parser.add_argument("--no-agent", action="store_true", help="leave out the agent, and fence by devices alone")
+    parser.add_argument("--openshift", action="store_true", help="let OpenShift pick the user ID, and admit the agent")
+    parser.add_argument("--host-network", action="store_true", help="run the controller on its node's network")
     options.add_namespace(parser)
     options.add_log_format(parser)
     parser.add_argument("-o", "--output", choices=("json", "yaml"), default="yaml", help="default: %(default)s")
@@ -36,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
 
     from fencing.api.crds import crds
     from fencing.install import manifests
-    from fencing.install.settings import IMAGE_PATTERN, Agent, Settings
+    from fencing.install.settings import IMAGE_PATTERN, Agent, Controller, Settings
 
     _check_namespace(args.namespace)
     image = manifests.DEFAULTS.image if args.image is None else args.image
@@ -49,6 +51,8 @@ def run(args: argparse.Namespace) -> int:
         image=image,
         image_pull_secrets=tuple({"name": name} for name in args.image_pull_secret),
         log_format=args.log_format,
+        openshift=args.openshift,
+        controller=Controller(host_network=args.host_network),
         agent=Agent(enabled=not args.no_agent),
     )
     items = crds() if args.crds else manifests.objects(args.namespace, settings)

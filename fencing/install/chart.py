@@ -1,26 +1,26 @@
-"""The Helm chart, made from the same code as the plain manifests.
-
-The manifests are built with a marker in the place of each setting. In their YAML, each marker then becomes the template
-that reads that value. A value always enters as JSON, so it stays data.
-"""
+"""The Helm chart, made from the same code as the plain manifests. `templating` says how."""
 
 import json
-import re
-from typing import Any, TypeVar, get_args
+from typing import get_args
 
 import msgspec
 from msgspec import structs
 
 from fencing import __version__
 from fencing.api import keys
-from fencing.install import alerts, dashboard, manifests, names
+from fencing.install import alerts, dashboard, manifests, names, templating
 from fencing.install.names import manifest
 from fencing.install.settings import Json, Settings
+from fencing.install.templating import Marker
 
-_S = TypeVar("_S", bound=msgspec.Struct)
-_NAMESPACE = "VALUE(.Release.Namespace)"
-
-_ONLY_IF = {"agent": ".Values.agent.enabled", "policy": ".Values.dryRunPolicy"}
+_NAMESPACE = Marker(".Release.Namespace")
+_VALUES = templating.markers(Settings)
+_EXTRA_OBJECTS = """\
+{{- range .Values.extraObjects }}
+---
+{{ toYaml . }}
+{{- end }}
+"""
 _NOTES = """\
 Fencing is installed. It acts on no node by itself until you add a FencingPolicy.
 Add your devices, then see whether each node can be fenced:
@@ -39,7 +39,7 @@ _OWN_NAMESPACE = """\
 
 def files() -> dict[str, str]:
     """The chart's files, by their path in it."""
-    parts = manifests.parts(_NAMESPACE, _markers(Settings, ".Values"))
+    parts = manifests.all_parts(_NAMESPACE, _VALUES)
     about = {
         "apiVersion": "v2",
         "name": names.APP,
@@ -52,38 +52,27 @@ def files() -> dict[str, str]:
         "Chart.yaml": manifests.to_yaml([about]),
         "values.yaml": _values(Settings()),
         "values.schema.json": json.dumps(_schema(), indent=2) + "\n",
-        "crds/crds.yaml": manifests.to_yaml(parts.pop("crds")),
+        "crds/crds.yaml": manifests.to_yaml(parts.pop("crds").objects),
         "files/alerts.yaml": manifests.to_yaml([alerts.rules()]),
         "files/dashboard.json": json.dumps(dashboard.dashboard()) + "\n",
-        "templates/NOTES.txt": _NOTES,
-        "templates/namespaces.yaml": _OWN_NAMESPACE + _shared_namespace(parts.pop("namespaces")[-1]),
+        "templates/NOTES.txt": templating.template(_NOTES, _VALUES.enabled),
+        "templates/_helpers.tpl": templating.HELPERS,
+        "templates/namespaces.yaml": templating.template(_OWN_NAMESPACE, _VALUES.enabled)
+        + _shared_namespace(parts.pop("namespaces").objects[-1]),
+        "templates/extra-objects.yaml": templating.template(_EXTRA_OBJECTS, _VALUES.enabled),
         "templates/monitoring.yaml": _monitoring(),
     }
-    return found | {f"templates/{name}.yaml": _template(part, _ONLY_IF.get(name, "")) for name, part in parts.items()}
+    return found | {f"templates/{name}.yaml": _template(part.objects, *part.conditions) for name, part in parts.items()}
 
 
-def _markers(kind: type[_S], path: str) -> _S:
-    values: dict[str, Any] = {}
-    for field in structs.fields(kind):
-        where = f"{path}.{field.encode_name}"
-        if isinstance(field.type, type) and issubclass(field.type, msgspec.Struct):
-            values[field.name] = _markers(field.type, where)
-        else:
-            values[field.name] = (f"EACH({where})",) if field.default == () else f"VALUE({where})"
-    return kind(**values)
-
-
-def _template(objects: list[Json], condition: str = "") -> str:
-    text = manifests.to_yaml(objects)
-    text = re.sub(r"VALUE\((.+)\)$", r"{{ toJson \1 }}", text, flags=re.M)
-    text = re.sub(r"^( *)- EACH\((.+)\)$", r"\1{{- range \2 }}\n\1- {{ toJson . }}\n\1{{- end }}", text, flags=re.M)
-    return f"{{{{- if {condition} }}}}\n{text}{{{{- end }}}}\n" if condition else text
+def _template(objects: list[Json], *conditions: object) -> str:
+    return templating.template(manifests.to_yaml(objects), _VALUES.enabled, *conditions)
 
 
 def _shared_namespace(namespace: Json) -> str:
     """Other tools use it too, so the chart makes it only if it is missing, and never deletes it."""
     namespace["metadata"]["annotations"] = {keys.HELM_KEEP: "keep"}
-    return _template([namespace], f'not (lookup "v1" "Namespace" "" "{keys.MAINTENANCE_LEASES}")')
+    return _template([namespace], Marker(f'not (lookup "v1" "Namespace" "" "{keys.MAINTENANCE_LEASES}")'))
 
 
 def _monitoring() -> str:
@@ -91,15 +80,17 @@ def _monitoring() -> str:
     scrape = {"selector": {"matchLabels": names.labels()}, "podMetricsEndpoints": [{"port": "metrics"}]}
     operators = [
         manifest(api, "PodMonitor", names.APP, _NAMESPACE, spec=scrape),
-        manifest(api, "PrometheusRule", names.APP, _NAMESPACE, spec='VALUE((.Files.Get "files/alerts.yaml"|fromYaml))'),
+        manifest(
+            api, "PrometheusRule", names.APP, _NAMESPACE, spec=Marker('(.Files.Get "files/alerts.yaml" | fromYaml)')
+        ),
     ]
     for each in operators:
-        each["metadata"]["labels"] = "VALUE(.Values.monitoring.labels)"
-    data = {"node-fencing.json": 'VALUE((.Files.Get "files/dashboard.json"))'}
+        each["metadata"]["labels"] = _VALUES.monitoring.labels
+    data = {"node-fencing.json": Marker('(.Files.Get "files/dashboard.json")')}
     board = manifest("v1", "ConfigMap", f"{names.APP}-dashboard", _NAMESPACE, data=data)
     board["metadata"]["labels"]["grafana_dashboard"] = "1"
-    return _template(operators, ".Values.monitoring.prometheusOperator") + _template(
-        [board], ".Values.monitoring.dashboard"
+    return _template(operators, _VALUES.monitoring.prometheus_operator) + _template(
+        [board], _VALUES.monitoring.dashboard
     )
 
 
@@ -110,8 +101,8 @@ def _values(settings: msgspec.Struct, indent: str = "") -> str:
         if isinstance(value, msgspec.Struct):
             text += f"\n{indent}{field.encode_name}:\n{_values(value, indent + '  ')}"
         else:
-            said = get_args(field.type)[1].description
-            text += f"{indent}# {said}\n{indent}{field.encode_name}: {json.dumps(value)}\n"
+            meaning = get_args(field.type)[1].description
+            text += f"{indent}# {meaning}\n{indent}{field.encode_name}: {json.dumps(value)}\n"
     return text
 
 

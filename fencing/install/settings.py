@@ -9,6 +9,7 @@ from fencing import __version__
 from fencing.api import keys
 
 Json = dict[str, Any]
+SYSTEM_PRIORITY_CLASSES = ("system-cluster-critical", "system-node-critical")
 IMAGE_PATTERN = r"^[A-Za-z0-9\[][A-Za-z0-9._:/@\[\]-]{0,511}$"
 
 
@@ -20,7 +21,17 @@ def _linux() -> dict[str, str]:
     return {keys.OPERATING_SYSTEM: "linux"}
 
 
-class Controller(_Values, frozen=True):
+class _Pod(_Values, frozen=True, kw_only=True):
+    pod_annotations: Annotated[dict[str, str], Meta(description="More annotations for its pods.")] = {}
+    pod_labels: Annotated[dict[str, str], Meta(description="More labels for its pods. Ours cannot be replaced.")] = {}
+    affinity: Annotated[Json, Meta(description="Each kind of affinity given here replaces ours of that kind.")] = {}
+    extra_args: Annotated[tuple[str, ...], Meta(description="More flags for its command.")] = ()
+    extra_env: Annotated[tuple[Json, ...], Meta(description="More environment variables.")] = ()
+    extra_volumes: Annotated[tuple[Json, ...], Meta(description="More volumes for its pods.")] = ()
+    extra_volume_mounts: Annotated[tuple[Json, ...], Meta(description="Where its container mounts them.")] = ()
+
+
+class Controller(_Pod, frozen=True):
     replicas: Annotated[int, Meta(description="One leads. Each needs a node of its own.", ge=1, le=9)] = 2
     resources: Annotated[Json, Meta(description="A limit can stop the controller when it is needed most.")] = field(
         default_factory=lambda: {"requests": {"cpu": "50m", "memory": "192Mi"}}
@@ -31,18 +42,29 @@ class Controller(_Values, frozen=True):
     extra_tolerations: Annotated[
         tuple[Json, ...], Meta(description="Never tolerate every taint: a fenced replica would not be replaced.")
     ] = ()
-    extra_args: Annotated[tuple[str, ...], Meta(description="More flags for `fencing controller`.")] = ()
-    extra_env: Annotated[tuple[Json, ...], Meta(description="More environment, such as a cloud's region.")] = ()
+    host_network: Annotated[bool, Meta(description="For BMCs that only the nodes' own addresses can reach.")] = False
+    priority_class_name: Annotated[str, Meta(description="A lower one lets other pods push it out.")] = (
+        SYSTEM_PRIORITY_CLASSES[0]
+    )
     service_account_annotations: Annotated[dict[str, str], Meta(description="For a cloud's workload identity.")] = {}
 
 
-class Agent(_Values, frozen=True):
+class Agent(_Pod, frozen=True):
     enabled: Annotated[bool, Meta(description="Without it there is no fast detection and no fence by watchdog.")] = True
     watchdog: Annotated[str, Meta(description="The watchdog device on each node.", pattern="^/")] = "/dev/watchdog"
     resources: Annotated[Json, Meta(description="Set no limit: an agent that is starved resets its node.")] = field(
         default_factory=lambda: {"requests": {"cpu": "10m", "memory": "48Mi"}}
     )
     node_selector: Annotated[dict[str, str], Meta(description="The nodes that run it.")] = field(default_factory=_linux)
+    priority_class_name: Annotated[str, Meta(description="A lower one lets a kubelet evict it.")] = (
+        SYSTEM_PRIORITY_CLASSES[1]
+    )
+
+
+class NetworkPolicy(_Values, frozen=True):
+    enabled: Annotated[bool, Meta(description="Allow the controller's traffic, and refuse other traffic to it.")] = (
+        False
+    )
 
 
 class Monitoring(_Values, frozen=True):
@@ -54,6 +76,7 @@ class Monitoring(_Values, frozen=True):
 
 
 class Settings(_Values, frozen=True):
+    enabled: Annotated[bool, Meta(description="For a parent chart's condition. If false, only CRDs are left.")] = True
     image: Annotated[str, Meta(description="The image that you built and pushed.", pattern=IMAGE_PATTERN)] = (
         f"node-fencing:{__version__}"
     )
@@ -63,6 +86,9 @@ class Settings(_Values, frozen=True):
     image_pull_secrets: Annotated[tuple[dict[str, str], ...], Meta(description="Each is {name: SECRET}.")] = ()
     log_format: Annotated[Literal["text", "json"], Meta(description="text or json.")] = "text"
     dry_run_policy: Annotated[bool, Meta(description="Add the FencingPolicy that only reports.")] = True
+    openshift: Annotated[bool, Meta(description="Let OpenShift pick the user ID, and admit the agent.")] = False
+    extra_objects: Annotated[tuple[Json, ...], Meta(description="More objects to install, exactly as written.")] = ()
     controller: Controller = field(default_factory=Controller)
     agent: Agent = field(default_factory=Agent)
+    network_policy: NetworkPolicy = field(default_factory=NetworkPolicy)
     monitoring: Monitoring = field(default_factory=Monitoring)

@@ -3,7 +3,8 @@
 from fencing.api import keys
 from fencing.install import names
 from fencing.install.names import manifest
-from fencing.install.settings import Json, Settings
+from fencing.install.settings import Agent, Controller, Json, Settings
+from fencing.install.templating import merged, only_if, unless
 
 _NOBODY = 65532
 _STATE = "/var/lib/node-fencing"
@@ -13,8 +14,6 @@ _ONE_AT_A_TIME = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "max
 def controller(namespace: str, settings: Settings) -> list[Json]:
     chosen, selector = settings.controller, {"matchLabels": names.labels("controller")}
     container = _container("controller", settings, f"--metrics-address=:{names.CONTROLLER_METRICS_PORT}")
-    container["args"] += chosen.extra_args
-    container["env"] += chosen.extra_env
     container |= {
         "ports": [{"name": "metrics", "containerPort": names.CONTROLLER_METRICS_PORT}],
         "startupProbe": _probe("/healthz", period=2, failures=150),
@@ -31,8 +30,7 @@ def controller(namespace: str, settings: Settings) -> list[Json]:
     control_plane = keys.CONTROL_PLANE_LABELS[0]
     pod = {
         "serviceAccountName": names.CONTROLLER,
-        "priorityClassName": "system-cluster-critical",
-        "nodeSelector": chosen.node_selector,
+        **only_if(chosen.host_network, {"hostNetwork": True}),
         "affinity": {
             "podAntiAffinity": {
                 "requiredDuringSchedulingIgnoredDuringExecution": [
@@ -61,8 +59,8 @@ def controller(namespace: str, settings: Settings) -> list[Json]:
         ],
         "securityContext": {
             "runAsNonRoot": True,
-            "runAsUser": _NOBODY,
-            "runAsGroup": _NOBODY,
+            # OpenShift gives each namespace its own range of IDs, and refuses any other.
+            **unless(settings.openshift, {"runAsUser": _NOBODY, "runAsGroup": _NOBODY}),
             "seccompProfile": {"type": "RuntimeDefault"},
         },
         "containers": [container],
@@ -73,7 +71,7 @@ def controller(namespace: str, settings: Settings) -> list[Json]:
         "selector": selector,
         # A third pod would find no node of its own in a cluster of two.
         "strategy": _ONE_AT_A_TIME,
-        "template": _template("controller", names.CONTROLLER_METRICS_PORT, settings, pod),
+        "template": _template("controller", names.CONTROLLER_METRICS_PORT, settings, chosen, pod),
     }
     budget = {"maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow", "selector": selector}
     return [
@@ -106,9 +104,7 @@ def agent(namespace: str, settings: Settings) -> list[Json]:
     }
     pod = {
         "serviceAccountName": names.AGENT,
-        "priorityClassName": "system-node-critical",
         "hostNetwork": True,
-        "nodeSelector": settings.agent.node_selector,
         # An eviction would invalidate its token, even in the middle of a fence.
         "tolerations": [{"operator": "Exists"}],
         # It must go on feeding the watchdog until the API server has recorded that it is stopping.
@@ -120,7 +116,7 @@ def agent(namespace: str, settings: Settings) -> list[Json]:
         "selector": {"matchLabels": names.labels("agent")},
         # Two agents cannot share a watchdog, and a group needs most of its witnesses.
         "updateStrategy": _ONE_AT_A_TIME,
-        "template": _template("agent", names.AGENT_METRICS_PORT, settings, pod),
+        "template": _template("agent", names.AGENT_METRICS_PORT, settings, settings.agent, pod),
     }
     return [manifest("apps/v1", "DaemonSet", names.AGENT, namespace, spec=daemon_set)]
 
@@ -137,12 +133,28 @@ def _container(command: str, settings: Settings, *flags: str) -> Json:
     }
 
 
-def _template(component: str, metrics_port: int, settings: Settings, pod: Json) -> Json:
-    scrape = {keys.SCRAPE: "true", keys.SCRAPE_PORT: str(metrics_port)}
-    # `Default` is the node's own resolver. The cluster's DNS may have run on the node that has died.
-    common = {"dnsPolicy": "Default", "enableServiceLinks": False}
+def _template(component: str, metrics_port: int, settings: Settings, chosen: Controller | Agent, pod: Json) -> Json:
+    """A pod template, with the settings that both pods have."""
+    (container,) = pod["containers"]
+    container["args"] += chosen.extra_args
+    container["env"] += chosen.extra_env
+    container["volumeMounts"] += chosen.extra_volume_mounts
+    pod["volumes"] += chosen.extra_volumes
+    if affinity := merged(pod.get("affinity", {}), chosen.affinity):
+        pod["affinity"] = affinity
+    common = {
+        # `Default` is the node's own resolver. The cluster's DNS may have run on the node that has died.
+        "dnsPolicy": "Default",
+        "enableServiceLinks": False,
+        "priorityClassName": chosen.priority_class_name,
+        "nodeSelector": chosen.node_selector,
+    }
     secrets = {"imagePullSecrets": settings.image_pull_secrets} if settings.image_pull_secrets else {}
-    return {"metadata": {"labels": names.labels(component), "annotations": scrape}, "spec": common | secrets | pod}
+    metadata = {
+        "labels": merged(chosen.pod_labels, names.labels(component)),
+        "annotations": merged({keys.SCRAPE: "true", keys.SCRAPE_PORT: str(metrics_port)}, chosen.pod_annotations),
+    }
+    return {"metadata": metadata, "spec": common | secrets | pod}
 
 
 def _from_pod(name: str, path: str) -> Json:

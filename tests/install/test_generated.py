@@ -1,6 +1,7 @@
 """daemonset/, the chart and the command all say what the code says."""
 
 import json
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -12,6 +13,7 @@ import yaml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from fencing import __version__
 from fencing.cli.main import main
 from fencing.install import generate, manifests
 from fencing.install.settings import Settings
@@ -19,7 +21,20 @@ from fencing_simulator.lab import program
 
 ROOT = Path(__file__).parents[2]
 DAEMONSET, CHART = ROOT / "daemonset", ROOT / "daemonset/chart"
+POD_VALUES = {
+    "podAnnotations": {"k8s.v1.cni.cncf.io/networks": "bmc", "prometheus.io/scrape": "false"},
+    "podLabels": {"team": "007", "app.kubernetes.io/name": "another"},
+    "affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": []}},
+    "priorityClassName": "infra",
+    "extraArgs": ["--flag", "it's: {{ text }}\n- still text"],
+    "extraEnv": [{"name": "AWS_REGION", "value": "no"}],
+    "extraVolumes": [{"name": "ca", "configMap": {"name": "ca"}}],
+    "extraVolumeMounts": [{"name": "ca", "mountPath": "/ca"}],
+}
 EVERY_VALUE = {
+    "openshift": True,
+    "networkPolicy": {"enabled": True},
+    "extraObjects": [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "ca"}, "data": {"a": "{{ on }}"}}],
     "image": "registry.example.com:5000/fencing@sha256:" + "0" * 64,
     "imagePullPolicy": "Always",
     "imagePullSecrets": [{"name": "registry"}],
@@ -30,11 +45,15 @@ EVERY_VALUE = {
         "resources": {"requests": {"cpu": "1", "memory": "1Gi"}},
         "nodeSelector": {"kubernetes.io/os": "linux", "trusted": "true"},
         "extraTolerations": [{"key": "infra", "operator": "Exists"}],
-        "extraArgs": ["--flag", "it's: {{ text }}\n- still text"],
-        "extraEnv": [{"name": "AWS_REGION", "value": "no"}],
+        "hostNetwork": True,
+        **POD_VALUES,
         "serviceAccountAnnotations": {"example.com/role": "007"},
     },
-    "agent": {"watchdog": "/dev/watchdog1", "nodeSelector": {"kubernetes.io/os": "linux", "metal": "yes"}},
+    "agent": {
+        "watchdog": "/dev/watchdog1",
+        "nodeSelector": {"kubernetes.io/os": "linux", "metal": "yes"},
+        **POD_VALUES,
+    },
 }
 
 
@@ -53,8 +72,8 @@ def by_name(objects):
     return {(o["kind"], o["metadata"].get("namespace"), o["metadata"]["name"]): pruned(o) for o in objects if o}
 
 
-def rendered(namespace, values):
-    done = run("helm", "template", "x", CHART, "--include-crds", "-n", namespace, "-f-", stdin=json.dumps(values))
+def rendered(namespace, values, chart=CHART):
+    done = run("helm", "template", "x", chart, "--include-crds", "-n", namespace, "-f-", stdin=json.dumps(values))
     assert done.returncode == 0, done.stderr
     return by_name(yaml.load_all(done.stdout, yaml.CSafeLoader))
 
@@ -71,12 +90,51 @@ def test_the_kustomization_holds_the_plain_manifests():
     assert by_name(yaml.load_all(built, yaml.CSafeLoader)) == by_name(manifests.objects())
 
 
-@pytest.mark.parametrize("values", [{}, EVERY_VALUE, {"agent": {"enabled": False}}], ids=["default", "all", "no-agent"])
+@pytest.mark.parametrize(
+    "values",
+    [{}, EVERY_VALUE, {"agent": {"enabled": False}, "openshift": True}, {"openshift": True}],
+    ids=["default", "all", "no-agent", "openshift"],
+)
 def test_the_chart_holds_the_plain_manifests(values):
     chart, plain = rendered("123", values), by_name(manifests.objects("123", msgspec.convert(values, Settings)))
     assert {key: each for key, each in chart.items() if key[0] != "Namespace"} == {
         key: each for key, each in plain.items() if key[0] != "Namespace"
     }
+
+
+@pytest.mark.parametrize(("kind", "component"), [("Deployment", "controller"), ("DaemonSet", "agent")])
+def test_each_pod_takes_the_usual_values_and_keeps_what_it_needs(kind, component):
+    workload = rendered("n", EVERY_VALUE)[kind, "n", f"node-fencing-{component}"]["spec"]
+    metadata, pod = workload["template"]["metadata"], workload["template"]["spec"]
+    (container,) = pod["containers"]
+    assert metadata["labels"] == {"team": "007", **workload["selector"]["matchLabels"]}
+    assert metadata["annotations"].items() > POD_VALUES["podAnnotations"].items()
+    assert (pod["priorityClassName"], pod["hostNetwork"]) == ("infra", True)
+    assert pod["affinity"]["nodeAffinity"] == POD_VALUES["affinity"]["nodeAffinity"]
+    assert ("podAntiAffinity" in pod["affinity"]) == (component == "controller")
+    lists = {"Args": container["args"], "Env": container["env"], "VolumeMounts": container["volumeMounts"]}
+    for name, found in (lists | {"Volumes": pod["volumes"]}).items():
+        extra = POD_VALUES[f"extra{name}"]
+        assert len(found) > len(extra) and found[-len(extra) :] == extra
+
+
+def test_the_values_of_release_1_alone_give_the_same_objects():
+    """`helm upgrade --reuse-values` has no others. A null takes a value away."""
+    added = dict.fromkeys(POD_VALUES.keys() - {"extraArgs", "extraEnv"})
+    missing = dict.fromkeys(("enabled", "openshift", "networkPolicy", "extraObjects"))
+    missing |= {"controller": {**added, "hostNetwork": None}, "agent": dict.fromkeys(POD_VALUES)}
+    assert rendered("n", missing) == rendered("n", {})
+
+
+def test_the_chart_can_be_a_subchart_that_its_parent_switches_off(tmp_path):
+    shutil.copytree(CHART, tmp_path / "charts/node-fencing")
+    ours = {"name": "node-fencing", "version": __version__, "alias": "fencing", "condition": "fencing.enabled"}
+    parent = {"apiVersion": "v2", "name": "parent", "version": "1.0.0", "dependencies": [ours]}
+    (tmp_path / "Chart.yaml").write_text(json.dumps(parent))
+    values = {"enabled": True, "logFormat": "json", "monitoring": {"dashboard": True}}
+    assert rendered("n", {"global": {"a": "b"}, "fencing": values}, tmp_path) == rendered("n", values)
+    assert rendered("n", {"fencing": {"enabled": False}}, tmp_path) == {}
+    assert {kind for kind, *_ in rendered("n", EVERY_VALUE | {"enabled": False})} == {"CustomResourceDefinition"}
 
 
 def test_the_chart_can_add_the_alerts_and_the_dashboard():

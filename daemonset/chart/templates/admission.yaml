@@ -1,4 +1,5 @@
 # Made by `make generate` from fencing/install. Do not edit.
+{{- if (dig "enabled" true .Values.AsMap) }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -106,3 +107,4 @@ spec:
   policyName: node-fencing-every-node
   validationActions:
   - Warn
+{{- end }}

@@ -1,5 +1,6 @@
 # Made by `make generate` from fencing/install. Do not edit.
-{{- if .Values.agent.enabled }}
+{{- if (dig "enabled" true .Values.AsMap) }}
+{{- if (dig "agent" "enabled" true .Values.AsMap) }}
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -20,23 +21,19 @@ spec:
       maxUnavailable: 1
   template:
     metadata:
-      labels:
-        app.kubernetes.io/name: node-fencing
-        app.kubernetes.io/component: agent
-      annotations:
-        prometheus.io/scrape: 'true'
-        prometheus.io/port: '9742'
+      labels: {{ toJson (include "node-fencing.merge" (list .Values.agent.podLabels (fromJson `{"app.kubernetes.io/name": "node-fencing", "app.kubernetes.io/component": "agent"}`)) | fromJson) }}
+      annotations: {{ toJson (include "node-fencing.merge" (list (fromJson `{"prometheus.io/scrape": "true", "prometheus.io/port": "9742"}`) .Values.agent.podAnnotations) | fromJson) }}
     spec:
       dnsPolicy: Default
       enableServiceLinks: false
+      priorityClassName: {{ toJson (dig "agent" "priorityClassName" "system-node-critical" .Values.AsMap) }}
+      nodeSelector: {{ toJson .Values.agent.nodeSelector }}
       imagePullSecrets:
       {{- range .Values.imagePullSecrets }}
       - {{ toJson . }}
       {{- end }}
       serviceAccountName: node-fencing-agent
-      priorityClassName: system-node-critical
       hostNetwork: true
-      nodeSelector: {{ toJson .Values.agent.nodeSelector }}
       tolerations:
       - operator: Exists
       terminationGracePeriodSeconds: 300
@@ -54,6 +51,9 @@ spec:
         - {{ toJson .Values.agent.watchdog }}
         - --log-format
         - {{ toJson .Values.logFormat }}
+        {{- range .Values.agent.extraArgs }}
+        - {{ toJson . }}
+        {{- end }}
         env:
         - name: NODE_NAME
           valueFrom:
@@ -67,6 +67,9 @@ spec:
           valueFrom:
             fieldRef:
               fieldPath: status.hostIP
+        {{- range .Values.agent.extraEnv }}
+        - {{ toJson . }}
+        {{- end }}
         terminationMessagePolicy: FallbackToLogsOnError
         ports:
         - name: witness
@@ -89,9 +92,17 @@ spec:
         volumeMounts:
         - name: state
           mountPath: /var/lib/node-fencing
+        {{- range .Values.agent.extraVolumeMounts }}
+        - {{ toJson . }}
+        {{- end }}
       volumes:
       - name: state
         hostPath:
           path: /var/lib/node-fencing
           type: DirectoryOrCreate
+      {{- range .Values.agent.extraVolumes }}
+      - {{ toJson . }}
+      {{- end }}
+      affinity: {{ toJson (include "node-fencing.merge" (list (fromJson `{}`) .Values.agent.affinity) | fromJson) }}
+{{- end }}
 {{- end }}

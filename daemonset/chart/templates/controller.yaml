@@ -1,4 +1,5 @@
 # Made by `make generate` from fencing/install. Do not edit.
+{{- if (dig "enabled" true .Values.AsMap) }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -20,45 +21,22 @@ spec:
       maxUnavailable: 1
   template:
     metadata:
-      labels:
-        app.kubernetes.io/name: node-fencing
-        app.kubernetes.io/component: controller
-      annotations:
-        prometheus.io/scrape: 'true'
-        prometheus.io/port: '9740'
+      labels: {{ toJson (include "node-fencing.merge" (list .Values.controller.podLabels (fromJson `{"app.kubernetes.io/name": "node-fencing", "app.kubernetes.io/component": "controller"}`)) | fromJson) }}
+      annotations: {{ toJson (include "node-fencing.merge" (list (fromJson `{"prometheus.io/scrape": "true", "prometheus.io/port": "9740"}`) .Values.controller.podAnnotations) | fromJson) }}
     spec:
       dnsPolicy: Default
       enableServiceLinks: false
+      priorityClassName: {{ toJson (dig "controller" "priorityClassName" "system-cluster-critical" .Values.AsMap) }}
+      nodeSelector: {{ toJson .Values.controller.nodeSelector }}
       imagePullSecrets:
       {{- range .Values.imagePullSecrets }}
       - {{ toJson . }}
       {{- end }}
       serviceAccountName: node-fencing-controller
-      priorityClassName: system-cluster-critical
-      nodeSelector: {{ toJson .Values.controller.nodeSelector }}
-      affinity:
-        podAntiAffinity:
-          requiredDuringSchedulingIgnoredDuringExecution:
-          - labelSelector:
-              matchLabels:
-                app.kubernetes.io/name: node-fencing
-                app.kubernetes.io/component: controller
-            topologyKey: kubernetes.io/hostname
-          preferredDuringSchedulingIgnoredDuringExecution:
-          - weight: 50
-            podAffinityTerm:
-              labelSelector:
-                matchLabels:
-                  app.kubernetes.io/name: node-fencing
-                  app.kubernetes.io/component: controller
-              topologyKey: topology.kubernetes.io/zone
-        nodeAffinity:
-          preferredDuringSchedulingIgnoredDuringExecution:
-          - weight: 100
-            preference:
-              matchExpressions:
-              - key: node-role.kubernetes.io/control-plane
-                operator: Exists
+      {{- if .Values.controller.hostNetwork }}
+      hostNetwork: true
+      {{- end }}
+      affinity: {{ toJson (include "node-fencing.merge" (list (fromJson `{"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{"labelSelector": {"matchLabels": {"app.kubernetes.io/name": "node-fencing", "app.kubernetes.io/component": "controller"}}, "topologyKey": "kubernetes.io/hostname"}], "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 50, "podAffinityTerm": {"labelSelector": {"matchLabels": {"app.kubernetes.io/name": "node-fencing", "app.kubernetes.io/component": "controller"}}, "topologyKey": "topology.kubernetes.io/zone"}}]}, "nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": {"matchExpressions": [{"key": "node-role.kubernetes.io/control-plane", "operator": "Exists"}]}}]}}`) .Values.controller.affinity) | fromJson) }}
       tolerations:
       - key: node-role.kubernetes.io/control-plane
         operator: Exists
@@ -78,8 +56,10 @@ spec:
       {{- end }}
       securityContext:
         runAsNonRoot: true
+        {{- if not .Values.openshift }}
         runAsUser: 65532
         runAsGroup: 65532
+        {{- end }}
         seccompProfile:
           type: RuntimeDefault
       containers:
@@ -143,11 +123,17 @@ spec:
         volumeMounts:
         - name: tmp
           mountPath: /tmp
+        {{- range .Values.controller.extraVolumeMounts }}
+        - {{ toJson . }}
+        {{- end }}
       volumes:
       - name: tmp
         emptyDir:
           medium: Memory
           sizeLimit: 16Mi
+      {{- range .Values.controller.extraVolumes }}
+      - {{ toJson . }}
+      {{- end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -163,3 +149,4 @@ spec:
     matchLabels:
       app.kubernetes.io/name: node-fencing
       app.kubernetes.io/component: controller
+{{- end }}

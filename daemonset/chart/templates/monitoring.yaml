@@ -1,4 +1,5 @@
 # Made by `make generate` from fencing/install. Do not edit.
+{{- if (dig "enabled" true .Values.AsMap) }}
 {{- if .Values.monitoring.prometheusOperator }}
 ---
 apiVersion: monitoring.coreos.com/v1
@@ -20,8 +21,10 @@ metadata:
   name: node-fencing
   namespace: {{ toJson .Release.Namespace }}
   labels: {{ toJson .Values.monitoring.labels }}
-spec: {{ toJson (.Files.Get "files/alerts.yaml"|fromYaml) }}
+spec: {{ toJson (.Files.Get "files/alerts.yaml" | fromYaml) }}
 {{- end }}
+{{- end }}
+{{- if (dig "enabled" true .Values.AsMap) }}
 {{- if .Values.monitoring.dashboard }}
 ---
 apiVersion: v1
@@ -34,4 +37,5 @@ metadata:
     grafana_dashboard: '1'
 data:
   node-fencing.json: {{ toJson (.Files.Get "files/dashboard.json") }}
+{{- end }}
 {{- end }}

@@ -1,4 +1,5 @@
 # Made by `make generate` from fencing/install. Do not edit.
+{{- if (dig "enabled" true .Values.AsMap) }}
 {{- if .Values.dryRunPolicy }}
 ---
 apiVersion: nodefencing.io/v1
@@ -10,4 +11,5 @@ metadata:
 spec:
   dryRun: true
   priority: -1000
+{{- end }}
 {{- end }}

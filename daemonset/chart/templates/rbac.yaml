@@ -1,4 +1,5 @@
 # Made by `make generate` from fencing/install. Do not edit.
+{{- if (dig "enabled" true .Values.AsMap) }}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -425,3 +426,4 @@ rules:
   - update
   - patch
   - delete
+{{- end }}

@@ -40,7 +40,7 @@ class Uninstall:
         self._given_up: set[str] = set()  # the nodes whose work has outlasted the time-out
         self._offset = cluster.clock_offset(client)
         self.namespace = self._find_namespace(namespace)
-        self._shipped = manifests.objects(self.namespace)
+        self._shipped = manifests.every_object(self.namespace)
         self._logins = {f"Secret/{device.spec.secret_name}" for device in marks.listed(client, FenceDevice)}
 
     def _find_namespace(self, given: str) -> str:
