@@ -21,11 +21,15 @@ def pods_on(node_name: str) -> Scope:
 
 
 class Listed(Struct, frozen=True):
-    """Everything in the scope as of `version`."""
+    """Everything in the scope as of `version`.
+
+    `restored` means that etcd has gone back to a snapshot, so earlier versions cannot be compared with these.
+    """
 
     scope: Scope
     objects: Sequence[Object]
     version: int
+    restored: bool = False
 
 
 class Seen(Struct, frozen=True):

@@ -62,7 +62,8 @@ def run(args: argparse.Namespace) -> int:
     logs.configure(args.log_format)
     _return_large_buffers()
     controller = Controller(
-        Client(args.kubeconfig, args.context), Settings(args.namespace, args.node_name, tuple(args.startup_taints))
+        Client(args.kubeconfig, args.context, direct=True),
+        Settings(args.namespace, args.node_name, tuple(args.startup_taints)),
     )
     if args.metrics_address:
         probes = {"/healthz": controller.healthy, "/readyz": controller.ready}

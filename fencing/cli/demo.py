@@ -16,11 +16,12 @@ SCENARIOS = {
     "manual": "a node hangs, and an admin asks for a fence",
     "hang": "a kubelet hangs, and the policy fences its node",
     "partition": "a node with no BMC is cut off, and its watchdog resets it",
+    "control-plane": "one of three control-plane nodes dies, with the API server in use and etcd's leader",
     "storm": "three of five nodes fail, and none is fenced",
     "api-outage": "the API server goes away, and no node is fenced or reset",
     "maintenance": "a node is drained and switched off on purpose, and is not fenced",
 }
-__doc__ = (__doc__ or "") + "".join(f"  {name:<12} {summary}\n" for name, summary in SCENARIOS.items())
+__doc__ = (__doc__ or "") + "".join(f"  {name:<14} {summary}\n" for name, summary in SCENARIOS.items())
 
 EXAMPLES = """\
   fencing demo
@@ -48,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
     # Hides the warnings of the lab's own watches when a scenario stops the API server.
     logging.getLogger().addHandler(logging.NullHandler())
     processes.interrupt_on_termination()
-    with Lab() as lab:
+    with Lab(control_plane_nodes=scenarios.CONTROL_PLANE_NODES.get(args.scenario, 0)) as lab:
         try:
             summary = scenarios.SCENARIOS[args.scenario](lab)
         except FencingError as error:

@@ -13,15 +13,25 @@ from fencing.errors import UsageError
 EXAMPLES = """\
   fencing simulate cluster
   fencing simulate cluster --nodes 5 --device ipmi
+  fencing simulate cluster --control-plane-nodes 3
   fencing simulate cluster --bare -o json
 """
 
 MOST_NODES = 100
+MOST_CONTROL_PLANE_NODES = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--nodes", type=int, default=3, metavar="N", help=f"how many machines, up to {MOST_NODES} (default: 3)")
+    add("--nodes", type=int, default=3, metavar="N", help=f"how many workers, up to {MOST_NODES} (default: 3)")
+    add(
+        "--control-plane-nodes",
+        type=int,
+        default=0,
+        metavar="N",
+        help=f"add so many machines, up to {MOST_CONTROL_PLANE_NODES}, each with an etcd member, an API server, a "
+        "controller manager and a scheduler that fail with it (default: the control plane runs on no node)",
+    )
     add(
         "--device",
         choices=("redfish", "ipmi", "ssh", "none"),
@@ -29,13 +39,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the protocol of each machine's FenceDevice (default: %(default)s)",
     )
     add("--no-agents", action="store_true", help="run no agents")
-    add("--bare", action="store_true", help="run no controller, agents, policy or workload")
+    add("--bare", action="store_true", help="install no controller, agents, rights, policy or workload")
     options.add_output(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     if not 1 <= args.nodes <= MOST_NODES:
         raise UsageError(f"--nodes must be between 1 and {MOST_NODES}, not {args.nodes}")
+    if not 0 <= args.control_plane_nodes <= MOST_CONTROL_PLANE_NODES:
+        raise UsageError(
+            f"--control-plane-nodes must be between 0 and {MOST_CONTROL_PLANE_NODES}, not {args.control_plane_nodes}"
+        )
 
     from fencing import logs
     from fencing_simulator.lab import Lab, fault_requests, processes
@@ -43,16 +57,19 @@ def run(args: argparse.Namespace) -> int:
     logs.configure("text")
     processes.interrupt_on_termination()
     try:
-        with Lab() as lab:
+        with Lab(control_plane_nodes=args.control_plane_nodes, rights=not args.bare) as lab:
             lab.bmcs.serve_control()
             lab.plane.start_workload_controllers()
             device = None if args.device == "none" else args.device
-            for number in range(1, args.nodes + 1):
+            for name in [*lab.plane.members, *(f"worker-{number + 1}" for number in range(args.nodes))]:
                 agent = not (args.bare or args.no_agents)
-                lab.add_machine(f"worker-{number}", device=device, heartbeat=10, boot_time=2, agent=agent)
+                lab.add_machine(name, device=device, heartbeat=10, boot_time=2, agent=agent)
             if not args.bare:
                 lab.add_policy()
-                lab.start_controller()
+                for name in list(lab.plane.members)[:2]:
+                    lab.run_controller_on(name)
+                if not lab.plane.members:
+                    lab.start_controller()
                 lab.add_stateful_set("db", prefer="worker-1")
             report = {
                 "version": 1,

@@ -69,8 +69,14 @@ def controller(namespace: str, settings: Settings) -> list[Json]:
             _allow(_RBAC, "rolebindings", "list"),
         ),
         *_grant(account, keys.MAINTENANCE_LEASES, _allow(_LEASES, "leases", "create update delete")),
-        # Events about cluster-scoped objects live there.
-        *_grant(account, "default", _allow("", "events", "create")),
+        *_grant(
+            account,
+            "default",
+            # Events about cluster-scoped objects live there.
+            _allow("", "events", "create"),
+            # It lists the API servers, so that the controller can leave one that has failed.
+            _allow("discovery.k8s.io", "endpointslices", "get", only="kubernetes"),
+        ),
     ]
 
 

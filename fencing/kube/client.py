@@ -1,29 +1,25 @@
 """Requests to the API server.
 
-The `kubernetes` library finds the cluster, logs in and keeps the connections. Replies skip its generated models and are
-decoded straight into our small types, which is what keeps 5,000 Nodes cheap.
+Replies are decoded straight into our small types, which is what keeps 5,000 Nodes cheap. `kubeconfig.py` finds the
+cluster, `failover.py` picks an API server that works, and `transport.py` gives each request its deadline.
 """
 
 import contextlib
 import logging
-import math
-import os
-import socket
-import time
+import threading
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
 
 import msgspec
 import urllib3
-from kubernetes import config
-from kubernetes.client import Configuration
-from kubernetes.client.rest import RESTClientObject
 
-from fencing import __version__
 from fencing.api.objects import Meta, Namespace, Object
 from fencing.errors import FencingError
 from fencing.kube.errors import ApiError, NotInstalled, from_reply
+from fencing.kube.failover import HEADERS, Router
+from fencing.kube.kubeconfig import Access
+from fencing.kube.transport import FAILURES, Call, Request
 
 T = TypeVar("T", bound=Object)
 MERGE = "application/merge-patch+json"
@@ -32,17 +28,6 @@ APPLY = "application/apply-patch+yaml"
 METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 PAGE = 100
 log = logging.getLogger(__name__)
-
-# A watch whose server has vanished must end within seconds, not after the kernel's two hours.
-_SOCKET_OPTIONS = [
-    (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
-    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
-    *(
-        (socket.IPPROTO_TCP, getattr(socket, name), value)
-        for name, value in (("TCP_KEEPIDLE", 2), ("TCP_KEEPINTVL", 1), ("TCP_KEEPCNT", 3), ("TCP_USER_TIMEOUT", 5000))
-        if hasattr(socket, name)
-    ),
-]
 
 
 class _PageMeta(msgspec.Struct, rename="camel"):
@@ -91,21 +76,37 @@ def decode(kind: type[T], raw: bytes | msgspec.Raw) -> T | None:
 
 
 class Client:
-    """Safe to share between threads. It never retries: only the caller knows whether that is safe."""
+    """Safe to share between threads. It never sends a write twice: only the caller knows whether that is safe.
 
-    def __init__(self, kubeconfig: str | None = None, context: str | None = None, timeout: float = 15.0) -> None:
-        self._config = _load_config(kubeconfig, context)
-        self._config.socket_options = _SOCKET_OPTIONS
-        self._config.connection_pool_maxsize = 48
-        self._pool: urllib3.PoolManager = RESTClientObject(self._config).pool_manager
-        self._last_login: tuple[float, dict[str, str]] = -math.inf, {}
+    `timeout` covers a whole request. A `direct` client talks to one API server at that server's own address, where it
+    can, and so notices sooner that the server has failed.
+    """
+
+    def __init__(
+        self, kubeconfig: str | None = None, context: str | None = None, timeout: float = 15.0, *, direct: bool = False
+    ) -> None:
+        access = Access(kubeconfig, context)
+        self.router = Router(access, direct)
         self.timeout = timeout
-        self.server: str = self._config.host.rstrip("/")
-        if not self._config.verify_ssl:
-            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
+        self.server = access.server
+        self.restores = 0  # how often our watches have found that etcd was restored from a snapshot
+        self._lock = threading.Lock()
 
     def close(self) -> None:
-        self._pool.clear()
+        self.router.route.pools.clear()
+
+    def reconnect(self) -> None:
+        """Drop every connection, and go to another API server if we know one. Watches resume where they were."""
+        self.router.abandon(self.router.route)
+
+    def note_restore(self, known: int) -> None:
+        """Make every watch list again. Watches that notice the same restore pass the same count, so it counts once."""
+        with self._lock:
+            if self.restores != known:
+                return
+            self.restores += 1
+        log.warning("The API server's resource versions went back, as after a restore of etcd. Listing all again.")
+        self.router.restart_watches()
 
     def open(
         self,
@@ -119,38 +120,31 @@ class Client:
         timeout: float | None = None,
         stream: bool = False,
     ) -> urllib3.BaseHTTPResponse:
-        headers = {"Accept": accept, "Content-Type": content_type, "User-Agent": f"fencing/{__version__}"}
-        wait = timeout or self.timeout
+        """With `stream` the body is left unread, and `timeout` then applies to each read of it."""
+        headers = {**HEADERS, "Accept": accept, "Content-Type": content_type}
+        encoded = None if body is None else msgspec.json.encode(body)
+        stream_for = (timeout or self.timeout) if stream else 0.0
+        reply, call = self._send(Request(method, _target(path, query), headers, encoded, stream_for), timeout)
+        call.close()
+        return reply
+
+    def stream(self, path: str, query: Mapping[str, str], seconds: float) -> tuple[urllib3.BaseHTTPResponse, Call]:
+        """A reply whose body may go on for `seconds`, and its call. The caller closes both."""
+        return self._send(Request("GET", _target(path, query), HEADERS, stream_for=seconds), None)
+
+    def _send(self, request: Request, timeout: float | None) -> tuple[urllib3.BaseHTTPResponse, Call]:
         try:
-            headers |= self._login()
-            reply = self._pool.urlopen(
-                method,
-                self.server + path + (f"?{urlencode(query)}" if query else ""),
-                body=None if body is None else msgspec.json.encode(body),
-                headers=headers,
-                timeout=urllib3.Timeout(connect=min(wait, 5.0), read=wait),
-                retries=False,
-                redirect=False,
-                preload_content=not stream,
-            )
-            if reply.status < 300:
-                return reply
-            data = reply.data
-        except (urllib3.exceptions.HTTPError, OSError, config.ConfigException) as error:
+            reply, call = self.router.send(request, timeout or self.timeout)
+        except FAILURES as error:
             raise self.unreachable(error) from None
+        if reply.status < 300:
+            return reply, call
+        call.close()
         try:
-            status = msgspec.json.decode(data)
+            status = msgspec.json.decode(reply.data)
         except msgspec.DecodeError:
             status = None
-        raise from_reply(reply.status, path, status, reply.headers.get("Retry-After", ""))
-
-    def _login(self) -> dict[str, str]:
-        """The library reloads its whole configuration each time that it is asked, which a release would feel."""
-        asked, headers = self._last_login
-        if time.monotonic() - asked > 1.0:
-            headers = {setting["key"]: setting["value"] for setting in self._config.auth_settings().values()}
-            self._last_login = time.monotonic(), headers
-        return headers
+        raise from_reply(reply.status, request.target, status, reply.headers.get("Retry-After", ""))
 
     def unreachable(self, error: Exception) -> ApiError:
         cause = error.__cause__ or error
@@ -182,15 +176,23 @@ class Client:
         """A list, a page at a time, each with its resourceVersion. It is consistent, unless `version` is "0"."""
         query = {"limit": str(PAGE), "fieldSelector": fields, "labelSelector": labels, "resourceVersion": version}
         while True:
-            data = self.open("GET", path_of(kind, namespace=namespace), query=query).data
-            try:
-                page = msgspec.json.decode(data, type=_Page)
-            except msgspec.DecodeError as error:
-                raise ApiError(0, f"{self.server} did not answer as an API server does: {error}") from None
+            page = self._page(self.open("GET", path_of(kind, namespace=namespace), query=query).data)
             yield [obj for raw in page.items or () if (obj := decode(kind, raw))], page.metadata.resource_version
             if not page.metadata.next_page:
                 return
             query |= {"continue": page.metadata.next_page, "resourceVersion": ""}
+
+    def current_version(self, kind: type[Object], namespace: str = "", fields: str = "") -> int:
+        """The resourceVersion that a consistent list would have now."""
+        query = {"limit": "1", "fieldSelector": fields}
+        data = self.open("GET", path_of(kind, namespace=namespace), query=query).data
+        return int(self._page(data).metadata.resource_version or 0)
+
+    def _page(self, data: bytes) -> _Page:
+        try:
+            return msgspec.json.decode(data, type=_Page)
+        except msgspec.DecodeError as error:
+            raise ApiError(0, f"{self.server} did not answer as an API server does: {error}") from None
 
     def list(self, kind: type[T], **scope: str) -> list[T]:
         """Takes `namespace`, `fields` and `labels`."""
@@ -231,19 +233,5 @@ class Client:
         return True
 
 
-def _load_config(kubeconfig: str | None, context: str | None) -> Any:
-    settings = Configuration()
-    path = kubeconfig or os.environ.get("KUBECONFIG")
-    default = os.path.expanduser("~/.kube/config")
-    try:
-        if not path and not context and "KUBERNETES_SERVICE_HOST" in os.environ and not os.path.exists(default):
-            config.load_incluster_config(settings)
-        else:
-            config.load_kube_config(path or default, context, settings, persist_config=False)
-    except Exception as error:  # The loader lets YAML, type and file errors through, and YAML's quote the file.
-        cause = str(error) if isinstance(error, config.ConfigException | OSError) else "it is malformed"
-        raise FencingError(
-            f"cannot use the kubeconfig {path or default}: {' '.join(cause.split()).rstrip('.')}. "
-            "Set KUBECONFIG, or pass --kubeconfig"
-        ) from None
-    return settings
+def _target(path: str, query: Mapping[str, str] | None) -> str:
+    return f"{path}?{urlencode(query)}" if query else path

@@ -1,21 +1,30 @@
-"""List, then watch, for ever: with bookmarks, relisting when the server has forgotten our place, and back-off."""
+"""Lists a scope, and then follows its changes for ever.
 
-import contextlib
+A watch that is quiet looks the same as one whose server has hung. So we ask the server to end each watch after some
+seconds, and give up on a server that does not. The next watch resumes at the same resourceVersion, so nothing is
+missed. We list again if the server has forgotten that version, or has not reached it because etcd was restored.
+"""
+
 import logging
+import math
 import random
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 
 import msgspec
-import urllib3
 
 from fencing.api.changes import Bookmark, Broken, Change, Gone, Listed, Scope, Seen
 from fencing.api.objects import Meta, Object, Pod
 from fencing.kube.client import Client, decode, path_of
 from fencing.kube.errors import ApiError, from_reply
+from fencing.kube.transport import FAILURES, Call
 
 LONGEST_BACKOFF = 2.0
+# When we know which server has our watches, the client's heartbeat notices its failure long before they end.
+_LIFETIME_DIRECT, _LIFETIME_BEHIND_BALANCER = 20, 5
+_OVERDUE_AFTER = 2.0
+_RESTORE_CHECKS_APART = 15.0
 log = logging.getLogger(__name__)
 
 
@@ -46,6 +55,7 @@ def list_scope(client: Client, scope: Scope, known: Mapping[str, Object] = _NOTH
 class Watch:
     """Hands every change in a scope to `deliver`, in order, from a thread of its own.
 
+    It reports `Broken` when it cannot resume, and not for a lost connection that it replaces at the first attempt.
     Once it has caught up, it lets changes gather for `gather` seconds: waking for each costs more than taking it in.
     """
 
@@ -61,16 +71,19 @@ class Watch:
         self._client, self._scope, self._deliver = client, scope, deliver
         self._known, self._gather = known, gather
         self._stopped = threading.Event()
-        self._reply: urllib3.BaseHTTPResponse | None = None
-        self._version = 0
-        self._listed = False
+        self._call: Call | None = None
+        self._version = 0  # we have delivered every change up to this one
+        self._must_list = True
+        self._broken = False
+        self._watching = False  # whether the last request was the watch itself
+        self._restores = client.restores
+        self._check_for_restore_at = math.inf
         threading.Thread(target=self._run, name=f"watch-{scope.kind.KIND.plural}", daemon=True).start()
 
     def stop(self) -> None:
         self._stopped.set()
-        if reply := self._reply:
-            with contextlib.suppress(OSError, ValueError, RuntimeError):
-                reply.shutdown()
+        if call := self._call:
+            call.cancel()
 
     def _run(self) -> None:
         failures = 0
@@ -85,29 +98,28 @@ class Watch:
             except ApiError as error:
                 if self._stopped.is_set():
                     return
-                # 504 is "too large resource version": the server is behind our place, as after a restore.
-                if error.status in (410, 504):
-                    self._version = 0
+                # 410 is for a version that is too old, and 504 for one that is too new.
+                self._must_list |= error.status in (410, 504) and self._watching
                 if error.status != 410:
                     self._deliver(Broken(self._scope, str(error)))
-                    if not failures:
+                    if not self._broken:
                         log.warning("cannot watch %s: %s", self._scope.kind.KIND.plural, error)
+                    self._broken = True
                 pause = error.retry_after
             failures = failures + 1 if time.monotonic() - began < 1 else 0
-            if failures or pause:
+            if failures > 1 or pause:
                 backoff = min(0.05 * 2 ** min(failures, 10), LONGEST_BACKOFF)
                 self._stopped.wait(max(pause, backoff * random.uniform(0.5, 1)))
 
     def _changes(self) -> Iterator[Change]:
-        scope = self._scope
-        if not self._version:
-            # To find one node's pods, a consistent list may read every pod in etcd. The server's cache has an index.
-            # It may be behind, as any watch may. A later list is consistent, so that we never go back in time.
-            listed = list_scope(self._client, scope, self._known, cached=scope.kind is Pod and not self._listed)
-            self._listed = True
-            self._version = listed.version
-            yield listed
-            del listed
+        scope, self._watching = self._scope, False
+        if not self._must_list and time.monotonic() >= self._check_for_restore_at:
+            # A server accepts a watch from a version that it has not reached, and then stays silent until it has.
+            by_name = scope.fields if scope.fields.startswith("metadata.name=") else ""
+            self._compare(self._client.current_version(scope.kind, scope.namespace, by_name))
+        if self._must_list or self._restores != self._client.restores:
+            yield self._list()
+        self._watching = True
         for line in self._lines():
             if line.type == "ERROR":
                 status = msgspec.json.decode(line.object)
@@ -120,8 +132,28 @@ class Watch:
             else:
                 yield Gone(scope, obj) if line.type == "DELETED" else Seen(scope, obj)
 
+    def _compare(self, current_version: int) -> None:
+        if current_version < self._version:
+            self._client.note_restore(self._restores)
+        self._check_for_restore_at = time.monotonic() + _RESTORE_CHECKS_APART
+
+    def _list(self) -> Listed:
+        scope, restores = self._scope, self._client.restores
+        # To find one node's pods, a consistent list may read every pod in etcd. The server's cache has an index.
+        # It may be behind, as any watch may. A later list is consistent, so that we never go back in time.
+        cached = scope.kind is Pod and not self._version
+        listed = list_scope(self._client, scope, self._known if restores == self._restores else _NOTHING, cached=cached)
+        self._compare(listed.version)
+        if listed.version < self._version:
+            restores = self._client.restores
+        restored = bool(self._version) and restores != self._restores
+        self._version, self._restores, self._must_list = listed.version, restores, False
+        return msgspec.structs.replace(listed, restored=restored)
+
     def _lines(self) -> Iterator[_Line]:
-        scope, lifetime = self._scope, random.randint(240, 360)
+        """One watch request's events. It ends quietly if its connection is lost."""
+        scope, client = self._scope, self._client
+        lifetime = _LIFETIME_DIRECT if client.router.route.address else _LIFETIME_BEHIND_BALANCER
         query = {
             "watch": "true",
             "allowWatchBookmarks": "true",
@@ -129,11 +161,12 @@ class Watch:
             "timeoutSeconds": str(lifetime),
             "fieldSelector": scope.fields,
         }
-        path = path_of(scope.kind, namespace=scope.namespace)
-        reply = self._reply = self._client.open("GET", path, query=query, timeout=lifetime + 15, stream=True)
-        rest = b""
+        # Unless this watch runs its whole time, the next one may meet a server that has been restored.
+        check_at, self._check_for_restore_at = self._check_for_restore_at, -math.inf
+        reply, call = client.stream(path_of(scope.kind, namespace=scope.namespace), query, lifetime + _OVERDUE_AFTER)
+        self._call, rest = call, b""
         try:
-            if self._stopped.is_set():
+            if self._stopped.is_set() or self._restores != client.restores:
                 return
             asked = time.monotonic()
             for chunk in reply.stream(None) if reply.chunked else iter(reply.read1, b""):
@@ -143,9 +176,17 @@ class Watch:
                 if waited and self._gather:
                     time.sleep(self._gather)
                 asked = time.monotonic()
-        except (urllib3.exceptions.HTTPError, OSError, msgspec.DecodeError) as error:
-            raise self._client.unreachable(error) from None
+            if time.monotonic() - call.began >= lifetime:
+                self._check_for_restore_at, self._broken = check_at, False
+        except msgspec.DecodeError as error:
+            raise client.unreachable(error) from None
+        except FAILURES as error:
+            if call.overdue:
+                client.router.abandon(call.route)
+            elif not call.cancelled and time.monotonic() - call.began < 1:
+                raise client.unreachable(error) from None
         finally:
-            self._reply = None
+            self._call = None
+            call.close()
             reply.close()
             reply.release_conn()

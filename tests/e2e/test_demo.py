@@ -14,6 +14,7 @@ TOLD = {
     "manual": ["sets the condition FencingRequired", *FENCE],
     "hang": ["Ready=Unknown", *FENCE],
     "partition": ["is cut off", "is reset by its watchdog", "FencingComplete=True", "Running on", "Recovered"],
+    "control-plane": ["etcd's leader", "now uses the API server of", *FENCE, "serves the API again"],
     "storm": ["FencingTriaged=True", "is holding back", "FencingTriaged=False", "none was fenced"],
     "api-outage": ["stops answering", "answers again", "no node was fenced or reset"],
     "maintenance": ["fencing maintain", "Drained=True", "switches worker-1 off", "uncordoned", "without a fence"],
@@ -24,7 +25,10 @@ def test_every_scenario_is_offered_and_tested():
     assert scenarios.SCENARIOS.keys() == demo.SCENARIOS.keys() == {"panic", *TOLD}
 
 
-@pytest.mark.parametrize("scenario", TOLD)
+@pytest.mark.parametrize(
+    "scenario",
+    [pytest.param(name, marks=[pytest.mark.system] * (name in scenarios.CONTROL_PLANE_NODES)) for name in TOLD],
+)
 def test_a_scenario_tells_its_story_and_passes(scenario):
     done = subprocess.run([*FENCING, "demo", scenario, "--logs"], capture_output=True, text=True)
     assert_passed(done, TOLD[scenario])

@@ -1,7 +1,7 @@
 import pytest
 
 from fencing.api.changes import Broken, Gone, Listed, Scope, Seen, pods_on
-from fencing.api.objects import Lease, Meta
+from fencing.api.objects import Lease, Meta, Node
 from fencing.kube import client as client_module
 from fencing.kube.watch import Watch
 from tests.support.wait import wait_for
@@ -68,3 +68,30 @@ def test_a_list_of_several_pages_is_whole(cluster, monkeypatch):
     monkeypatch.setattr(client_module, "PAGE", 2)
     names = [make(cluster, f"lease-{number}").name for number in range(5)]
     assert [lease.name for lease in cluster.client.list(Lease, namespace=SCOPE.namespace)] == names
+
+
+def test_after_a_restore_of_etcd_every_watch_lists_again(private_lab):
+    plane, client = private_lab.plane, private_lab.client
+    leases, nodes = [], []
+    watches = [Watch(client, Scope(Node), nodes.append), Watch(client, SCOPE, leases.append)]
+    make(plane, "kept")
+    backup = plane.back_up_etcd()
+    lost = make(plane, "lost")
+    # More than the API server writes as it starts, so that it stays behind the watch.
+    for number in range(100):
+        lost = client.patch(Lease, lost.key, {"metadata": {"labels": {"count": str(number)}}})
+    wait_for(lambda: any(isinstance(each, Seen) and each.obj == lost for each in leases))
+
+    plane.restore_etcd(backup)
+
+    try:
+        for changes in (nodes, leases):
+            listed = wait_for(lambda: next((c for c in changes if isinstance(c, Listed) and c.restored), None))  # noqa: B023
+        assert [lease.name for lease in listed.objects] == ["kept"]
+        assert listed.version < int(lost.metadata.resource_version)
+        make(plane, "later")
+        wait_for(lambda: "later" in names_in(leases))
+        assert client.restores == 1
+    finally:
+        for watch in watches:
+            watch.stop()

@@ -227,6 +227,14 @@ rules:
   - events
   verbs:
   - create
+- apiGroups:
+  - discovery.k8s.io
+  resources:
+  - endpointslices
+  verbs:
+  - get
+  resourceNames:
+  - kubernetes
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -21,8 +21,8 @@ def write_key(path: Path) -> ec.EllipticCurvePrivateKey:
     return key
 
 
-def write_server_certificate(directory: Path, addresses: Iterable[str]) -> None:
-    """Write `ca.crt`, and `server.crt` with `server.key` for localhost and `addresses`."""
+def write_server_certificate(directory: Path, addresses: Iterable[str], domain: str) -> None:
+    """Write `ca.crt`, and `server.crt` with `server.key` for localhost, `addresses` and the hosts of `domain`."""
     authority_key, server_key = ec.generate_private_key(ec.SECP256R1()), write_key(directory / "server.key")
     now = datetime.datetime.now(datetime.UTC)
 
@@ -46,7 +46,11 @@ def write_server_certificate(directory: Path, addresses: Iterable[str]) -> None:
 
     signs_certificates = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
     names = x509.SubjectAlternativeName(
-        [x509.DNSName("localhost"), *(x509.IPAddress(ipaddress.ip_address(each)) for each in addresses)]
+        [
+            x509.DNSName("localhost"),
+            x509.DNSName(f"*.{domain}"),
+            *(x509.IPAddress(ipaddress.ip_address(each)) for each in addresses),
+        ]
     )
     (directory / "ca.crt").write_bytes(
         certificate("lab authority", authority_key, x509.BasicConstraints(True, None), signs_certificates)

@@ -48,6 +48,7 @@ class Kubelet:
         self._volumes: dict[str, tuple[str, ...]] = {}
         self._running: set[str] = set()
         self._written: dict[str, int] = {}
+        self._restores = view.restores
         threading.Thread(target=self._run, name=f"kubelet-{host.name}", daemon=True).start()
 
     def settle(self) -> None:
@@ -155,6 +156,11 @@ class Kubelet:
     def _sync(self) -> None:
         if self.hung or not self.connected:
             return
+        if (restores := self._view.restores) != self._restores:
+            # The versions that we remember now lie in the future.
+            self._written.clear()
+            self._register()
+            self._restores = restores
         bound = self._view.pods_on(self._host.name)
         for uid in (self._volumes.keys() | self._written.keys()) - bound.keys():
             self._stop(uid)

@@ -1,9 +1,7 @@
 """The lab: a control plane, simulated machines, and the real controller and agents running against them."""
 
 import contextlib
-import ipaddress
 import os
-import secrets
 import subprocess
 import tempfile
 import threading
@@ -12,8 +10,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from fencing.api.objects import Pod
-from fencing.errors import FencingError
+from fencing.api import keys
+from fencing.api.objects import Node, Pod
+from fencing.errors import FencingError, UsageError
 from fencing.kube.client import path_of
 from fencing_simulator.bmc import BmcSimulator
 from fencing_simulator.lab import install, manifests, storage
@@ -21,7 +20,7 @@ from fencing_simulator.lab.control_plane import ControlPlane
 from fencing_simulator.lab.controller import Controller
 from fencing_simulator.lab.machine import Machine, Room
 from fencing_simulator.lab.network import Network
-from fencing_simulator.lab.processes import FENCING, Process, free_port
+from fencing_simulator.lab.processes import FENCING, Process, free_port, loopback_block
 from fencing_simulator.lab.truth import Truth
 from fencing_simulator.lab.view import View
 
@@ -29,24 +28,31 @@ _TICK = 0.1
 
 
 class Lab:
-    """Use it as a context manager. Without a `plane` it starts one of its own. `directory` has the processes' logs."""
+    """Use it as a context manager. `directory` has the processes' logs.
 
-    def __init__(self, plane: ControlPlane | None = None) -> None:
+    Without a `plane` it starts one of its own, on so many `control_plane_nodes` or on no node. Without `rights` it
+    leaves out the service accounts, roles and admission policies, so that Helm can install them.
+    """
+
+    def __init__(self, plane: ControlPlane | None = None, control_plane_nodes: int = 0, rights: bool = True) -> None:
+        if plane and control_plane_nodes:
+            raise UsageError("give a Lab either a control plane or a number of control-plane nodes")
+        self._control_plane_nodes, self._rights = control_plane_nodes, rights
         self.machines: dict[str, Machine] = {}
         self.controllers: list[Controller] = []
         self.truth = Truth()
         self._given = plane
         self._stack = contextlib.ExitStack()
-        # A block of loopback addresses that no other lab on this machine is likely to have.
-        self._first_ip = ipaddress.IPv4Address("127.1.0.1") + secrets.randbelow(250 * 64) * 1024
+        self._first_ip = loopback_block()
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
-            self.plane = self._given or stack.enter_context(ControlPlane())
+            self.plane = self._given or stack.enter_context(ControlPlane(nodes=self._control_plane_nodes))
             self.client = self.plane.client
             self.directory = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=self.plane.directory)))
             install.install_resources(self.plane)
-            install.install_rights(self.plane)
+            if self._rights:
+                install.install_rights(self.plane)
             self.bmcs = stack.enter_context(BmcSimulator())
             self.network = stack.enter_context(contextlib.closing(Network()))
             view = stack.enter_context(contextlib.closing(View(self.client)))
@@ -76,11 +82,18 @@ class Lab:
         boot_time: float = 0.3,
         uuid: str | None = None,
     ) -> Machine:
-        """A running machine and its Node. `device` is the protocol of its FenceDevice, NAME-bmc, or None for none."""
+        """A running machine and its Node. `device` is the protocol of its FenceDevice, NAME-bmc, or None for none.
+
+        A name in `plane.members` makes it that control-plane node, with kubeadm's label and taint.
+        """
         bmc = self.bmcs.add(name, uuid=uuid, protocols=sorted({"ipmi", "redfish", device or "ipmi"}))
-        ip = str(self._first_ip + len(self.machines))
-        machine = self.machines[name] = Machine(self._room, bmc, ip, labels or {}, heartbeat, boot_time)
+        member, role = self.plane.members.get(name), keys.CONTROL_PLANE_LABELS[0]
+        ip = member.ip if member else str(self._first_ip + len(self.machines))
+        labels = {**({role: ""} if member else {}), **(labels or {})}
+        machine = self.machines[name] = Machine(self._room, bmc, ip, labels, heartbeat, boot_time)
         machine.wait_until_registered()
+        if member:
+            self.client.patch(Node, name, {"spec": {"taints": [{"key": role, "effect": "NoSchedule"}]}})
         if device:
             self.add_device(f"{name}-bmc", name, bmc.address(device), bmc.secret(device), options=bmc.options(device))
         if agent:
@@ -135,6 +148,11 @@ class Lab:
             controller.wait_until(controller.ready)
         return controller
 
+    def run_controller_on(self, node_name: str) -> Controller:
+        """Start a controller on a machine, and another whenever that machine boots, as its kubelet would."""
+        self.machines[node_name].after_boot.append(lambda: self.start_controller(node_name=node_name, wait=False))
+        return self.start_controller(node_name=node_name)
+
     def fencing(self, *args: str) -> subprocess.CompletedProcess[str]:
         """Run the command line as an admin."""
         environment = {**os.environ, "KUBECONFIG": str(self.plane.kubeconfig)}
@@ -150,7 +168,7 @@ class Lab:
         everything = [{"operator": "Exists"}]
         self.add_pod(pod, name, install.NAMESPACE, serviceAccountName=install.AGENT_ACCOUNT, tolerations=everything)
         kubeconfig = self.plane.kubeconfig_for(install.NAMESPACE, install.AGENT_ACCOUNT, pod, uplink.url)
-        port = free_port()
+        port, machine.agent_metrics_port = free_port(), free_port()
         relay = self.network.relay((machine.ip, port))
         # The name is short, because a socket's whole path may have only 107 bytes.
         watchdog = self.directory / f"watchdog-{len(self.machines)}"
@@ -161,6 +179,7 @@ class Lab:
             f"--watchdog={watchdog}",
             f"--listen={machine.ip}:{port}",
             f"--advertise={relay[0]}:{relay[1]}",
+            f"--metrics-address={machine.ip}:{machine.agent_metrics_port}",
             f"--state-dir={self.directory / name}",
             *more_flags,
         ]

@@ -1,5 +1,6 @@
 """A simulated machine: a BMC, and the kubelet, watchdog and programs that live and die with its power."""
 
+import logging
 import threading
 import uuid
 from collections.abc import Callable, Mapping
@@ -17,6 +18,8 @@ from fencing_simulator.lab.proxy import Proxy
 from fencing_simulator.lab.truth import Truth
 from fencing_simulator.lab.view import View
 from fencing_simulator.lab.watchdog import Watchdog
+
+log = logging.getLogger("fencing.lab")
 
 
 class Room(NamedTuple):
@@ -41,7 +44,10 @@ class Machine:
         self.watchdog_resets = 0
         self.agent: Process | None = None
         self.before_power_change: Callable[[bool], object] = lambda on: None
+        self.after_boot: list[Callable[[], object]] = []
+        self.agent_metrics_port: int | None = None
         self._room = room
+        self._member = room.plane.members.get(self.name)
         self._port = KubeletPort(ip)
         self._host = Host(self.name, ip, self._port.port, bmc.uuid, labels, heartbeat)
         self._lock = threading.RLock()
@@ -71,16 +77,8 @@ class Machine:
 
     def panic(self) -> None:
         """The kernel stops, with the power still on. Only the watchdog or the BMC gets it going again."""
-        with self._lock:
-            if self._booting:
-                self._booting.cancel()
-                self._booting = None
-            kubelet, self._kubelet = self._kubelet, None
-            self._port.set_answering(False)
-            while self._processes:
-                self._processes.pop().kill()
-            if kubelet:
-                kubelet.die()
+        if self._stop_kernel():
+            self.bmc.add_log_entry("panic")
 
     def hang_kubelet(self, hung: bool = True) -> None:
         """The kubelet alone stops, until the next boot. The pods and the agent go on."""
@@ -123,6 +121,10 @@ class Machine:
         with self._lock:
             self._processes.append(process)
             self.uplinks.append(uplink)
+            if not self._connected:
+                uplink.cut()
+            if not self.running:
+                process.kill()
 
     def fit_agent(self, launch: Callable[[str], Process], watchdog_path: Path, uplink: Proxy) -> None:
         self._watchdog = Watchdog(watchdog_path, self._on_watchdog)
@@ -140,10 +142,27 @@ class Machine:
     def close(self) -> None:
         """Stop it for good. Its BMC may still be switched, to no effect."""
         self.boot_time = None
-        self.panic()
+        self._member = None  # The control plane may outlive the lab.
+        self._stop_kernel()
         if self._watchdog:
             self._watchdog.close()
         self._port.close()
+
+    def _stop_kernel(self) -> bool:
+        """Whether it was running."""
+        with self._lock:
+            if self._booting:
+                self._booting.cancel()
+                self._booting = None
+            kubelet, self._kubelet = self._kubelet, None
+            self._port.set_answering(False)
+            while self._processes:
+                self._processes.pop().kill()
+            if kubelet:
+                kubelet.die()
+            if self._member:
+                self._member.set_powered(False)
+            return kubelet is not None
 
     def _live_kubelet(self) -> Kubelet:
         if (kubelet := self._kubelet) is None:
@@ -161,11 +180,13 @@ class Machine:
                 self._kubelet.connected = connected
                 self._kubelet.settle()
                 self._kubelet.wake.set()
+            if self._member:
+                self._member.set_connected(connected)
 
     def _on_power(self, on: bool) -> None:
         self.before_power_change(on)
         with self._lock:
-            self.panic()
+            self._stop_kernel()
             if self._watchdog:
                 self._watchdog.power_off()
             if on and self.boot_time is not None:
@@ -174,19 +195,28 @@ class Machine:
                 self._booting.start()
 
     def _on_watchdog(self) -> None:
+        self.bmc.add_log_entry("watchdog_reset")
         self.watchdog_resets += 1
         self.bmc.reset()
 
     def _finish_boot(self) -> None:
         with self._lock:
-            if threading.current_thread() is self._booting:
-                self._boot()
+            if threading.current_thread() is not self._booting:
+                return
+            self._boot()
+        for start in self.after_boot:
+            try:
+                start()
+            except FencingError as error:
+                log.warning("%s: a program did not start after the boot: %s", self.name, error)
 
     def _boot(self) -> None:
         room = self._room
         self.boot_id = str(uuid.uuid4())
         self.boots += 1
         self._port.set_answering(self._connected)
+        if self._member:
+            self._member.set_powered(True)
         self._kubelet = Kubelet(self._host, self.boot_id, room.plane.client, room.view, room.truth, self._connected)
         if self._launch_agent:
             self.start_agent()

@@ -5,6 +5,7 @@ kills its whole group. So nothing is left even after a SIGKILL, and Ctrl-C reach
 """
 
 import contextlib
+import ipaddress
 import os
 import random
 import signal
@@ -64,6 +65,11 @@ def free_port() -> int:
     raise FencingError("found no free loopback port between 20000 and 32000")
 
 
+def loopback_block() -> ipaddress.IPv4Address:
+    """The first of 1,024 loopback addresses that no other lab on this machine is likely to have."""
+    return ipaddress.IPv4Address("127.1.0.1") + random.SystemRandom().randrange(250 * 64) * 1024
+
+
 class Process:
     """A running program whose output is appended to `log_path`. `env` is added to our own environment."""
 
@@ -99,6 +105,8 @@ class Process:
 
     def pause(self) -> None:
         self._child.send_signal(signal.SIGSTOP)
+        with contextlib.suppress(ChildProcessError):
+            os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
     def resume(self) -> None:
         self._child.send_signal(signal.SIGCONT)

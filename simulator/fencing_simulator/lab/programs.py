@@ -19,6 +19,7 @@ _PACKAGES = {
     "kube-scheduler": ("kubernetes-server", _KUBERNETES),
     "kubectl": ("kubernetes-client", _KUBERNETES),
     "kubelet": ("kubernetes-node", _KUBERNETES),
+    "actionlint": ("actionlint", ""),
     "helm": ("kubernetes-helm", ""),
     "kustomize": ("kustomize", ""),
 }

@@ -4,22 +4,50 @@ import contextlib
 import socket
 import threading
 import time
+from collections.abc import Callable
+
+Address = tuple[str, int]
+
+
+class Listener:
+    """Calls `serve` with each connection to `address`, on a thread of its own."""
+
+    def __init__(self, address: Address, serve: Callable[[socket.socket], None]) -> None:
+        self._socket = socket.create_server(address)
+        self.port: int = self._socket.getsockname()[1]
+        threading.Thread(target=self._accept, args=(serve,), name="lab-proxy", daemon=True).start()
+
+    def close(self) -> None:
+        _shut(self._socket)
+        self._socket.close()
+
+    def _accept(self, serve: Callable[[socket.socket], None]) -> None:
+        while True:
+            try:
+                client, _ = self._socket.accept()
+            except ConnectionAbortedError:
+                continue
+            except OSError:
+                return
+            threading.Thread(target=serve, args=(client,), name="lab-proxy", daemon=True).start()
 
 
 class Proxy:
-    """Forwards `url` to `target` until told otherwise. TLS passes through untouched."""
+    """Forwards `url` to `target` until told otherwise. TLS passes through untouched.
 
-    def __init__(self, target: tuple[str, int], host: str = "127.0.0.1") -> None:
+    A `target` that is a function is asked anew for each connection, as a balancer is.
+    """
+
+    def __init__(self, target: Address | Callable[[], Address], host: str = "127.0.0.1", port: int = 0) -> None:
         self._target = target
-        self._listener = socket.create_server((host, 0))
-        self.port: int = self._listener.getsockname()[1]
-        self.url = f"https://{host}:{self.port}"
         self._flowing = threading.Event()
         self._flowing.set()
         self._refusing = False
         self._delay = 0.0
         self._sockets: set[socket.socket] = set()
-        threading.Thread(target=self._accept, name="lab-proxy", daemon=True).start()
+        self._listener = Listener((host, port), self.carry)
+        self.port = self._listener.port
+        self.url = f"https://{host}:{self.port}"
 
     def cut(self) -> None:
         """Nothing arrives, and nobody is told. As with TCP, what was sent meanwhile arrives after `heal`."""
@@ -46,27 +74,17 @@ class Proxy:
     def close(self) -> None:
         self.refuse()
         self._flowing.set()
-        _shut(self._listener)
         self._listener.close()
 
-    def _accept(self) -> None:
-        while True:
-            try:
-                client, _ = self._listener.accept()
-            except ConnectionAbortedError:
-                continue
-            except OSError:
-                return
-            threading.Thread(target=self._serve, args=(client,), name="lab-proxy", daemon=True).start()
-
-    def _serve(self, client: socket.socket) -> None:
+    def carry(self, client: socket.socket, target: Address | None = None) -> None:
+        """Forward one connection until it ends, under this proxy's faults."""
         with client, socket.socket() as server, contextlib.suppress(OSError):
             self._sockets.update((client, server))
             try:
                 self._flowing.wait()
                 if self._refusing:
                     return
-                server.connect(self._target)
+                server.connect(target or (self._target() if callable(self._target) else self._target))
                 for each in (client, server):
                     each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 answers = threading.Thread(target=self._pump, args=(server, client, True), daemon=True)

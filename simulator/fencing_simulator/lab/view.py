@@ -15,6 +15,7 @@ class View:
         self.nodes: dict[str, Node] = {}
         self.wakers: dict[str, threading.Event] = {}
         self._pods: defaultdict[str, dict[str, KubeletPod]] = defaultdict(dict)
+        self.restores = 0  # how often a list has shown that resource versions went back
         self._watches = [
             Watch(client, Scope(Node), self._on_node),
             Watch(client, Scope(KubeletPod, fields="spec.nodeName!="), self._on_pod),
@@ -32,6 +33,7 @@ class View:
         match change:
             case Listed(objects=objects):
                 self.nodes = {node.name: node for node in objects if isinstance(node, Node)}
+                self.restores += change.restored
                 self._wake(*self.wakers)
             case Seen(obj=Node() as node):
                 self.nodes[node.name] = node
@@ -47,6 +49,7 @@ class View:
                     assert isinstance(each, KubeletPod)
                     listed[each.spec.node_name][each.uid] = each
                 self._pods = listed
+                self.restores += change.restored
                 self._wake(*self.wakers)
             case Seen(obj=KubeletPod() as pod):
                 self._pods[pod.spec.node_name][pod.uid] = pod

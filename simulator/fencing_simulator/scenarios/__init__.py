@@ -5,13 +5,17 @@ from collections.abc import Callable
 from fencing_simulator.lab import Lab
 from fencing_simulator.scenarios import failures, restraint
 
-__all__ = ["SCENARIOS"]
+__all__ = ["CONTROL_PLANE_NODES", "SCENARIOS"]
+
+CONTROL_PLANE_NODES = {"control-plane": 3}
+"""The scenarios whose Lab needs a control plane on nodes."""
 
 SCENARIOS: dict[str, Callable[[Lab], str]] = {
     "panic": failures.panic,
     "manual": failures.manual,
     "hang": failures.hang,
     "partition": failures.partition,
+    "control-plane": failures.control_plane,
     "storm": restraint.storm,
     "api-outage": restraint.api_outage,
     "maintenance": restraint.maintenance,

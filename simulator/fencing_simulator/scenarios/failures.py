@@ -21,6 +21,31 @@ def panic(lab: Lab) -> str:
     return summary
 
 
+def control_plane(lab: Lab) -> str:
+    with stage(lab, {"triggers": {"machineSilent": "3s"}}, nodes=2, agents=True) as timeline:
+        (controller,) = lab.controllers
+        timeline.until(lambda: controller.api_server, "the controller to choose an API server")
+        name = str(controller.api_server)
+        lab.plane.move_etcd_leader(name)
+        timeline.watch_for(2)
+        machine = lab.machines[name]
+        machine.panic()
+        died = timeline.say(
+            f"machine {name}", "panics. It ran etcd's leader, and the API server that the controller uses"
+        )
+        timeline.until(lambda: controller.api_server != name, "the controller to change its API server")
+        timeline.say("controller", f"now uses the API server of {controller.api_server}")
+        released = timeline.expect(f"NodeFence {name}", "Released")
+        timeline.expect(f"NodeFence {name}", "Recovered")
+        timeline.until(lambda: lab.plane.members[name].serving, f"the API server of {name} to come back")
+        timeline.say(f"machine {name}", "serves the API again")
+        for each in lab.machines.values():
+            sent = each.bmc.power_commands
+            require(sent == (["off", "on"] if each is machine else []), f"the BMC of {each.name} received {sent}")
+            require(each is machine or each.boots == 1, f"{each.name} was reset")
+    return f"{name} was released {released.seconds - died:.1f} s after it took a third of the control plane with it."
+
+
 def manual(lab: Lab) -> str:
     with stage(lab, None, device="ipmi") as timeline:
         machine = lab.machines[VICTIM]

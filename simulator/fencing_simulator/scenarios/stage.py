@@ -26,8 +26,8 @@ def stage(
     controller = lab.start_controller(wait=False)
     if policy is not None:
         lab.add_policy(**policy)
-    for number in range(1, nodes + 1):
-        lab.add_machine(f"worker-{number}", agent=agents, boot_time=1.0, **machine)
+    for name in [*lab.plane.members, *(f"worker-{number + 1}" for number in range(nodes))]:
+        lab.add_machine(name, agent=agents, boot_time=1.0, **machine)
     lab.add_stateful_set("db", prefer=VICTIM)
     controller.wait_until(controller.ready)
     deadline = time.monotonic() + PATIENCE
@@ -36,7 +36,9 @@ def stage(
             raise StepFailed(f"after {PATIENCE:g} s, {unready}")
         time.sleep(0.1)
     require(lab.truth.running("db-0") == [VICTIM], f"db-0 did not start on {VICTIM}")
-    print(f"{nodes} nodes are Ready. The StatefulSet pod db-0 runs on {VICTIM}, with its volume attached.\n")
+    print(
+        f"{len(lab.machines)} nodes are Ready. The StatefulSet pod db-0 runs on {VICTIM}, with its volume attached.\n"
+    )
     with contextlib.closing(Timeline(lab.client)) as timeline:
         yield timeline
     require(not lab.truth.two_writers(), "; ".join(lab.truth.two_writers()))

@@ -56,10 +56,11 @@ class Timeline:
         for watch in self._watches:
             watch.stop()
 
-    def say(self, subject: str, text: str) -> None:
-        """A line for what the scenario itself does, or knows from outside the API."""
+    def say(self, subject: str, text: str) -> float:
+        """A line for what the scenario itself does, or knows from outside the API. Returns its time."""
         self._print_held(everything=True)
         self._print(Line(0, time.monotonic() - self._start, subject, text, ""))
+        return self.lines[-1].seconds
 
     def find(self, subject: str, fact: str) -> Line | None:
         return next((line for line in self.lines if line.subject == subject and line.fact.startswith(fact)), None)
