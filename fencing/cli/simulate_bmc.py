@@ -16,6 +16,7 @@ EXAMPLES = """\
   fencing simulate bmc --ipmi-port 6230 --redfish-port 8000
   fencing simulate bmc --machines 100 --tls --fault slow=200ms -o json
   fencing simulate bmc --name vm-1 --off-command 'virsh destroy vm-1' --on-command 'virsh start vm-1'
+  fencing simulate bmc --mockup captures/dl360 --tls
   fencing simulate bmc --file rack.yaml
 """
 
@@ -47,6 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--supplies", type=int, metavar="N", help="power supplies in each machine, each behind its own device")
     add("--on-command", metavar="COMMAND", help="a shell command to run when a machine is switched on")
     add("--off-command", metavar="COMMAND", help="the same for off. The BMC reads Off only once it has succeeded")
+    add("--mockup", metavar="DIR", help="serve this captured Redfish tree, with our power, logins and faults behind it")
     add("--fault", action="append", default=[], metavar="NAME[=VALUE]", help="see: fencing simulate fault --help")
     add("--control", metavar="PATH", help="where to put the socket that `fault` and `record` use")
     options.add_output(parser)

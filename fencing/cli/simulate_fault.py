@@ -19,6 +19,9 @@ Redfish only:
   reset_types=On,...  the allowed ResetType values     action_info         lists those in an ActionInfo
   redfish_auth=basic  or session: that login alone     refusal_status=400  the status for a wrong password
   old_tls             TLS 1.0 only, with an old cipher
+
+events: panic, power_loss, watchdog_reset, nmi, memory_error, processor_error, overheat, other
+sensors: cpu_temperature, inlet_temperature, fan, voltage, power
 """
 
 import argparse
@@ -34,6 +37,7 @@ EXAMPLES = """\
   fencing simulate fault 'machine-*' silent
   fencing simulate fault machine-1 --restart 30s
   fencing simulate fault machine-1 --clear
+  fencing simulate fault machine-1 --log panic --reading cpu_temperature=98
 """
 
 
@@ -51,10 +55,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--restart", type=options.duration, metavar="D", help="restart the BMC: sessions end, and it is silent for D")
     add("--add-supply", action="store_true", help="add a power supply, behind a device of its own")
     add("--by-hand", choices=("off", "on", "reset"), help="switch the machine itself, past its BMC and any fault")
+    add("--log", action="append", default=[], metavar="EVENT[=TEXT]", help="add an entry to the machine's event log")
+    add("--reading", action="append", default=[], metavar="SENSOR=N", help="set what a sensor reads")
 
 
 def run(args: argparse.Namespace) -> int:
-    from fencing_simulator.bmc import control
+    from fencing_simulator.bmc import SimulatorError, control
 
     request = control.Request(
         machines=args.machine,
@@ -63,7 +69,13 @@ def run(args: argparse.Namespace) -> int:
         restart=args.restart,
         add_supply=args.add_supply,
         by_hand=args.by_hand,
+        log=[word.partition("=")[::2] for word in args.log],
+        readings=dict(word.partition("=")[::2] for word in args.reading),
     )
+    try:
+        control.check(request)
+    except SimulatorError as error:
+        raise UsageError(str(error)) from None
     show(control.ask(request, args.control), args.output)
     return 0
 

@@ -6,9 +6,9 @@ The names here are the public surface. They load on first use, because pytest im
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from fencing_simulator.bmc import BmcSimulator, Command, Faults, LogEntry, Machine, SimulatorError
+    from fencing_simulator.bmc import BmcSimulator, Boot, Command, Faults, LogEntry, Machine, SimulatorError
 
-__all__ = ["BmcSimulator", "Command", "Faults", "LogEntry", "Machine", "SimulatorError"]
+__all__ = ["BmcSimulator", "Boot", "Command", "Faults", "LogEntry", "Machine", "SimulatorError"]
 
 
 def __getattr__(name: str) -> object:

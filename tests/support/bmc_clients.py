@@ -1,9 +1,14 @@
-"""Bare clients for the simulator's three protocols. They never retry, so a test sees each fault as it is."""
+"""Bare clients for the simulator's three protocols. They never retry, so a test sees each fault as it is.
+
+At the end is how tests run ipmitool and other people's programs.
+"""
 
 import contextlib
 import hmac
+import os
 import socket
 import struct
+import subprocess
 import uuid
 
 import paramiko
@@ -177,3 +182,13 @@ class Ssh:
 CLIENTS = {"ipmi": Ipmi, "redfish": Redfish, "ssh": Ssh}
 # How a request that gets no answer ends, for one client or another.
 NO_ANSWER = (OSError, EOFError, paramiko.SSHException, Failed)
+
+
+def run(*words, stdin=None):
+    environment = {"PATH": os.defpath + ":/usr/sbin"}  # the fence agents have a module of their own named `fencing`
+    return subprocess.run(words, input=stdin, capture_output=True, text=True, timeout=120, env=environment, cwd="/")
+
+
+def ipmitool(machine, *words, password="password"):
+    where = ["-H", machine.host, "-p", str(machine.port("ipmi"))]
+    return run("ipmitool", "-I", "lanplus", *where, "-U", "admin", "-P", password, *words)

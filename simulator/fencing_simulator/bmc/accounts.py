@@ -7,6 +7,18 @@ from enum import IntEnum
 
 from fencing_simulator.bmc.faults import Faults
 
+MAX_IPMI_NAME, MAX_IPMI_PASSWORD = 16, 20
+IDS = range(2, 17)  # IPMI reserves user 1 for the user with no name
+
+
+def login_problem(username: str, password: str, ipmi: bool) -> str | None:
+    """Why no account can have this login, if none can."""
+    if not username or ":" in username or not (username + password).isprintable():
+        return "a login is printable text, and its user name is not empty and has no colon"
+    if ipmi and (len(username.encode()) > MAX_IPMI_NAME or len(password.encode()) > MAX_IPMI_PASSWORD):
+        return f"IPMI allows {MAX_IPMI_NAME} bytes in a user name and {MAX_IPMI_PASSWORD} in a password"
+    return None
+
 
 class Role(IntEnum):
     """Redfish's standard roles. Each value is the IPMI privilege level that goes with the role."""
@@ -39,8 +51,7 @@ class Accounts:
     """
 
     def __init__(self, username: str, password: str) -> None:
-        # IPMI reserves user 1 for the user with no name.
-        self.first = Account(2, username, password, Role.Administrator)
+        self.first = Account(IDS[0], username, password, Role.Administrator)
         self.by_id = {self.first.id: self.first}
         self.failed_logins = 0
 

@@ -3,6 +3,7 @@
 import shlex
 from typing import NamedTuple
 
+from fencing_simulator.bmc.accounts import Role
 from fencing_simulator.bmc.device import Device, PowerAction
 
 PROXMOX_ID = "100"
@@ -50,7 +51,7 @@ _PREFIXES = ("sudo", "-n", "env", "LC_ALL=C", "LANG=C")
 _FAILED = Result(1, "error: the power controller does not answer")
 
 
-async def run(device: Device, line: str) -> Result:
+async def run(device: Device, line: str, role: Role = Role.Administrator) -> Result:
     try:
         words = _operands(shlex.split(line))
     except ValueError as error:
@@ -68,6 +69,9 @@ async def run(device: Device, line: str) -> Result:
         return Result(0, dialect.identity.format(device.identify("ssh")))
     if verb not in dialect.actions:
         return Result(2, USAGE)
+    if role < Role.Operator:
+        device.record("ssh", dialect.actions[verb], "refused")
+        return Result(1, "error: this account may only read")
     return Result(0, "accepted") if await device.power("ssh", dialect.actions[verb]) else _FAILED
 
 

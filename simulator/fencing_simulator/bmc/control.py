@@ -1,4 +1,4 @@
-"""How another process sets faults and reads the record: one JSON line each way, on a Unix socket.
+"""How another process changes simulated machines and reads their record: one JSON line each way, on a Unix socket.
 
 The socket is apart from the BMCs' ports, so that no fault can lock its user out. Only its owner can open it.
 This file has the messages and the client. `control_server` answers them.
@@ -14,14 +14,16 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from fencing_simulator.bmc import faults
+from fencing_simulator.bmc import event_log, faults, sensors
 from fencing_simulator.bmc.device import Command
 from fencing_simulator.bmc.errors import SimulatorError
 from fencing_simulator.bmc.hooks import TIME_LIMIT
 from fencing_simulator.bmc.machine import Machine
 
 
-class Request(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Request(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """Fields at their defaults are not sent, so an older simulator refuses only what it cannot do."""
+
     version: Literal[1] = 1
     machines: Annotated[str, msgspec.Meta(max_length=300)]  # a name, or a pattern such as worker-*
     clear: bool = False
@@ -30,6 +32,8 @@ class Request(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     add_supply: bool = False
     by_hand: Literal["off", "on", "reset"] | None = None
     record: bool = False
+    log: list[tuple[str, str]] = []  # each an event and its message
+    readings: dict[str, str] = {}
 
 
 class DeviceReport(msgspec.Struct, frozen=True):
@@ -52,6 +56,15 @@ class Reply(msgspec.Struct, frozen=True):
     version: Literal[1] = 1
     machines: list[Report] = []
     error: str = ""
+
+
+def check(request: Request) -> None:
+    """Refuse a bad request before any part of it is applied."""
+    faults.changed(faults.Faults(), request.faults)
+    for event, message in request.log:
+        event_log.check(event, message)
+    for name, value in request.readings.items():
+        sensors.checked(name, value)
 
 
 def report(machine: Machine, record: bool = False) -> Report:
@@ -97,7 +110,7 @@ def _exchange(path: Path, request: Request, timeout: float) -> list[Report]:
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(timeout)
         connection.connect(str(path))
-        connection.sendall(msgspec.json.encode(request) + b"\n")
+        connection.sendall(msgspec.json.encode({"version": request.version} | msgspec.to_builtins(request)) + b"\n")
         with connection.makefile("rb") as lines:
             line = lines.readline()
     try:

@@ -54,12 +54,15 @@ class ControlServer:
 
     def _apply(self, request: control.Request) -> list[control.Report]:
         chosen = [machine for name, machine in self._machines().items() if fnmatch.fnmatchcase(name, request.machines)]
-        faults.changed(faults.Faults(), request.faults)
+        control.check(request)
         # One step, so that the BMC is not healthy for a moment between clearing and setting.
         changes = (msgspec.structs.asdict(faults.Faults()) if request.clear else {}) | faults.expanded(request.faults)
         for machine in tuple(chosen):
             if changes:
                 machine.set_faults(**changes)
+            machine.set_readings(**request.readings)
+            for event, message in request.log:
+                machine.add_log_entry(event, message)
             if request.restart is not None:
                 machine.restart_bmc(request.restart)
             if request.add_supply:

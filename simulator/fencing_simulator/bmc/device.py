@@ -10,6 +10,7 @@ from uuid import UUID, uuid5
 
 import msgspec
 
+from fencing_simulator.bmc import inventory
 from fencing_simulator.bmc.accounts import Account, Accounts
 from fencing_simulator.bmc.chassis import MAX_RECORD, Chassis
 from fencing_simulator.bmc.faults import Faults
@@ -37,8 +38,11 @@ class Command(msgspec.Struct, frozen=True):
 
 
 class Device:
-    def __init__(self, name: str, chassis: Chassis, supply: int, username: str, password: str) -> None:
+    def __init__(
+        self, name: str, chassis: Chassis, supply: int, username: str, password: str, host: str = "127.0.0.1"
+    ) -> None:
         self.name = name
+        self.host = host
         self.chassis = chassis
         self.supply = supply
         self.accounts = Accounts(username, password)
@@ -123,13 +127,21 @@ class Device:
         true = UUID(self.chassis.uuid)
         return uuid5(true, "another machine") if self.faults.wrong_identity else true
 
+    @property
+    def mac_address(self) -> bytes:
+        return inventory.mac_address(self.chassis.uuid, "bmc", self.supply)
+
     def identify(self, protocol: Protocol) -> UUID:
         self.record(protocol, "identity")
         return self.uuid
 
     def read(self, protocol: Protocol) -> Reading | None:
-        """The power as this BMC reports it, or None for an error."""
         self.record(protocol, "status", "error" if self.faults.errors else "ok")
+        return self.reading
+
+    @property
+    def reading(self) -> Reading | None:
+        """The power as this BMC reports it, or None for an error."""
         if self.faults.errors:
             return None
         if self.faults.reads_off or not self.chassis.supplies[self.supply]:

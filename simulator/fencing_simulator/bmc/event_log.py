@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from fencing_simulator.bmc.errors import SimulatorError
+from fencing_simulator.bmc.sensors import Sensor
 
 Severity = Literal["OK", "Warning", "Critical"]
 
@@ -20,6 +21,24 @@ SYSTEM_EVENT = 0x02  # the type of a standard record
 THRESHOLD, SENSOR_SPECIFIC, DEASSERTED = 0x01, 0x6F, 0x80
 _FROM_BMC, _FROM_KERNEL = 0x20, 0x41
 _LAST_ID = 0xFFFE
+_LOWER_CRITICAL_GOING_LOW, _UPPER_CRITICAL_GOING_HIGH = 2, 9
+_WITH_READING_AND_THRESHOLD = 0x50
+
+UNIT_SENSOR_TYPES = {"degrees C": 0x01, "V": 0x02, "RPM": 0x04, "W": 0x0B}
+# As Redfish spells them.
+SENSOR_TYPES = {
+    0x01: "Temperature",
+    0x02: "Voltage",
+    0x04: "Fan",
+    0x07: "Processor",
+    0x08: "Power Supply / Converter",
+    0x0B: "Other Units-based Sensor",
+    0x0C: "Memory",
+    0x12: "System Event",
+    0x13: "Critical Interrupt",
+    0x20: "OS Stop/Shutdown",
+    0x23: "Watchdog",
+}
 
 
 class Event(NamedTuple):
@@ -40,7 +59,7 @@ EVENTS = {
     ),
     "power_loss": Event(0x08, 0x41, SENSOR_SPECIFIC, 3, "Critical", "Power Supply: AC lost"),
     "watchdog_reset": Event(0x23, 0x42, SENSOR_SPECIFIC, 1, "Critical", "Watchdog: hard reset"),
-    "nmi": Event(0x13, 0x43, SENSOR_SPECIFIC, 0, "Critical", "Critical Interrupt: diagnostic interrupt (NMI)"),
+    "nmi": Event(0x13, 0x43, SENSOR_SPECIFIC, 0, "Critical", "NMI: diagnostic interrupt"),
     "memory_error": Event(0x0C, 0x44, SENSOR_SPECIFIC, 1, "Critical", "Memory: uncorrectable ECC error"),
     "processor_error": Event(0x07, 0x45, SENSOR_SPECIFIC, 0, "Critical", "Processor: internal error (IERR)"),
     "overheat": Event(0x01, 0x30, THRESHOLD, 9, "Critical", "Temperature: upper critical, going high"),
@@ -72,13 +91,23 @@ class EventLog:
     def __init__(self) -> None:
         self.entries: deque[LogEntry] = deque(maxlen=MAX_ENTRIES)
         self.cleared_at: float | None = None
-        self._last_id = 0
+        self.reservation: int | None = None
+        self._reservations = self._last_id = 0
 
     def add(self, name: str, message: str = "") -> LogEntry:
         check(name, message)
         event = EVENTS[name]
         body = bytes([4, event.sensor_type, event.sensor, event.event_type, event.offset, 0xFF, 0xFF])
         return self._append(name, event.severity, message or event.message, bytes([event.generator, 0]) + body)
+
+    def add_crossing(self, sensor: Sensor, value: float) -> LogEntry:
+        """Note that a reading has passed one of its sensor's thresholds."""
+        high, sensor_type = sensor.too_high(value), UNIT_SENSOR_TYPES[sensor.unit]
+        threshold = sensor.steps((sensor.upper_critical if high else sensor.lower_critical) or 0)
+        offset = _WITH_READING_AND_THRESHOLD | (_UPPER_CRITICAL_GOING_HIGH if high else _LOWER_CRITICAL_GOING_LOW)
+        body = bytes([_FROM_BMC, 0, 4, sensor_type, sensor.number, THRESHOLD, offset, sensor.steps(value), threshold])
+        message = f"{sensor.label}: {'upper' if high else 'lower'} critical, at {value:g} {sensor.unit}"
+        return self._append("overheat" if sensor.unit == "degrees C" else "other", "Critical", message, body)
 
     def add_raw(self, body: bytes) -> LogEntry:
         """Add an event that an IPMI client sent. `body` is the nine bytes of a record that follow its time."""
@@ -89,6 +118,11 @@ class EventLog:
         message = f"Sensor type {sensor_type:#04x}, event type {event_type & ~DEASSERTED:#04x}, offset {offset}"
         return self._append("other", "OK" if event_type & DEASSERTED else "Warning", message, body)
 
+    def reserve(self) -> int:
+        """IPMI clears the log only with the newest reservation. A new entry cancels it, so that none is lost unread."""
+        self.reservation = self._reservations = self._reservations % _LAST_ID + 1
+        return self.reservation
+
     def clear(self) -> None:
         self.entries.clear()
         self.cleared_at = time.time()
@@ -96,6 +130,7 @@ class EventLog:
 
     def _append(self, name: str, severity: Severity, message: str, body: bytes) -> LogEntry:
         self._last_id, now = self._last_id % _LAST_ID + 1, time.time()
+        self.reservation = None
         record = struct.pack("<HBI", self._last_id, SYSTEM_EVENT, int(now)) + body
         self.entries.append(LogEntry(self._last_id, now, name, severity, message, record))
         return self.entries[-1]

@@ -5,15 +5,15 @@ import os
 import signal
 import subprocess
 
+from fencing_simulator.bmc.chassis import Chassis
 from fencing_simulator.bmc.errors import SimulatorError
 
 TIME_LIMIT = 120.0
 
 
 class PowerHooks:
-    def __init__(self, name: str, uuid: str, on_command: str | None, off_command: str | None) -> None:
-        # In the environment, a name stays text whatever it holds.
-        self._variables = {"FENCING_MACHINE": name, "FENCING_UUID": uuid}
+    def __init__(self, chassis: Chassis, on_command: str | None, off_command: str | None) -> None:
+        self._chassis = chassis
         self._commands = {True: on_command, False: off_command}
         self._running: subprocess.Popen[bytes] | None = None
 
@@ -21,7 +21,7 @@ class PowerHooks:
         command, power = self._commands[on], "on" if on else "off"
         if not command:
             return
-        environment = {**os.environ, **self._variables, "FENCING_POWER": power}
+        environment = {**os.environ, **self._variables(), "FENCING_POWER": power}
         environment.pop("FENCING_PASSWORD", None)
         # Its output goes to standard error, because standard output may be JSON that a program reads.
         with subprocess.Popen(
@@ -34,6 +34,18 @@ class PowerHooks:
                 raise SimulatorError(f"its {power} command did not end within {TIME_LIMIT:g} s") from None
         if status:
             raise SimulatorError(f"its {power} command exited with status {status}")
+
+    def _variables(self) -> dict[str, str]:
+        """In the environment, a name or a URL stays text whatever it holds."""
+        chassis = self._chassis
+        boot = chassis.last_boot or chassis.boot.next_boot()
+        return {
+            "FENCING_MACHINE": chassis.name,
+            "FENCING_UUID": chassis.uuid,
+            "FENCING_BOOT_DEVICE": boot.device,
+            "FENCING_BOOT_MODE": "uefi" if boot.uefi else "legacy",
+            "FENCING_MEDIA": boot.media or "",
+        }
 
     def close(self) -> None:
         """End a command that still runs. What a finished command left running is the user's."""

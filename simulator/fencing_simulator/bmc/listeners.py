@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from fencing_simulator.bmc.device import Device
 from fencing_simulator.bmc.errors import SimulatorError
 from fencing_simulator.bmc.machine import Endpoint
+from fencing_simulator.bmc.mockup import Mockup
 
 if TYPE_CHECKING:
     import paramiko
@@ -71,12 +72,14 @@ class Listeners:
         self._certificates: dict[str, Certificate] = {}
         self._host_key: paramiko.PKey | None = None
 
-    async def serve(self, device: Device, protocol: str, listener: socket.socket, tls: bool) -> Endpoint:
+    async def serve(
+        self, device: Device, protocol: str, listener: socket.socket, tls: bool, mockup: Mockup | None
+    ) -> Endpoint:
         host, port = reachable(listener.getsockname()[0]), listener.getsockname()[1]
         if protocol == "ipmi":
             return await self._ipmi(device, listener, port)
         if protocol == "redfish":
-            return await self._redfish(device, listener, port, self._certificate(host) if tls else None)
+            return await self._redfish(device, listener, port, self._certificate(host) if tls else None, mockup)
         return await self._ssh(device, listener, host, port)
 
     def close(self) -> None:
@@ -84,17 +87,19 @@ class Listeners:
             close()
 
     async def _ipmi(self, device: Device, listener: socket.socket, port: int) -> Endpoint:
-        from fencing_simulator.bmc.ipmi import IpmiServer
+        from fencing_simulator.bmc.ipmi.server import IpmiServer
 
         server = IpmiServer(device, listener)
         await server.start()
         self._closers.append(server.close)
         return Endpoint("ipmi", port, {}, {})
 
-    async def _redfish(self, device: Device, listener: socket.socket, port: int, tls: Certificate | None) -> Endpoint:
-        from fencing_simulator.bmc.redfish import RedfishServer
+    async def _redfish(
+        self, device: Device, listener: socket.socket, port: int, tls: Certificate | None, mockup: Mockup | None
+    ) -> Endpoint:
+        from fencing_simulator.bmc.redfish.server import RedfishServer
 
-        server = RedfishServer(device, listener, tls)
+        server = RedfishServer(device, listener, tls, mockup)
         await server.start()
         self._closers.append(server.close)
         if tls is None:

@@ -1,9 +1,11 @@
 """A simulated machine, as a test or a lab holds it. Every method is safe from any thread."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, get_args
 
-from fencing_simulator.bmc import faults
+from fencing_simulator.bmc import faults, inventory, sensors
+from fencing_simulator.bmc.boot import Boot
 from fencing_simulator.bmc.device import Command, Device, PowerAction
 from fencing_simulator.bmc.errors import SimulatorError
 from fencing_simulator.bmc.event_log import LogEntry
@@ -106,6 +108,36 @@ class Machine:
     def log_entries(self) -> list[LogEntry]:
         """The event log, oldest first."""
         return list(self._chassis.log.entries.copy())
+
+    @property
+    def readings(self) -> dict[str, float | None]:
+        """What each sensor reads. Some read None while the power is off."""
+        return self._loop.call(lambda: {name: self._chassis.reading(name) for name in sensors.SENSORS})
+
+    def set_readings(self, **readings: object) -> None:
+        """Change the named readings. One that passes a critical threshold is logged."""
+        checked = {name: sensors.checked(name, value) for name, value in readings.items()}
+        for name, value in checked.items():
+            self._loop.call(partial(self._chassis.set_reading, name, value))
+
+    @property
+    def next_boot(self) -> Boot:
+        """How the machine would start now, given its boot override and its virtual drive."""
+        return self._loop.call(self._chassis.boot.next_boot)
+
+    @property
+    def last_boot(self) -> Boot | None:
+        """How the machine last started. A power callback finds here the boot that it is called for."""
+        return self._chassis.last_boot
+
+    @property
+    def identify_light(self) -> bool:
+        return self._chassis.light_on
+
+    @property
+    def mac_address(self) -> str:
+        """Of the machine's own network port, from which it would boot over PXE."""
+        return inventory.mac_address(self.uuid, "host").hex(":")
 
     @property
     def faults(self) -> Faults:

@@ -33,6 +33,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     ssh_port: int = 0
     on_command: str | None = None
     off_command: str | None = None
+    mockup: str | None = None
     faults: dict[str, Any] = {}
 
 
@@ -61,6 +62,7 @@ def read(path: str, flags: dict[str, Any]) -> list[Entry]:
         if len(documents) != 1:
             raise SimulatorError("must hold one YAML document, with a list of `machines`")
         file = msgspec.convert(documents[0], _File, strict=False)
+        _check_count(len(file.machines))
         entries = []
         for number, own in enumerate(file.machines, 1):
             where = f"{path}: machine {number}"
@@ -71,9 +73,13 @@ def read(path: str, flags: dict[str, Any]) -> list[Entry]:
     return entries
 
 
+def _check_count(machines: int) -> None:
+    if machines > MAX_MACHINES:
+        raise SimulatorError(f"one simulator runs {MAX_MACHINES} machines at most, and these are {machines}")
+
+
 def fill(simulator: BmcSimulator, entries: list[Entry]) -> None:
-    if sum(entry.count or 1 for entry in entries) > MAX_MACHINES:
-        raise SimulatorError(f"one simulator runs {MAX_MACHINES} machines at most")
+    _check_count(sum(entry.count or 1 for entry in entries))
     for entry in entries:
         shared = msgspec.structs.asdict(entry)
         for field in ("name", "count", "power", "supplies", "faults"):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 from uuid import NAMESPACE_DNS, UUID, uuid5
 
-from fencing_simulator.bmc import listeners
+from fencing_simulator.bmc import accounts, listeners
 from fencing_simulator.bmc.chassis import Chassis
 from fencing_simulator.bmc.control_server import ControlServer
 from fencing_simulator.bmc.device import Device
@@ -18,19 +18,21 @@ from fencing_simulator.bmc.errors import SimulatorError
 from fencing_simulator.bmc.hooks import PowerHooks
 from fencing_simulator.bmc.loop import LoopThread
 from fencing_simulator.bmc.machine import Machine
+from fencing_simulator.bmc.mockup import Mockup
 
 MAX_SUPPLIES = 4
 _MAX_CALLBACKS_AT_ONCE = 256
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,252}")
 
 
-class _Wiring(NamedTuple):
+class _Settings(NamedTuple):
     chassis: Chassis
     username: str
     password: str
     host: str
     ports: dict[str, int]
     tls: bool
+    mockup: Mockup | None
 
 
 class BmcSimulator:
@@ -38,7 +40,8 @@ class BmcSimulator:
 
     def __init__(self) -> None:
         self._machines: dict[str, Machine] = {}
-        self._wirings: dict[str, _Wiring] = {}
+        self._settings: dict[str, _Settings] = {}
+        self._mockups: dict[str, Mockup] = {}
         self._listeners = listeners.Listeners()
         self._closers: list[Callable[[], None]] = [self._listeners.close]
         self._workers = ThreadPoolExecutor(_MAX_CALLBACKS_AT_ONCE, "bmc-callback")
@@ -71,23 +74,28 @@ class BmcSimulator:
         ssh_port: int = 0,
         on_command: str | None = None,
         off_command: str | None = None,
+        mockup: str | os.PathLike[str] | None = None,
     ) -> Machine:
         """Add a machine. Its BMC listens when this returns, and port 0 is any free port."""
         if not _NAME.fullmatch(name):
             raise SimulatorError(f"{name[:60]!r} is no name for a machine. Use letters, digits, '.', '_' and '-'")
         ports = _ports(name, protocols, {"ipmi": ipmi_port, "redfish": redfish_port, "ssh": ssh_port})
-        _check_login(name, username, password, "ipmi" in ports)
+        if problem := accounts.login_problem(username, password, "ipmi" in ports):
+            raise SimulatorError(f"{name}: {problem}")
+        if mockup is not None and "redfish" not in ports:
+            raise SimulatorError(f"{name}: a mockup is served over Redfish, so its protocols must include redfish")
+        tree = None if mockup is None else self._mockup(os.fspath(mockup))
         chassis = Chassis(name, _uuid(name, uuid), on, self._workers)
         if on_command or off_command:
-            hooks = PowerHooks(name, chassis.uuid, on_command, off_command)
+            hooks = PowerHooks(chassis, on_command, off_command)
             chassis.callbacks.append(hooks)
             self._closers.append(hooks.close)
-        return self._loop.run(self._add(_Wiring(chassis, username, password, _host(name, host), ports, tls)))
+        return self._loop.run(self._add(_Settings(chassis, username, password, _host(name, host), ports, tls, tree)))
 
     def add_supply(self, machine: Machine) -> Machine:
         """Give a machine one more power supply, behind a device of its own. The machine runs while any supply is on."""
-        wiring = self._wirings[machine.name]
-        return self._loop.run(self._add(wiring._replace(ports=dict.fromkeys(wiring.ports, 0)), extra_supply=True))
+        settings = self._settings[machine.name]
+        return self._loop.run(self._add(settings._replace(ports=dict.fromkeys(settings.ports, 0)), extra_supply=True))
 
     def serve_control(self, path: str | os.PathLike[str] | None = None) -> Path:
         """Let `fencing simulate fault` and its like reach this simulator, on a Unix socket. Returns its path."""
@@ -100,27 +108,37 @@ class BmcSimulator:
         self._loop.stop(self._close_all)
         self._workers.shutdown(wait=False, cancel_futures=True)
 
+    def _mockup(self, directory: str) -> Mockup:
+        """Machines that name the same directory share one copy of it."""
+        if not directory or not directory.isprintable():
+            raise SimulatorError(f"{directory[:60]!r} is no path for a mockup")
+        if directory not in self._mockups:
+            self._mockups[directory] = Mockup(Path(directory))
+        return self._mockups[directory]
+
     def _close_all(self) -> None:
         for close in self._closers:
             close()
 
-    async def _add(self, wiring: _Wiring, extra_supply: bool = False) -> Machine:
+    async def _add(self, settings: _Settings, extra_supply: bool = False) -> Machine:
         async with self._adding:
-            chassis = wiring.chassis
+            chassis = settings.chassis
             name = f"{chassis.name}-psu{len(chassis.supplies) + 1}" if extra_supply else chassis.name
             if name in self._machines:
                 raise SimulatorError(f"there is already a machine named {name}")
             if len(chassis.supplies) >= MAX_SUPPLIES:
                 raise SimulatorError(f"{chassis.name} already has {MAX_SUPPLIES} power supplies, which is the most")
-            with listeners.bound(name, wiring.host, wiring.ports) as sockets:
+            with listeners.bound(name, settings.host, settings.ports) as sockets:
                 supply = await chassis.add_supply() if extra_supply else 0
-                device = Device(name, chassis, supply, wiring.username, wiring.password)
+                device = Device(
+                    name, chassis, supply, settings.username, settings.password, listeners.reachable(settings.host)
+                )
                 endpoints = {
-                    protocol: await self._listeners.serve(device, protocol, listener, wiring.tls)
+                    protocol: await self._listeners.serve(device, protocol, listener, settings.tls, settings.mockup)
                     for protocol, listener in sockets.items()
                 }
-            self._wirings[name] = wiring
-            self._machines[name] = Machine(self._loop, device, listeners.reachable(wiring.host), endpoints)
+            self._settings[name] = settings
+            self._machines[name] = Machine(self._loop, device, device.host, endpoints)
             return self._machines[name]
 
 
@@ -131,13 +149,6 @@ def _ports(name: str, protocols: Sequence[str], ports: dict[str, int]) -> dict[s
         if not 0 <= ports[protocol] <= 65535:
             raise SimulatorError(f"{name}: the {protocol} port, {ports[protocol]}, is not between 0 and 65535")
     return {protocol: ports[protocol] for protocol in protocols}
-
-
-def _check_login(name: str, username: str, password: str, ipmi: bool) -> None:
-    if not username or ":" in username or not (username + password).isprintable():
-        raise SimulatorError(f"{name}: a login is printable text, and its user name is not empty and has no colon")
-    if ipmi and (len(username.encode()) > 16 or len(password.encode()) > 20):
-        raise SimulatorError(f"{name}: IPMI allows 16 bytes in a user name and 20 in a password")
 
 
 def _uuid(name: str, written: str | None) -> str:

@@ -14,6 +14,7 @@ from paramiko.common import AUTH_FAILED, AUTH_SUCCESSFUL, OPEN_FAILED_ADMINISTRA
 from paramiko.packet import Packetizer
 
 from fencing_simulator.bmc import console
+from fencing_simulator.bmc.accounts import Account
 from fencing_simulator.bmc.device import Device
 from fencing_simulator.bmc.sessions import Sessions
 
@@ -36,7 +37,7 @@ class SshServer:
     def __init__(self, device: Device, listener: socket.socket, host_key: paramiko.PKey) -> None:
         self.device = device
         self.host_key = host_key
-        self.sessions = Sessions[None](math.inf)
+        self.sessions = Sessions[Account](math.inf)
         self.loop = asyncio.get_running_loop()
         self._socket = listener
         self._clients: set[socket.socket] = set()
@@ -182,19 +183,20 @@ class _Connection(paramiko.ServerInterface):
             self._server.loop.call_soon_threadsafe(call)
 
     async def _log_in(self, username: bytes, password: bytes) -> bool:
-        admitted = self._device.check_login(username, password) is not None and not self._device.full
+        account = self._device.check_login(username, password)
+        admitted = account is not None and not self._device.full
         self._device.record("ssh", "login", "ok" if admitted else "refused")
-        if admitted:
-            self._server.sessions.add(self, None)
+        if account and admitted:
+            self._server.sessions.add(self, account)
         return admitted
 
     async def _run(self, channel: paramiko.Channel, line: str) -> None:
-        device = self._device
-        if not device.hears_request() or not self._logged_in:
+        device, account = self._device, self._server.sessions.get(self)
+        if not device.hears_request() or not account or not account.enabled:
             await device.wait_while_silent()
             _hang_up(self._client)
             return
-        result = await console.run(device, line)
+        result = await console.run(device, line, account.role)
         await device.delay_reply(part_of_login=False)
         if device.loses_packet():
             _hang_up(self._client)

@@ -15,6 +15,8 @@ from fencing.cli import simulate_fault
 from fencing.cli.main import main
 from fencing_simulator import BmcSimulator, Faults, SimulatorError
 from fencing_simulator.bmc import rack
+from fencing_simulator.bmc.event_log import EVENTS
+from fencing_simulator.bmc.sensors import SENSORS
 
 
 @pytest.fixture(autouse=True)
@@ -79,6 +81,13 @@ def test_presets_and_counts(bmc_simulator, bmc, simulate, connect):
     assert bmc.faults == Faults(slow=3, late=9)
 
 
+def test_log_entries_and_readings_are_set_while_it_runs(bmc_simulator, bmc, simulate):
+    bmc_simulator.serve_control()
+    assert simulate("fault", bmc.name, "--log", "panic", "--log", "other=a=b", "--reading", "fan=900")[0] == 0
+    assert [entry.event for entry in bmc.log_entries] == ["panic", "other"]
+    assert (bmc.log_entries[1].message, bmc.readings["fan"]) == ("a=b", 900)
+
+
 def test_two_simulators_with_one_name_need_a_choice(bmc_simulator, bmc, simulate):
     path = bmc_simulator.serve_control()
     with BmcSimulator() as second:
@@ -106,6 +115,9 @@ def test_only_a_dead_socket_is_replaced(bmc_simulator, runtime_directory):
     [
         (["fault", "a", "sloe"], 2, "there is no fault 'sloe'"),
         (["fault", "a", "preset=quick"], 2, "Choose from: ordinary, slow"),
+        (["fault", "a", "--log", "flood"], 2, "there is no event 'flood'"),
+        (["fault", "a", "--log", "other=a\nb"], 2, "one line of printable text"),
+        (["fault", "a", "--reading", "fan"], 2, "Give a number from 0 to 25500 RPM"),
         (["fault", "a", "slow"], 2, "fault slow cannot be"),
         (["record", "a"], 1, "no running simulator has a machine 'a'"),
         (["bmc", "--machines", "0"], 2, "--machines"),
@@ -120,11 +132,14 @@ def test_wrong_use_gets_one_line(simulate, words, status, cause):
     assert cause in text
 
 
-def test_the_help_and_the_manual_name_every_fault():
+def test_the_help_and_the_manual_name_every_fault_event_and_sensor():
     manual = (Path(__file__).parents[3] / "docs/simulator.md").read_text()
     for field in msgspec.structs.fields(Faults):
         assert field.name in simulate_fault.__doc__
         assert f"| `{field.name}" in manual
+    for name in (*EVENTS, *SENSORS):
+        assert name in simulate_fault.__doc__
+        assert f"`{name}`" in manual
 
 
 def test_a_file_of_machines(bmc_simulator, tmp_path):
@@ -156,6 +171,7 @@ def test_a_file_of_machines(bmc_simulator, tmp_path):
         ("machines: [", "not valid YAML"),
         ("machines: " + "[" * 50, "nested more than 40 deep"),
         ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(30)), "past 1000000 values"),
+        ("machines: [" + "{nmae: a}," * 5001 + "]", "5000 machines at most"),
         ("#" * 2_000_001, "larger than 2 MB"),
     ],
     ids=lambda value: value[:20],

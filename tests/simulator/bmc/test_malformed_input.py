@@ -14,6 +14,8 @@ import pytest
 from fencing_simulator.bmc import console, rmcp
 from fencing_simulator.bmc.chassis import Chassis
 from fencing_simulator.bmc.device import Device
+from fencing_simulator.bmc.ipmi.commands import HANDLERS
+from fencing_simulator.bmc.redfish.service import ROUTES
 from tests.support.bmc_clients import RESET, SESSIONS, SYSTEM, Failed, ipmi_packet, ipmi_request
 
 # FUZZ_SCALE=100 makes a longer search of the same kind.
@@ -89,6 +91,32 @@ def test_ipmi_commands_in_a_session(bmc, connect):
             answered.add(name)
         client.call(6, 0x3B, b"\x04")
     assert answered == set(known) - {(6, 0x3C)}
+
+
+def test_every_ipmi_handler_takes_any_data(bmc, connect):
+    client, dice = connect(bmc, "ipmi").login(), random.Random(1)
+    bmc.add_log_entry("panic")
+    for name in sorted(set(HANDLERS) - {(6, 2)}):  # a cold reset would end the session
+        lengths, codes = [size for size in range(9) if size in HANDLERS[name].lengths], set()
+        for _ in range(40 * SCALE):
+            data = bytes(dice.choices([0, 0, 1, 5, 0x0E, 0x30, 0xDC, 0xFF], k=dice.choice([*lengths * 9, 200])))
+            codes.add(client.keys.unseal(client.exchange(client.sealed(*name, data)))[6])
+        assert codes - {0xC7}
+
+
+def test_every_redfish_route_takes_any_body(bmc, connect):
+    client, statuses = connect(bmc, "redfish").login(), set()
+    bodies = [
+        b'{"Boot": {"BootSourceOverrideTarget": "Pxe"}, "AssetTag": "a", "IndicatorLED": "Lit"}',
+        b'{"UserName": "u", "Password": "p", "RoleId": "Operator", "Enabled": true}',
+        b'{"Image": "http://images.example/a.iso", "WriteProtected": false}',
+    ]
+    for path, methods in ROUTES.items():
+        for method in methods.keys() - {"GET"}:
+            for body in (*bodies, *mutants(bodies, 15)):
+                statuses.add(client.request(method, path.replace("*", "3"), data=body).status_code)
+    assert {201, 204, 400} <= statuses
+    assert max(statuses) < 500
 
 
 def test_http_requests(bmc, connect):

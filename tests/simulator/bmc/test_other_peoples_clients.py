@@ -1,21 +1,10 @@
 """Clients that others wrote drive the simulator, and are refused with a wrong password."""
 
-import os
-import subprocess
-
 import pytest
 
+from tests.support.bmc_clients import ipmitool, run
+
 pytestmark = pytest.mark.system
-
-
-def run(*words, stdin=None):
-    environment = {"PATH": os.defpath + ":/usr/sbin"}  # the fence agents have a module of their own named `fencing`
-    return subprocess.run(words, input=stdin, capture_output=True, text=True, timeout=120, env=environment, cwd="/")
-
-
-def ipmitool(machine, *words, password="password"):
-    where = ["-H", machine.host, "-p", str(machine.port("ipmi"))]
-    return run("ipmitool", "-I", "lanplus", *where, "-U", "admin", "-P", password, *words)
 
 
 def freeipmi(program, machine, suite, *words, password="password"):

@@ -6,11 +6,10 @@ import secrets
 from dataclasses import dataclass
 
 from fencing_simulator.bmc import rmcp
-from fencing_simulator.bmc.accounts import Account
+from fencing_simulator.bmc.accounts import Account, Role
 from fencing_simulator.bmc.device import Device
 from fencing_simulator.bmc.sessions import Sessions
 
-USER, OPERATOR, ADMINISTRATOR = 2, 3, 4
 _IDLE_LIMIT = 60.0
 _MAX_HANDSHAKES = 256
 _NO_RESOURCES, _BAD_ROLE, _BAD_NAME, _BAD_SIGNATURE, _NO_SUITE = 0x01, 0x09, 0x0D, 0x0F, 0x11
@@ -22,7 +21,7 @@ class Session:
     client_id: int
     keys: rmcp.Keys
     highest_privilege: int
-    privilege: int = USER
+    privilege: int = Role.ReadOnly
     sent: int = 0
 
 
@@ -70,11 +69,11 @@ class Logins:
         own_id = (1 + secrets.randbelow(0x7FFFFFFF)).to_bytes(4, "little")
         self._handshakes.add(own_id, _Handshake(client_id, suite, os.urandom(16)))
         chosen = b"".join(bytes([kind, 0, 0, 8, number, 0, 0, 0]) for kind, number in enumerate(suite.algorithms))
-        return bytes([request[0], 0, request[1] & 0x0F or ADMINISTRATOR, 0]) + client_id + own_id + chosen
+        return bytes([request[0], 0, request[1] & 0x0F or Role.Administrator, 0]) + client_id + own_id + chosen
 
     def _challenge(self, handshake: _Handshake, request: bytes) -> bytes:
         role, name = request[24], request[28 : 28 + request[27]]
-        if not 1 <= role & 0x0F <= ADMINISTRATOR:
+        if not 1 <= role & 0x0F <= Role.Administrator:
             return self._refuse(request, _BAD_ROLE, handshake.client_id)
         # A client whose RAKP 2 was lost asks again, and that is still one login.
         if handshake.account is None or handshake.user[2:] != name:
@@ -103,8 +102,8 @@ class Logins:
                 return self._refuse(request, _NO_RESOURCES, handshake.client_id)
             handshake.done = True
             number, client = int.from_bytes(own_id, "little"), int.from_bytes(handshake.client_id, "little")
-            highest = handshake.user[0] & 0x0F
-            session = Session(number, client, rmcp.Keys(suite, session_key), highest, min(USER, highest))
+            highest = min(handshake.user[0] & 0x0F, account.role)
+            session = Session(number, client, rmcp.Keys(suite, session_key), highest, min(Role.ReadOnly, highest))
             self.sessions.add(number, session)
             self._device.record("ipmi", "login")
         check = suite.mac(session_key, handshake.client_nonce + own_id + self._device.uuid.bytes_le)

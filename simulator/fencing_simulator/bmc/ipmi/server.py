@@ -5,9 +5,10 @@ import contextlib
 import socket
 from typing import Any
 
-from fencing_simulator.bmc import ipmi_commands, rmcp
+from fencing_simulator.bmc import rmcp
 from fencing_simulator.bmc.device import Device
-from fencing_simulator.bmc.ipmi_login import Logins
+from fencing_simulator.bmc.ipmi import commands
+from fencing_simulator.bmc.ipmi.login import Logins
 
 _MAX_PACKET = 1024
 _MAX_WAITING_REPLIES = 256
@@ -52,7 +53,7 @@ class IpmiServer:
             return packet.answer(self._logins.answer(packet.kind, packet.payload)), True
         if not packet.session:
             message = rmcp.Message.parse(packet.payload)
-            result = ipmi_commands.before_login(self._device, message)
+            result = commands.before_login(self._device, message)
             if result is None:
                 raise rmcp.Malformed("needs a session")
             return packet.answer(message.answer(result)), True
@@ -61,7 +62,7 @@ class IpmiServer:
             raise rmcp.Malformed("no such session")
         message = rmcp.Message.parse(session.keys.unseal(packet))
         self._logins.sessions.touch(session.id)
-        result = await ipmi_commands.in_session(self._device, self._logins, session, message)
+        result = await commands.in_session(self._device, self._logins, session, message)
         session.sent += 1
         reply = session.keys.seal(session.client_id, session.sent, message.answer(result))
-        return reply, message.name in ipmi_commands.SESSION_COMMANDS
+        return reply, message.name in commands.SESSION_COMMANDS
