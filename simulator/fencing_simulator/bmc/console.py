@@ -7,7 +7,10 @@ from fencing_simulator.bmc.accounts import Role
 from fencing_simulator.bmc.device import Device, PowerAction
 
 PROXMOX_ID = "100"
-USAGE = "commands: power status|off|on|uuid, virsh domstate|destroy|start|domuuid NAME, qm status|stop|start|config ID"
+USAGE = (
+    "commands: power status|off|on|uuid, virsh domstate|dominfo|destroy|start|domuuid NAME, "
+    "qm status|stop|start|config ID"
+)
 
 
 class Result(NamedTuple):
@@ -65,6 +68,9 @@ async def run(device: Device, line: str, role: Role = Role.Administrator) -> Res
     if verb == dialect.read:
         reading = device.read("ssh")
         return Result(0, dialect.readings[reading]) if reading else _FAILED
+    if (program, verb) == ("virsh", "dominfo"):
+        reading = device.read("ssh")
+        return Result(0, _domain_info(device, dialect.readings[reading])) if reading else _FAILED
     if verb == dialect.identify:
         return Result(0, dialect.identity.format(device.identify("ssh")))
     if verb not in dialect.actions:
@@ -73,6 +79,11 @@ async def run(device: Device, line: str, role: Role = Role.Administrator) -> Res
         device.record("ssh", dialect.actions[verb], "refused")
         return Result(1, "error: this account may only read")
     return Result(0, "accepted") if await device.power("ssh", dialect.actions[verb]) else _FAILED
+
+
+def _domain_info(device: Device, state: str) -> str:
+    lines = {"Name": device.name, "UUID": device.uuid, "State": state.strip(), "Managed save": "no"}
+    return "".join(f"{name + ':':16}{value}\n" for name, value in lines.items())
 
 
 def _operands(words: list[str]) -> list[str]:

@@ -26,6 +26,16 @@ def test_a_hypervisors_commands(machine, connect, status, off, identity, reading
     wait_for(lambda: client.call(status) == readings[1])
 
 
+def test_dominfo(machine, connect):
+    machine.lose_power()
+    assert connect(machine, "ssh").login().call("virsh dominfo worker-1").splitlines() == [
+        "Name:           worker-1",
+        f"UUID:           {machine.uuid}",
+        "State:          shut off",
+        "Managed save:   no",
+    ]
+
+
 def test_nothing_else_runs(machine, connect, tmp_path):
     client = connect(machine, "ssh").login()
     for line in ("virsh destroy worker-2", "virsh destroy", f"touch {tmp_path}/x", "power off; true", "'", " "):
