@@ -4,6 +4,7 @@ YAML's own types would turn the password `0123` into 83 and the key `on` into Tr
 """
 
 import json
+import re
 import sys
 from typing import Any
 
@@ -13,6 +14,11 @@ from fencing.errors import FencingError
 
 MAX_DEPTH = 40
 MAX_VALUES = 1_000_000
+_SLIPS = {
+    r"^ *\t": "Indent with spaces, not tabs",
+    "\u00a0": "Replace the no-break space there, or on the line before, with a plain one",
+    r"^```": "Remove the ``` lines of Markdown",
+}
 _NULL = "null"
 _NULLS = ("", "~", "null", "Null", "NULL")
 
@@ -57,9 +63,15 @@ def yaml_documents(text: str) -> list[object]:
         raise FencingError(f"has aliases that are nested more than {MAX_DEPTH} deep") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise FencingError(f"line {line} is not valid YAML: {error.problem}") from None
+        raise FencingError(f"line {line} is not valid YAML: {error.problem}{_likely_cause(text, line)}") from None
     except yaml.YAMLError:
         raise FencingError("is not valid YAML: it holds a control character") from None
+
+
+def _likely_cause(text: str, line: int) -> str:
+    """What an editor or a web page has slipped in, on that line or just before it."""
+    nearby = "\n".join(text.split("\n")[max(line - 2, 0) : line])
+    return next((f". {advice}" for pattern, advice in _SLIPS.items() if re.search(pattern, nearby, re.M)), "")
 
 
 def _check_limits(text: str) -> None:

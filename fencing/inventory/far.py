@@ -82,7 +82,7 @@ def _of_spec(found: Found, spec: _Spec, own_node: str | None, objects: Objects, 
         )
     spec = _with_default_secret(found, spec, objects, findings)
     for node in nodes | dict.fromkeys(spec.node_secrets or {}) or [None]:
-        where = f"{found.where}, node {node}" if node else found.where
+        where = f"{found.where}: node {node}" if node else found.where
         with findings.at(where):
             yield from _of_node(where, found, spec, node, objects, findings)
 

@@ -174,7 +174,7 @@ def _covers(cib: Cib, level: dict[str, str], node: str) -> bool:
 
 
 def _for_node(resource: _Resource, node: str, findings: Findings) -> list[Device]:
-    where, parameters = f"{resource.where}, node {node}", dict(resource.parameters)
+    where, parameters = f"{resource.where}: node {node}", dict(resource.parameters)
     with findings.at(where):
         if hidden := [name for name, value in parameters.items() if value == "lrm://"]:
             raise Unclear(f"its {hidden[0]} is kept outside the CIB. Put the value from `cibsecret get` in the file")
