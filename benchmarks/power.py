@@ -1,6 +1,6 @@
-"""How long a confirmed Off takes: beside the ClusterLabs agents, for a whole rack, and among dead BMCs.
+"""How long a confirmed Off takes: beside the ClusterLabs agents, for a whole rack, among dead BMCs, and on slow ones.
 
-The simulator is a process of its own, as a BMC is. Every call of ours starts with no session, so the login counts.
+The simulator is a process of its own, as a BMC is. A call of ours starts with no session unless its row says otherwise.
 The agents come from Debian's fence-agents and ipmitool.
 """
 
@@ -18,16 +18,19 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from benchmarks.table import Row
+from benchmarks.table import Row, at_most
 from fencing.errors import FencingError
 from fencing_drivers import Power
 from fencing_drivers.switch import Switch
+from fencing_simulator import BmcSimulator
+from fencing_simulator.bmc.faults import PRESETS
 
 RACK, SILENT = 100, 50
 _PASSWORD = "password"
 _AGENT_PATH = f"{os.defpath}:/usr/sbin"
 _AGENTS = {"ipmi": ("fence_ipmilan", "lanplus=1"), "redfish": ("fence_redfish", "ssl_insecure=1")}
 _NAMES = {"ipmi": "IPMI", "redfish": "Redfish over TLS"}
+_COLD_TRIPS = {"ipmi": 6, "redfish": 2}
 _NO_WAITS = ("power_wait=0", "stonith_status_sleep=0")
 _Device = dict[str, Any]
 
@@ -43,6 +46,33 @@ def run(quick: bool) -> Iterable[Row]:
             yield from _beside_the_agent(protocol, devices[0], 2 if quick else 7)
             yield _whole_rack(protocol, devices[:RACK], 1 if quick else 5)
             yield from _among_the_silent(protocol, devices[0], devices[RACK:], 2 if quick else 7)
+    yield from _on_slow_bmcs(1 if quick else 3)
+
+
+def _on_slow_bmcs(runs: int) -> Iterator[Row]:
+    """A read and then the Off, as in a fence. These BMCs mostly wait, so they run in this process, all at once."""
+    cases = [(preset, protocol) for preset in PRESETS for protocol in _AGENTS]
+
+    def fence(index: int, preset: str, protocol: str) -> tuple[float, float]:
+        machine = simulator.add(f"worker-{index}", protocols=(protocol,), tls=True)
+        machine.set_faults(preset=preset)
+        with closing(Switch(machine.address(protocol), machine.options(protocol), machine.secret(protocol))) as switch:
+            started, reading = time.perf_counter(), switch.read(30)
+            read_at, outcome = time.perf_counter(), switch.set(Power.OFF, 30, after_read=True)
+            if error := reading.error or outcome.error:
+                raise FencingError(error)
+            return (read_at - started) / PRESETS[preset]["slow"], time.perf_counter() - read_at
+
+    with BmcSimulator() as simulator, ThreadPoolExecutor(len(cases) * runs) as pool:
+        calls = [pool.submit(fence, index, *case) for index, case in enumerate(cases * runs)]
+        results = [call.result() for call in calls]
+    for index, (preset, protocol) in enumerate(cases):
+        trips, seconds = map(list, zip(*results[index :: len(cases)], strict=True))
+        what = f"{_NAMES[protocol]}, {preset} BMC"
+        if preset == "slow":
+            whole = [float(round(count)) for count in trips]
+            yield at_most(f"Round trips to log in and read, {what}", whole, _COLD_TRIPS[protocol], "")
+        yield at_most(f"Confirmed Off after a read, {what}", seconds, 12)
 
 
 def _beside_the_agent(protocol: str, device: _Device, runs: int) -> Iterator[Row]:

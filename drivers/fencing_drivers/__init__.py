@@ -1,6 +1,6 @@
-"""Power drivers: the contract is here, and `fencing_drivers.switch` runs a driver under a time-out.
+"""Power drivers. This module exports what a driver implements, and `fencing_drivers.switch` runs one.
 
-Importing this package loads no driver library and does no I/O, so pure decisions may use `Power`.
+Importing this package loads no driver library and does no I/O, so the controller's core may use `Power`.
 """
 
 from fencing_drivers.contract import (

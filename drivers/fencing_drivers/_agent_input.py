@@ -1,4 +1,4 @@
-"""What a fence agent reads on standard input, kept to settings of the device.
+"""Builds a fence agent's standard input, and refuses options that do more than describe the device.
 
 Agents have options that name a program to run or a file to write, and they paste values unquoted into the command
 lines of ssh and ipmitool. Whoever may write a FenceDevice must not get a shell in the controller by that.
@@ -22,14 +22,17 @@ SECRET_KEYS = (
     "apikey",
     "token",
 )
-# Their "off" cuts a disk or a link, or only waits, so it does not prove that nothing runs.
+# Their "off" cuts a disk or a link, only waits, or only restarts, so it does not prove that nothing runs.
 NO_POWER = frozenset(
     {"scsi", "mpath", "sbd", "brocade", "cisco_mds", "ifmib", "sanbox2", "aws_vpc_net"}
     | {"kdump", "watchdog", "heuristics_ping", "compute", "evacuate"}
+    | {"crosslink", "ovh", "rcd_serial"}
 )
 _REFUSED = {
     r"action|option|help|version": "fencing chooses the action",
     r"missing_as_off": "a machine that is not found is not known to be off",
+    r"network_fencing": "the agent would only cut the network, and report a running machine as off",
+    r"baremetalsolution": "the agent would only reset the machine, and cannot read its power",
     r"graceful|record_only|earlyexit|suppress_errors": "the agent would not cut the power at once, or hide a failure",
     r"(?!api_path$).*_(path|script|cmd|command|binary|bin)|exec|(use_)?sudo|ssh_options|runon.*|openrc": (
         "it would run a program of the FenceDevice's choice"
@@ -41,7 +44,7 @@ _MAY_HAVE_SPACES = ("plug", "port", "filter")
 
 
 def _refusal(agent: str, name: str) -> str | None:
-    """Why an option may not be given to an agent, if so."""
+    """Why this option may not be given to an agent, or None if it may."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,63}", name):
         return "that is no option's name"
     plain = name.lower().replace("-", "_")
@@ -61,24 +64,24 @@ def settings(agent: str, options: Mapping[str, str], secret: Mapping[str, str]) 
     for name, value in options.items():
         if why := _refusal(agent, name):
             raise ConfigError(f"the option {name!r} is not passed to a fence agent: {why}")
-        lines.append(_line(f"the option {name}", name, value, inert=name.replace("-", "_") not in _PROMPTS))
+        lines.append(_line(f"the option {name}", name, value, strict=name.replace("-", "_") not in _PROMPTS))
     for key in (*USER_KEYS, *SECRET_KEYS):
         if key in secret:
             # A password may hold any character, and the agents quote it.
-            inert = key in (*USER_KEYS, "hexadecimal_kg")
-            lines.append(_line(f"the secret's {key}", key, secret[key], inert))
+            strict = key in (*USER_KEYS, "hexadecimal_kg")
+            lines.append(_line(f"the secret's {key}", key, secret[key], strict))
     text = "".join(lines).encode()
     if len(text) > MAX_INPUT:
         raise ConfigError(f"the options and the secret together are longer than {MAX_INPUT >> 10} KiB")
     return text
 
 
-def _line(what: str, name: str, value: str, inert: bool) -> str:
+def _line(what: str, name: str, value: str, strict: bool) -> str:
     if not value.isprintable():
         raise ConfigError(f"{what} has a line break or a control character, which would start another option")
-    if inert and re.search(r"""(^|[ ,])-|['"`$;|&<>]|\\(?![A-Za-z0-9])""", value):
+    if strict and re.search(r"""(^|[ ,])-|['"`$;|&<>]|\\(?![A-Za-z0-9])""", value):
         raise ConfigError(f"{what} starts with a dash, or has a quote or a character that a shell would act on")
-    if inert and " " in value and name not in _MAY_HAVE_SPACES:
+    if strict and " " in value and name not in _MAY_HAVE_SPACES:
         raise ConfigError(f"{what} has a space, which the agent would take as the start of another argument")
     # An agent strips blanks, and then one pair of quotes.
     return f'{name}="{value}"\n' if value != value.strip() or value.startswith('"') else f"{name}={value}\n"

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from fencing_drivers._attempt import Expired, Refused, TimedAttempt
+from fencing_drivers._errors import LoginInDoubt, MayResume, SessionExpired
 from fencing_drivers.contract import (
     CommandFailed,
     ConfigError,
@@ -29,14 +30,16 @@ Permit = Callable[[str | None], str | None]
 
 # The first fault is usually a stale session, so the second try follows at once.
 _BACK_OFF = (0.0, 0.1, 0.4, 1.0)
-_FINAL = (ConfigError, LoginRefused)
+_FINAL = (ConfigError, LoginRefused, LoginInDoubt, MayResume)
 # Seconds from a command to its first repeat. Each later repeat waits twice as long as the one before.
 REPEAT_UNANSWERED = 6.0
 _REPEAT_REJECTED = 0.25
 
 
-class SessionExpired(Unreachable):
-    """The device rejected the request unread, so a command may be repeated as soon as there is a new login."""
+class RepeatsUnseen:
+    """Marks a driver whose command may be repeated, by another program, once it has run for `repeats_after` seconds."""
+
+    repeats_after = math.inf
 
 
 class Call:
@@ -45,11 +48,14 @@ class Call:
     def __init__(self, attempt: TimedAttempt, timeout: float, identify: bool) -> None:
         self.attempt = attempt
         self.outcome = Outcome(error=f"no answer within {timeout:g}s", cause=Unreachable.cause)
+        self.login_failure: LoginRefused | LoginInDoubt | None = None
         self.logged_in = False
         self._timeout = timeout
         self._identify = identify
         self._uuid: str | None = None
         self._earlier_read: Outcome | None = None
+        self._want: Power | None = None
+        self._commands = 0
         self._accepted = False
         self._sent_at = 0.0
         self._repeat_at = 0.0
@@ -77,6 +83,7 @@ class Call:
             if refusal is not None:
                 raise Refused(refusal or "the command was not permitted")
 
+        self._want = want
         # Success is never reported from memory, so a reading of the wanted state is taken again.
         self._earlier_read = earlier_read if earlier_read and earlier_read.power is not want else None
         self._retry(lambda: self._switch(driver, want, check_permit), tries=None)
@@ -118,9 +125,12 @@ class Call:
         return not self._accepted and time.monotonic() >= self._repeat_at
 
     def _send(self, driver: Driver, want: Power, check_permit: Callable[[], None]) -> None:
+        # A program that the driver runs may repeat the command unseen. That counts, unless it ends too soon for it.
+        unseen_after = driver.repeats_after if isinstance(driver, RepeatsUnseen) else math.inf
+        unseen = int(unseen_after < math.inf)
         with self.attempt.commanding(check_permit):
             with self.attempt.sending():
-                self._count_send(want)
+                self._count_send(want, 1 + unseen)
             writes, self._sent_at = self.attempt.writes, time.monotonic()
             try:
                 (driver.cut if want is Power.OFF else driver.restore)(self.attempt)
@@ -128,6 +138,8 @@ class Call:
                 if self.attempt.writes > writes:
                     self._repeat_at = self._sent_at + self._wait_before_repeat(as_driver_error(error))
                 raise
+        if time.monotonic() - self._sent_at < unseen_after:
+            self.outcome = replace(self.outcome, sends=self.outcome.sends - unseen)
         self._accepted = True
         self._report(Power.UNKNOWN, f"the device accepted {want.value}, and then gave no reading in time")
 
@@ -135,13 +147,14 @@ class Call:
         if isinstance(error, SessionExpired) or error.retry_after:
             return 0.0
         first = REPEAT_UNANSWERED if isinstance(error, Unreachable) else _REPEAT_REJECTED
-        return math.ldexp(first, min(self.outcome.sends - 1, 6))
+        return math.ldexp(first, min(self._commands - 1, 6))
 
-    def _count_send(self, want: Power) -> None:
+    def _count_send(self, want: Power, sends: int) -> None:
         # On a repeat, why the last command failed says more than that this one has no answer yet.
         if not self.outcome.sent:
             self.fail(f"no answer to the command {want.value} within {self._timeout:g}s", Unreachable.cause)
-        self.outcome = replace(self.outcome, sent=True, sends=self.outcome.sends + 1)
+        self._commands += 1
+        self.outcome = replace(self.outcome, sent=True, sends=self.outcome.sends + sends)
 
     def _retry(self, step: Callable[[], None], tries: int | None) -> None:
         try:
@@ -153,6 +166,9 @@ class Call:
                     self.attempt.remaining()
                     error = as_driver_error(raised)
                 self.fail(str(error), error.cause)
+                # After a reading, a refusal is about the right to switch, and does not count against the account.
+                if isinstance(error, LoginRefused | LoginInDoubt) and not self.logged_in:
+                    self.login_failure = error
                 if isinstance(error, CommandFailed):
                     self._accepted = False
                 if isinstance(error, _FINAL) or (tries and count + 1 >= tries and not error.retry_after):
@@ -174,7 +190,13 @@ class Call:
 
     def _read_power(self, driver: Driver) -> Power:
         self.attempt.remaining()
-        power = driver.power(self.attempt)
+        try:
+            power = driver.power(self.attempt)
+        except MayResume:
+            self.logged_in = True
+            if self._want is not Power.ON:
+                raise
+            return Power.UNKNOWN
         if not isinstance(power, Power):
             raise DriverError(f"the driver returned {power!r}, which is not a Power")
         self.logged_in = True

@@ -36,7 +36,7 @@ def _is_loopback(host: str) -> bool:
 
 
 def login(secret: Mapping[str, str], *keys: str) -> list[str] | None:
-    """None for an empty secret. One with other keys is a mistake, and must not fall back on the ambient identity."""
+    """The values of `keys`, or None for an empty secret. One that lacks a key raises: it is a mistake."""
     return [_config.need(secret, key).strip() for key in keys] if secret else None
 
 
@@ -47,8 +47,8 @@ def error(cloud: str, status: int, code: str, said: str, retry_after: float, thr
     return LoginRefused(message) if status in (401, 403) else DriverError(message, retry_after=retry_after)
 
 
-def ours_within(raised: BaseException | None) -> DriverError | None:
-    """The error of our HTTP session, if that is what a library has wrapped in one of its own."""
+def wrapped_driver_error(raised: BaseException | None) -> DriverError | None:
+    """A library wraps the errors of our HTTP session in its own. This finds ours again, if there is one."""
     for _ in range(10):
         if raised is None or isinstance(raised, DriverError):
             return raised

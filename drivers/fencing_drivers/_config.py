@@ -73,8 +73,12 @@ def choice(options: Mapping[str, str], name: str, *values: str) -> str:
     return value
 
 
+def flag(options: Mapping[str, str], name: str) -> bool:
+    return choice(options, name, "false", "true") == "true"
+
+
 def login_hint(secret: Mapping[str, str]) -> str:
-    """`echo` without `-n` leaves a line end in many a Secret."""
+    """Words to add to a refused login. A Secret that was made with `echo` often ends in a line break."""
     for key in ("username", "password"):
         if secret.get(key, "").endswith("\n"):
             return f" (the {key} ends with a line break)"

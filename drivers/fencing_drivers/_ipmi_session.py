@@ -1,210 +1,216 @@
-"""An IPMI 2.0 session: pyghmi's protocol, on a socket and a clock of our own.
+"""An IPMI 2.0 session over UDP: what is sent when, and what is repeated. `_pyghmi.py` makes and reads the packets.
 
-Left to itself, pyghmi runs all sessions in one event loop, shares them through a global table, takes no time-out,
-and sends a command again after a new login, however late. Here it frames, signs and encrypts, and nothing else.
+A packet with no answer may have been lost, or the BMC may be slow. So:
+- A read is repeated after gaps that double, as ipmitool's grow. An answer to any of its copies counts.
+- A step of the login is repeated only once the BMC has answered a later ping, because a repeat restarts the login.
+- A power command is sent once. While it has no answer, the power is read instead. `_call.py` decides on any repeat.
 """
 
-import secrets
+import itertools
 import socket
 import time
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass
 
-from pyghmi.ipmi.private.session import Session
-
+from fencing_drivers import _call
 from fencing_drivers._config import Place
-from fencing_drivers.contract import Attempt, ConfigError, DriverError, LoginRefused, Unreachable
+from fencing_drivers._pyghmi import Codec, Login, Reply, Request
+from fencing_drivers.contract import Attempt, ConfigError, DriverError, Unreachable
 
 APP = 0x06
-OPERATOR, ADMINISTRATOR = 3, 4
-_RMCP_IPMI, _RMCP_PLUS = b"\x06\x00\xff\x07", 6
-_SET_PRIVILEGE, _CLOSE_SESSION = 0x3B, 0x3C
-# The status codes of a login: IPMI 2.0, table 13-15.
-_BUSY = {0x01, 0x0B}
-_WRONG_ROLE = {0x09, 0x0A}
-_WRONG_NAME = {0x0C, 0x0D}
-_NO_CIPHER = {0x04, 0x05, 0x06, 0x07, 0x10, 0x11}
+_CAPABILITIES, _CLOSE_SESSION = 0x38, 0x3C
+_RMCP_IPMI, _IPMI_1_5, _IPMI_2_0 = b"\x06\x00\xff\x07", 0, 6
+
+# The least and the most seconds before a packet is repeated.
+_FIRST_GAP, _FIRST_LOGIN_GAP, _LONGEST_GAP = 0.25, 1.25, 4.0
+# Seconds of silence after which a session is given up. A BMC that has restarted ignores its old sessions, and silence
+# is the only sign of that. One that has just logged us in is more likely slow.
+PATIENCE, _NEW_SESSION_PATIENCE = 4.0, 30.0
+_LOGOUT_PATIENCE = 0.7
 
 
-class RoleRefused(LoginRefused):
-    """The user may still be let in with a lower privilege."""
+class CommandUnanswered(Unreachable):
+    """The BMC answers reads, so the session is still good."""
 
 
-class IpmiSession(Session):  # type: ignore[misc]
-    def __new__(cls, *args: object) -> "IpmiSession":
-        return object.__new__(cls)
+@dataclass
+class _Question:
+    request: Request
+    reply: Reply | None = None
 
-    def __init__(self, user: bytes, password: bytes, kg: bytes, cipher: str, privilege: int) -> None:
-        self.userid, self.password, self.kg, self.privlevel = user, password, kg or password, privilege
-        self.nameonly, self.autopriv, self.servermode = 16, False, False
-        self.maxtimeout, self.logontries, self._customkeepalives = 0, 0, None
-        self.pendingpayloads: deque[object] = deque()
-        self.request_entry: list[object] = []
-        self._initsession()
-        self.localsid = 1 + secrets.randbelow(2**31)
-        self.attemptedhash = 1 if cipher == "3" else 256
-        self._may_fall_back = cipher == "auto"
+
+class IpmiSession:
+    def __init__(self, login: Login, cipher: str, privilege: int) -> None:
+        self._codec = Codec(login, cipher, privilege)
         self._socket: socket.socket | None = None
-        self._outgoing: bytes | None = None
+        self._sequence = itertools.cycle(range(64))
+        # The copies that are on the wire, by their sequence numbers, with the time at which each was sent.
+        self._in_flight: dict[int, tuple[_Question, float]] = {}
         self._round_trip = 0.0
-        self._answered = False
+        self._slowest = 0.0
+        self._opened_in: Attempt | None = None
+        self._one_at_a_time = False
         self.used_at = time.monotonic()
 
     def open(self, where: Place, attempt: Attempt) -> None:
-        self._greet(where, attempt)
-        self._open_rmcpplus_request()
-        # A repeated step of the login makes a BMC start afresh, so these are repeated slowly.
-        self._exchange(attempt, lambda: self.sessioncontext == "ESTABLISHED", gap=0.75, patience=4.0)
-        code, _ = self.request(attempt, APP, _SET_PRIVILEGE, bytes([self.privlevel]))
-        if code in (0x80, 0x81):
-            raise RoleRefused("the BMC refused the login: the user may not control power")
-        if code:
-            raise DriverError(f"the BMC answered the login with completion code {code:#04x}")
+        """Log in, at the first of the host's addresses that answers."""
+        self._opened_in = attempt
+        found = socket.getaddrinfo(where.host, where.port, type=socket.SOCK_DGRAM)
+        for count, (family, kind, _, _, address) in enumerate(found, start=1):
+            last = count == len(found)
+            try:
+                self._socket = socket.socket(family, kind)
+                self._socket.connect(address)
+                self._login_step(attempt, attempt.remaining() + 1 if last else attempt.remaining() / (len(found) + 1))
+                break
+            except (OSError, Unreachable):
+                if last:
+                    raise
+                self.end(None)
+        while not self._codec.established:
+            self._login_step(attempt, 2 * PATIENCE + 3 * self._slowest)
 
-    def request(self, attempt: Attempt, netfn: int, command: int, data: bytes = b"") -> tuple[int, bytes]:
-        """The completion code and the data of the reply."""
-        replies = self._queue(netfn, command, data)
-        # A BMC that restarted ignores the old session, and silence is the only sign of that.
-        self._exchange(attempt, lambda: bool(replies), gap=0.2, patience=1.5)
-        return replies[0]["code"], bytes(replies[0]["data"])
+    def ask(self, attempt: Attempt, *requests: Request) -> list[Reply]:
+        """Send requests that are safe to repeat, all at once, so that together they take one round trip."""
+        if self._one_at_a_time and len(requests) > 1:
+            return [self.ask(attempt, request)[0] for request in requests]
+        questions = [_Question(request) for request in requests]
+        self._in_flight.clear()
+        self.used_at, gap = time.monotonic(), self._first_gap(_FIRST_GAP)
+        while unanswered := [one for one in questions if not one.reply]:
+            patience = self._patience_left(attempt)
+            if len(unanswered) < len(questions):
+                # The BMC may drop what arrives while it is busy.
+                self._one_at_a_time, unanswered = True, unanswered[:1]
+            for question in unanswered:
+                self._send(attempt, question)
+            self._listen(attempt, min(gap, patience), lambda: all(one.reply for one in unanswered))  # noqa: B023
+            gap = max(min(2 * gap, _LONGEST_GAP), self._first_gap(_FIRST_GAP))
+        return [one.reply for one in questions if one.reply]
+
+    def command(self, attempt: Attempt, request: Request, read: Request, obeyed: Callable[[Reply], bool]) -> Reply:
+        """Send `request` once. Returns its reply, or a success if `read` shows that it was obeyed without one."""
+        self._in_flight.clear()
+        self._send(attempt, question := _Question(request))
+        self.used_at = sent_at = time.monotonic()
+        probe, gap = _Question(read), self._first_gap(_FIRST_GAP)
+
+        def done() -> bool:
+            return bool(question.reply or (probe.reply and obeyed(probe.reply)))
+
+        while True:
+            self._listen(attempt, min(gap, self._patience_left(attempt)), done)
+            if done():
+                return question.reply or Reply(0, b"")
+            if probe.reply and time.monotonic() - sent_at > _call.REPEAT_UNANSWERED:
+                raise CommandUnanswered("the BMC answers reads, but did not answer the command")
+            gap = self._first_gap(_FIRST_GAP) if probe.reply else max(gap, min(2 * gap, _LONGEST_GAP))
+            probe.reply = None
+            self._send(attempt, probe)
 
     def end(self, attempt: Attempt | None) -> None:
         """Log out. With no attempt to wait in, one packet is sent and not waited for."""
         if not self._socket:
             return
         with self._socket, suppress(OSError, DriverError):
-            if self.sessioncontext == "ESTABLISHED":
-                replies = self._queue(APP, _CLOSE_SESSION, self.sessionid.to_bytes(4, "little"))
-                if attempt:
-                    self._exchange(attempt, lambda: bool(replies), gap=0.2, patience=0.7)
-                else:
-                    self._socket.send(self.netpacket)
+            if packet := self._codec.abandon_packet():
+                self._socket.send(packet)
+            elif self._codec.established:
+                logout = _Question(Request(APP, _CLOSE_SESSION, self._codec.session_id))
+                if not attempt:
+                    self._socket.send(self._codec.encode(logout.request, next(self._sequence)))
+                    return
+                # A BMC that has closed the session does not answer a second time, so the wait is short.
+                for _ in range(2):
+                    if not logout.reply:
+                        self._send(attempt, logout)
+                        self._listen(attempt, _LOGOUT_PATIENCE / 2, lambda: logout.reply)
 
-    def _greet(self, where: Place, attempt: Attempt) -> None:
-        """Find an address of the host that answers, and learn how quick it is."""
-        found = socket.getaddrinfo(where.host, where.port, type=socket.SOCK_DGRAM)
-        for index, (family, kind, _, _, address) in enumerate(found, start=1):
-            last = index == len(found)
-            try:
-                self._socket = socket.socket(family, kind)
-                self._socket.connect(address)
-                # Get Channel Authentication Capabilities, for this channel and IPMI 2.0.
-                replies = self._queue(APP, 0x38, bytes([0x8E, self.privlevel]))
-                patience = attempt.remaining() / (1 if last else len(found) + 1)
-                self._exchange(attempt, replies.__len__, gap=0.25, patience=patience + (1 if last else 0))
-                break
-            except (OSError, Unreachable):
-                if last:
-                    raise
-                self.end(None)
-        code, data = replies[0]["code"], replies[0]["data"]
-        if code not in (0, 0xCC) or (code == 0 and len(data) < 4):
-            raise DriverError(f"the BMC answered the first request with completion code {code:#04x}")
-        if code or not (data[1] & 0x80 and data[3] & 0x02):
-            raise ConfigError("the BMC does not offer IPMI 2.0. For IPMI 1.5 use fence-agent://ipmilan")
-        self.ipmiversion = 2.0
-
-    def _queue(self, netfn: int, command: int, data: bytes) -> list[dict[str, Any]]:
-        replies: list[dict[str, Any]] = []
-        self.ipmicallback = replies.append
-        self.lastpayload = None
-        self.request_entry.clear()
-        self._send_ipmi_net_payload(netfn, command, data)
-        return replies
-
-    def _exchange(self, attempt: Attempt, done: Callable[[], object], gap: float, patience: float) -> None:
-        """Send what pyghmi has queued, again after each gap, and hand it what comes back."""
-        assert self._socket
-        gap, patience = max(gap, 1.5 * self._round_trip), patience + 3 * self._round_trip
-        asked_at = sent_at = time.monotonic()
-        while not done():
-            now = time.monotonic()
-            if now - asked_at > patience:
+    def _login_step(self, attempt: Attempt, patience: float) -> None:
+        step, started = self._codec.login_packet, time.monotonic()
+        self._write(attempt, step)
+        sent_at, pings, gap = started, set[int](), self._first_gap(_FIRST_LOGIN_GAP)
+        ping_at = started + gap
+        while self._codec.login_packet == step and not self._codec.established:
+            if time.monotonic() - started > patience:
                 raise Unreachable("the BMC stopped answering")
-            if not self._outgoing and now - sent_at >= gap:
-                self.send_payload()
-            if self._outgoing:
-                packet, self._outgoing = self._outgoing, None
-                with attempt.sending():
-                    self._socket.send(packet)
-                sent_at = now
-            self._socket.settimeout(min(attempt.remaining(), max(0.001, sent_at + gap - time.monotonic())))
-            with suppress(TimeoutError):
-                self._receive(self._socket.recv(1024))
-            if self._outgoing or done():
-                self.used_at = time.monotonic()
-                # The least is the truest: a lost packet makes an exchange look slow.
-                took = self.used_at - asked_at
-                self._round_trip = min(self._round_trip, took) if self._answered else took
-                self._answered, asked_at = True, self.used_at
+            if time.monotonic() >= ping_at:
+                pings.add(sequence := next(self._sequence))
+                self._write(attempt, _ping(sequence))
+                gap = max(gap, min(2 * gap, _LONGEST_GAP))
+                ping_at = time.monotonic() + gap
+            packet = self._receive(attempt, ping_at)
+            if packet and packet[4] == _IPMI_2_0:
+                self._codec.decode(packet)
+            elif packet and _answered_ping(packet) in pings:
+                self._write(attempt, step)
+                sent_at, pings, gap = time.monotonic(), set(), self._first_gap(_FIRST_LOGIN_GAP)
+                ping_at = sent_at + gap
+        self._heard(sent_at)
 
-    def _receive(self, packet: bytes) -> None:
-        # Once the login has begun, a packet of the unsigned 1.5 format has no say.
-        expected = _RMCP_PLUS if self.ipmiversion == 2.0 else 0
-        if len(packet) < 18 or packet[:4] != _RMCP_IPMI or packet[4] != expected:
-            return
+    def _send(self, attempt: Attempt, question: _Question) -> None:
+        # A command that is still unanswered keeps its number, however many reads follow it.
+        oldest = next(iter(self._in_flight), None)
+        sequence = next(one for one in self._sequence if one != oldest)
+        self._write(attempt, self._codec.encode(question.request, sequence))
+        self._in_flight[sequence] = question, time.monotonic()
+
+    def _listen(self, attempt: Attempt, seconds: float, done: Callable[[], object]) -> None:
+        until = time.monotonic() + seconds
+        while not done() and time.monotonic() < until:
+            packet = self._receive(attempt, until)
+            # Within a session, a packet of the unsigned 1.5 format is ignored.
+            message = self._codec.decode(packet) if packet and packet[4] == _IPMI_2_0 else None
+            if message and message.sequence in self._in_flight:
+                question, sent_at = self._in_flight[message.sequence]
+                if question.request[:2] == (message.netfn, message.command):
+                    del self._in_flight[message.sequence]
+                    question.reply = question.reply or message.reply
+                    self._heard(sent_at)
+
+    def _write(self, attempt: Attempt, packet: bytes) -> None:
+        assert self._socket
+        with attempt.sending():
+            self._socket.send(packet)
+
+    def _receive(self, attempt: Attempt, until: float) -> bytes | None:
+        assert self._socket
+        self._socket.settimeout(min(attempt.remaining(), max(0.001, until - time.monotonic())))
         try:
-            self._handle_ipmi_packet(bytearray(packet), qent=(packet, None, self))
-        except DriverError:
-            raise
-        except Exception:
-            return  # pyghmi checks no length: a mangled packet is as good as lost
+            packet = self._socket.recv(1024)
+        except TimeoutError:
+            return None
+        return packet if len(packet) >= 18 and packet.startswith(_RMCP_IPMI) else None
 
-    # What follows replaces the parts of pyghmi that do I/O, or that lose the reason for a failed login.
+    def _heard(self, sent_at: float) -> None:
+        self.used_at = time.monotonic()
+        self._round_trip = self.used_at - sent_at
+        self._slowest = max(self._slowest, self._round_trip)
 
-    def _xmit_packet(self, *args: object, **kwargs: object) -> None:
-        if self.sequencenumber:
-            self.sequencenumber += 1
-        self._outgoing = bytes(self.netpacket)
+    def _first_gap(self, least: float) -> float:
+        return max(least, 1.5 * self._round_trip)
 
-    def _req_priv_level(self) -> None:
-        pass
-
-    def _got_rmcp_response(self, data: bytearray) -> None:
-        if self.sessioncontext != "OPENSESSION" or data[0] != self.rmcptag:
-            return
-        if not data[1]:
-            super()._got_rmcp_response(data)
-        elif self._may_fall_back and data[1] not in _BUSY:
-            self.attemptedhash, self._may_fall_back = 1, False
-            self._open_rmcpplus_request()
-        else:
-            raise _login_error(data[1])
-
-    def _got_rakp2(self, data: bytearray) -> None:
-        if self.sessioncontext == "EXPECTINGRAKP2" and data[0] == self.rmcptag:
-            if data[1]:
-                raise _login_error(data[1])
-            super()._got_rakp2(data)
-
-    def _got_rakp4(self, data: bytearray) -> None:
-        if self.sessioncontext == "EXPECTINGRAKP4" and data[0] == self.rmcptag:
-            if data[1]:
-                raise _login_error(data[1])
-            super()._got_rakp4(data)
-
-    def onlogon(self, result: dict[str, str]) -> None:
-        """pyghmi comes here when the BMC's own signature does not match."""
-        if self.sessioncontext != "FAILED":
-            raise LoginRefused("the BMC refused the login: the key kg is wrong or missing")
-        if self._socket:
-            # RAKP 3 with an error frees the half-open session, which would hold one of the BMC's few places.
-            self.lastpayload = None
-            self.send_payload(bytes([self.rmcptag, 0x0F, 0, 0]) + self.pendingsessionid.to_bytes(4, "little"), 0x14)
-            self._socket.send(self.netpacket)
-        raise LoginRefused("the BMC refused the login")
+    def _patience_left(self, attempt: Attempt) -> float:
+        patience = _NEW_SESSION_PATIENCE if attempt is self._opened_in else PATIENCE
+        if (left := self.used_at + patience + 3 * self._slowest - time.monotonic()) <= 0:
+            raise Unreachable("the BMC stopped answering")
+        return left
 
 
-def _login_error(status: int) -> DriverError:
-    if status in _BUSY:
-        return DriverError("the BMC has no free session")
-    if status in _WRONG_ROLE:
-        return RoleRefused("the BMC refused the login: the user may not control power")
-    if status in _WRONG_NAME:
-        # Some BMCs answer so when only the privilege is too high.
-        return RoleRefused("the BMC refused the login")
-    if status in _NO_CIPHER:
-        return ConfigError("the BMC refused the cipher suite. Enable suite 17 or 3 on it, and check the option cipher")
-    return DriverError(f"the BMC broke off the login with status {status:#04x}")
+def _ping(sequence: int) -> bytes:
+    """Get Channel Authentication Capabilities, for this channel and IPMI 2.0. Every BMC answers it with no session."""
+    head, body = bytes([0x20, APP << 2]), bytes([0x81, sequence << 2, _CAPABILITIES, 0x8E, 0x02])
+    message = b"".join(part + bytes([-sum(part) & 0xFF]) for part in (head, body))
+    return _RMCP_IPMI + bytes(9) + bytes([len(message)]) + message
+
+
+def _answered_ping(packet: bytes) -> int | None:
+    """The sequence number of the ping that `packet` answers. Raises if the answer says that there is no IPMI 2.0."""
+    message = packet[14:]
+    if packet[4] != _IPMI_1_5 or len(message) < 8 or message[5] != _CAPABILITIES:
+        return None
+    code, data = message[6], message[7:-1]
+    if code == 0xCC or (code == 0 and len(data) >= 4 and not (data[1] & 0x80 and data[3] & 0x02)):
+        raise ConfigError("the BMC does not offer IPMI 2.0. For IPMI 1.5 use fence-agent://ipmilan")
+    return message[4] >> 2

@@ -11,12 +11,12 @@ from pathlib import Path
 
 from fencing_drivers.contract import Attempt, DriverError
 
-MAX_INPUT = 1 << 15  # half a pipe's room, so that the write never blocks
+MAX_INPUT = 1 << 15  # half a pipe's buffer, so that the write never blocks
 _MAX_OUTPUT = 1 << 20
 
 
 def run(attempt: Attempt, program: str, stdin: bytes, env: Mapping[str, str]) -> tuple[int, str, str]:
-    """The exit status, the output and the errors."""
+    """Returns the exit status, the standard output and the standard error."""
     pipe = subprocess.PIPE
     with subprocess.Popen(
         [program], stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0, env=env, cwd="/", start_new_session=True
@@ -44,7 +44,7 @@ def run(attempt: Attempt, program: str, stdin: bytes, env: Mapping[str, str]) ->
 
 
 def _read(attempt: Attempt, child: "subprocess.Popen[bytes]") -> tuple[bytearray, bytearray]:
-    """Until the program itself has ended: a child that it left behind may keep the pipes open."""
+    """Read until the program ends, not until the pipes close: a child that it left behind may keep them open."""
     assert child.stdout and child.stderr
     output, errors = bytearray(), bytearray()
     with selectors.DefaultSelector() as selector:

@@ -1,4 +1,4 @@
-"""Makes an error fit to show: one short line, without the secrets that a device or a library may have echoed."""
+"""Turns an error into one short line, without the secrets that a device or a library may have echoed."""
 
 import base64
 import json

@@ -1,41 +1,25 @@
-"""A Redfish service: TLS, the login, and requests that never leave its host.
+"""Logging in to a Redfish service, and turning its error replies into our errors.
 
-The redfish library builds the requests. Its defaults would skip TLS checks, retry a command ten times, and carry the
-session's token along any redirect, so it is given our own connection.
+Basic authentication goes with each request, so it costs no round trip, and is tried first. If it is refused, one
+session login follows. So a wrong password costs two failed logins at most.
 """
 
 import base64
-import logging
 import re
 from collections.abc import Mapping
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urljoin, urlsplit
 
-from redfish.rest.v1 import HttpClient, RetriesExhaustedError
-
-from fencing_drivers import _config, _http
-from fencing_drivers._json import dig, parse
-from fencing_drivers._redfish_link import Link
-from fencing_drivers.contract import Attempt, ConfigError, DriverError, LoginRefused, Unreachable
+from fencing_drivers import _config, _redfish_tls
+from fencing_drivers._errors import SessionExpired
+from fencing_drivers._json import dig
+from fencing_drivers._redfish_library import Client, Reply
+from fencing_drivers.contract import Attempt, DriverError, LoginRefused, Unreachable
 
 ROOT = "/redfish/v1/"
-_MAX_REDIRECTS = 3
-
-# At debug level the library logs the session's token.
-logging.getLogger("redfish").setLevel(logging.CRITICAL)
-
-
-@dataclass(frozen=True)
-class Reply:
-    status: int
-    headers: Mapping[str, str]
-    body: dict[str, Any] | None
-
-    @property
-    def retry_after(self) -> float:
-        return _http.retry_after(self.headers.get("retry-after"))
+_REFUSALS = (400, 401, 403)  # BMCs answer a wrong password with any of these
+_BUSY = (429, 503)
+_GATEWAY_FAILED = (502, 504)
 
 
 class Service:
@@ -47,109 +31,98 @@ class Service:
         if "username" in secret or "password" in secret or "auth" in options:
             self._login = (_config.need(secret, "username"), _config.need(secret, "password"))
         self._hint = _config.login_hint(secret) if self._login else " (no username and password were given)"
-        self._link = Link(where, secure, options, secret)
-        self._origin = self._link.origin
-        self._client = HttpClient(self._origin, max_retry=0, check_connectivity=False)
-        self._client._session = self._link
-        self._logged_in = False
+        pool = _redfish_tls.pool(where, secure, options, secret)
+        self._client = Client(f"{'https' if secure else 'http'}://{where}", pool)
+        self._needs_session = self._auth == "session"
+        self._token = ""
         self._token_worked = False
-        self._root: dict[str, Any] | None = None
+        self._session_link: object = None
 
     def get(self, attempt: Attempt, link: object) -> dict[str, Any]:
-        reply = self.request(attempt, "GET", link)
-        if reply.status != 200:
-            raise self.error(reply, f"GET {link}")
-        if reply.body is None:
-            raise DriverError(f"the BMC's answer to GET {link} is not a JSON object")
-        return reply.body
+        return _document(self.request(attempt, "GET", link, _REFUSALS), link)
 
-    def root(self, attempt: Attempt) -> dict[str, Any]:
-        self._log_in(attempt)
-        return self._root or self.get(attempt, ROOT)
+    def find(self, attempt: Attempt, link: str) -> dict[str, Any] | None:
+        """Like `get`, but None if the service has no such page."""
+        reply = self.request(attempt, "GET", link, _REFUSALS)
+        return None if reply.status == 404 else _document(reply, link)
 
-    def request(self, attempt: Attempt, method: str, link: object, body: object = None) -> Reply:
-        self._log_in(attempt)
-        reply = self._send(attempt, method, link, body)
-        if reply.status == 401:
-            expired = self._token_worked
-            self._forget()
-            if expired:
-                raise Unreachable("the BMC ended the session")
-            raise self.error(reply, method)
-        self._token_worked = bool(self._client.get_session_key())
+    def request(
+        self, attempt: Attempt, method: str, link: object, refusals: tuple[int, ...] = (401,), body: object = None
+    ) -> Reply:
+        """`refusals` are the statuses that mean a wrong login in answer to this request."""
+        if not self._needs_session:
+            reply = self._client.send(attempt, method, link, self._basic(), body)
+            if reply.status not in (refusals if self._login else (401,)):
+                return reply
+            if self._auth == "basic" or not self._login:
+                raise self._refused(reply)
+            self._needs_session = True
+        if not self._token:
+            self._open_session(attempt)
+        reply = self._client.send(attempt, method, link, {"X-Auth-Token": self._token}, body)
+        if reply.status == 401 or (reply.status in refusals and self._token_worked):
+            expired, self._token, self._token_worked = self._token_worked, "", False
+            raise SessionExpired("the BMC ended the session") if expired else self._refused(reply)
+        self._token_worked |= reply.status not in _REFUSALS
         return reply
 
-    def error(self, reply: Reply, what: str) -> DriverError:
-        if reply.status == 401:
-            return LoginRefused(f"the BMC refused the login{self._hint}")
-        said = dig(reply.body, "error", "@Message.ExtendedInfo", 0, "Message") or dig(reply.body, "error", "message")
-        message = f"the BMC answered {what} with HTTP {reply.status}" + (f": {said}" if isinstance(said, str) else "")
-        if token := self._client.get_session_key():
-            message = message.replace(token, "***")
-        return LoginRefused(message) if reply.status == 403 else DriverError(message, retry_after=reply.retry_after)
-
     def close(self, attempt: Attempt) -> None:
-        with closing(self._link), suppress(DriverError):
-            if location := self._client.get_session_location():
-                self._send(attempt, "DELETE", location)
+        with closing(self._client), suppress(DriverError):
+            if self._token and self._session_link:
+                self._client.send(attempt, "DELETE", self._session_link, {"X-Auth-Token": self._token})
 
-    def _log_in(self, attempt: Attempt) -> None:
-        if self._logged_in:
-            return
-        if self._login and (self._auth == "basic" or not self._open_session(attempt, *self._login)):
-            pair = ":".join(self._login).encode(errors="surrogateescape")
-            self._client.set_authorization_key(f"Basic {base64.b64encode(pair).decode()}")
-        self._logged_in = True
+    def _basic(self) -> dict[str, str]:
+        if not self._login:
+            return {}
+        pair = ":".join(self._login).encode(errors="surrogateescape")
+        return {"Authorization": f"Basic {base64.b64encode(pair).decode()}"}
 
-    def _open_session(self, attempt: Attempt, username: str, password: str) -> bool:
-        root = self._send(attempt, "GET", ROOT)
-        if root.status not in (200, 401):
-            raise self.error(root, f"GET {ROOT}")
-        self._root = root.body if root.status == 200 else None
-        sessions = dig(self._root, "Links", "Sessions", "@odata.id")
-        if not sessions and self._auth == "auto":
-            return False
-        login = {"UserName": username, "Password": password}
-        reply = self._send(attempt, "POST", sessions or f"{ROOT}SessionService/Sessions", login)
+    def _open_session(self, attempt: Attempt) -> None:
+        assert self._login
+        root = self._client.send(attempt, "GET", ROOT, {})
+        if root.status not in (200, *_REFUSALS):
+            raise error_of(root, f"GET {ROOT}")
+        sessions = dig(root.body, "Links", "Sessions", "@odata.id") or f"{ROOT}SessionService/Sessions"
+        reply = self._client.send(
+            attempt, "POST", sessions, {}, {"UserName": self._login[0], "Password": self._login[1]}
+        )
         token = reply.headers.get("x-auth-token", "")
         if 200 <= reply.status < 300 and re.fullmatch(r"[!-~]+", token):
-            self._client.set_session_key(token)
-            self._client.set_session_location(reply.headers.get("location") or dig(reply.body, "@odata.id"))
-            return True
-        if reply.status == 401 or self._auth == "session":
-            raise self.error(reply, "the login")
-        # A BMC whose sessions are all taken still serves basic authentication.
-        return False
+            self._token, self._session_link = token, reply.headers.get("location") or dig(reply.body, "@odata.id")
+        elif reply.status in _BUSY:
+            raise error_of(reply, "the login")
+        else:
+            raise self._refused(reply)
 
-    def _forget(self) -> None:
-        self._logged_in = self._token_worked = False
-        self._client.set_session_key(None)
-        self._client.set_session_location(None)
-        self._client.set_authorization_key(None)
+    def _refused(self, reply: Reply) -> LoginRefused:
+        # The next operation starts with basic authentication again: the BMC may serve nothing else.
+        self._needs_session = self._auth == "session"
+        detail = "" if reply.status == 401 else f" ({_status(reply)})"
+        return LoginRefused(f"the BMC refused the login{self._hint}{detail}")
 
-    def _send(self, attempt: Attempt, method: str, link: object, body: object = None) -> Reply:
-        self._link.attempt = attempt
-        path = self._path(link, ROOT)
-        for _ in range(_MAX_REDIRECTS + 1):
-            try:
-                raw = self._client._rest_request(path, method, body=body, headers={"Accept": "application/json"})
-            except RetriesExhaustedError as error:
-                raise error.__cause__ or error from None
-            reply = Reply(raw.status, dict(raw.getheaders()), parse(raw.read))
-            if reply.status not in ((301, 302, 303, 307, 308) if method == "GET" else (307, 308)):
-                return reply
-            path = self._path(reply.headers.get("location"), path)
-        raise DriverError(f"the BMC redirected {method} {link} more than {_MAX_REDIRECTS} times")
 
-    def _path(self, link: object, base: str) -> str:
-        """Where a link leads on this service. The login goes with every request, so no link may lead elsewhere."""
-        if not isinstance(link, str) or not link:
-            raise DriverError("the BMC's answer lacks a link that Redfish requires")
-        try:
-            ours, theirs = urlsplit(self._origin), urlsplit(urljoin(self._origin + base, link))
-            port = theirs.port or {"http": 80, "https": 443}.get(theirs.scheme)
-        except ValueError:
-            raise DriverError(f"the BMC gave a malformed link: {link}") from None
-        if (theirs.scheme, theirs.hostname, port) != (ours.scheme, ours.hostname, ours.port):
-            raise ConfigError(f"the BMC points to another host, port or scheme, which gets no login: {link}")
-        return "/" + theirs.path.lstrip("/") + (f"?{theirs.query}" if theirs.query else "")
+def _document(reply: Reply, link: object) -> dict[str, Any]:
+    if reply.status != 200:
+        raise error_of(reply, f"GET {link}")
+    if reply.body is None:
+        raise DriverError(f"the BMC's answer to GET {link} is not a JSON object")
+    return reply.body
+
+
+def error_of(reply: Reply, what: str) -> DriverError:
+    message = f"the BMC answered {what} with {_status(reply)}"
+    if reply.status == 403:
+        return LoginRefused(message)
+    # Behind a gateway that gave up, the request may still be carried out.
+    kind = Unreachable if reply.status in _GATEWAY_FAILED else DriverError
+    return kind(message, retry_after=reply.retry_after)
+
+
+def _status(reply: Reply) -> str:
+    """The status, and the reason that the service gave. Some give only an ID from a message registry."""
+    error = dig(reply.body, "error") or reply.body
+    info = dig(error, "@Message.ExtendedInfo") or dig(error, "Messages")
+    first = dig(info, 0) or info or error
+    reasons = (*(dig(first, key) for key in ("Message", "MessageId", "MessageID")), dig(error, "message"))
+    reason = next((one for one in (*reasons, dig(error, "code")) if isinstance(one, str) and one), "")
+    return f"HTTP {reply.status}" + (f": {reason}" if reason else "")

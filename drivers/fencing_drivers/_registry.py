@@ -1,4 +1,4 @@
-"""From an address to its driver. A driver's module, and so its library, is imported only when an address needs it."""
+"""Finds the driver for an address. A driver's module, and so its library, is imported only when it is needed."""
 
 import functools
 import importlib

@@ -1,4 +1,4 @@
-"""Cutting off a TCP connection from another thread."""
+"""Aborts a TCP connection from another thread."""
 
 import socket
 import struct

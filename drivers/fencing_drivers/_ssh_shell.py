@@ -13,12 +13,14 @@ from fnmatch import fnmatchcase
 
 import paramiko
 
-from fencing_drivers import _config
+from fencing_drivers import _config, _paramiko
+from fencing_drivers._errors import UnreachableOrRefused
 from fencing_drivers._sockets import abort
 from fencing_drivers.contract import Attempt, ConfigError, DriverError, LoginRefused, Unreachable
 
 _MAX_OUTPUT = 1 << 16
 _IDLE_LIMIT = _config.IDLE_LIMIT
+_CHANNEL_WAIT = 4.0  # for an open connection to answer, before a new one is made
 
 # paramiko logs a traceback for each broken connection, and Python would print it.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
@@ -31,8 +33,8 @@ class Result:
     errors: str
 
 
-class _Link(socket.socket):
-    """Ends itself when left idle. paramiko keeps a thread for each connection, which polls `recv` until the end."""
+class _IdleSocket(socket.socket):
+    """A socket that reports its end once it is idle. That stops the thread which paramiko keeps for each connection."""
 
     idle_since: float | None = None
 
@@ -42,19 +44,20 @@ class _Link(socket.socket):
 
 
 class Shell:
-    def __init__(self, where: _config.Place, secret: Mapping[str, str]) -> None:
-        self._place = where
+    def __init__(self, where: _config.Place, secret: Mapping[str, str], legacy: bool) -> None:
+        self._place, self._legacy = where, legacy
+        self._cut_off_in: Attempt | None = None
         self._host_keys = _pinned(_config.need(secret, "known_hosts"), where)
         self._username = _config.need(secret, "username")
         self._key = _private_key(secret) if "ssh-privatekey" in secret else None
         self._password = "" if self._key else _config.need(secret, "password")
         self._hint = _config.login_hint(secret)
-        self._link: _Link | None = None
+        self._socket: _IdleSocket | None = None
         self._transport: paramiko.Transport | None = None
 
     def run(self, attempt: Attempt, command: str) -> Result:
         try:
-            with attempt.interrupting(lambda: abort(self._link)), self._channel(attempt) as channel:
+            with attempt.interrupting(lambda: abort(self._socket)), self._channel(attempt) as channel:
                 # exec_command waits for its answer, so it cannot hold the gate. The interrupt cuts it off instead.
                 with attempt.sending():
                     channel.settimeout(0.05)
@@ -68,20 +71,20 @@ class Shell:
                 raise Unreachable(f"cannot run a command on {self._place}: {why}") from None
             raise
         finally:
-            if self._link:
-                self._link.idle_since = time.monotonic()
+            if self._socket:
+                self._socket.idle_since = time.monotonic()
 
     def close(self) -> None:
-        for opened in (self._transport, self._link):
+        for opened in (self._transport, self._socket):
             if opened:
                 opened.close()
-        self._transport = self._link = None
+        self._transport = self._socket = None
 
     def _channel(self, attempt: Attempt) -> paramiko.Channel:
-        if self._link and self._transport:
-            self._link.idle_since = None
+        if self._socket and self._transport:
+            self._socket.idle_since = None
             try:
-                return self._transport.open_session(timeout=min(2.0, attempt.remaining()))
+                return self._transport.open_session(timeout=min(_CHANNEL_WAIT, attempt.remaining()))
             except (paramiko.SSHException, OSError, EOFError):
                 # Many PDUs serve one command for each connection. The pinned key says that the next is the same host.
                 self.close()
@@ -89,9 +92,9 @@ class Shell:
 
     def _connect(self, attempt: Attempt) -> paramiko.Transport:
         plain = socket.create_connection((self._place.host, self._place.port), attempt.remaining())
-        self._link = _Link(fileno=plain.detach())
-        self._link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._transport = transport = paramiko.Transport(self._link)
+        self._socket = _IdleSocket(fileno=plain.detach())
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._transport = transport = _paramiko.Transport(self._socket, self._legacy)
         transport.banner_timeout = transport.auth_timeout = transport.handshake_timeout = attempt.remaining() + 1
         # A host has several keys, and must show one of the kinds that are pinned.
         security = transport.get_security_options()
@@ -99,10 +102,19 @@ class Shell:
         security.key_types = sorted(
             security.key_types, key=lambda k: re.sub(r"rsa-sha2-\d+$", "ssh-rsa", k) not in kinds
         )
-        transport.start_client(timeout=attempt.remaining())
+        try:
+            transport.start_client(timeout=attempt.remaining())
+        except (paramiko.SSHException, OSError, EOFError):
+            if mismatch := transport.mismatch():
+                raise ConfigError(f"{self._place} {mismatch}") from None
+            raise
         shown = transport.get_remote_server_key()
         if (shown.get_name(), shown.get_base64()) not in self._host_keys:
             raise ConfigError(f"the host key of {self._place} ({shown.fingerprint}) is not the one in known_hosts")
+        self._log_in(transport, attempt)
+        return transport
+
+    def _log_in(self, transport: paramiko.Transport, attempt: Attempt) -> None:
         try:
             if self._key:
                 transport.auth_publickey(self._username, self._key)
@@ -111,10 +123,12 @@ class Shell:
         except paramiko.AuthenticationException as error:
             # paramiko reports a connection that was lost during the login in the same way.
             if "transport shut down" in str(error) or "timeout" in str(error):
-                raise Unreachable(f"the connection to {self._place} ended during the login") from None
+                # Some devices hang up on a wrong password, so the second time ends the call.
+                kind = UnreachableOrRefused if self._cut_off_in is attempt else Unreachable
+                self._cut_off_in = attempt
+                raise kind(f"the connection to {self._place} ended during the login") from None
         if not transport.is_authenticated():
             raise LoginRefused(f"{self._place} refused the login{self._hint}")
-        return transport
 
 
 def _collect(channel: paramiko.Channel, attempt: Attempt) -> Result:
@@ -166,7 +180,7 @@ def _matches(hosts: str, name: str) -> bool:
 
 
 def _private_key(secret: Mapping[str, str]) -> paramiko.PKey:
-    for kind in (paramiko.Ed25519Key, paramiko.ECDSAKey, paramiko.RSAKey):
+    for kind in (paramiko.Ed25519Key, paramiko.ECDSAKey, _paramiko.RsaKey):
         try:
             return kind.from_private_key(io.StringIO(secret["ssh-privatekey"].strip() + "\n"))
         except paramiko.PasswordRequiredException:

@@ -10,8 +10,9 @@ from azure.core.pipeline.transport import RequestsTransport
 from azure.identity import ClientSecretCredential, DefaultAzureCredential
 from azure.mgmt.compute import ComputeManagementClient
 
-from fencing_drivers import _cloud, _http
+from fencing_drivers import _cloud, _cloud_session, _http
 from fencing_drivers._described import Described
+from fencing_drivers._errors import MayResume
 from fencing_drivers.contract import Attempt, ConfigError, DriverError, LoginRefused, Power
 
 _NAME = r"[a-z0-9_(][a-z0-9_.()-]{0,89}"
@@ -44,8 +45,7 @@ class Azure(Described):
         self._login = _cloud.login(secret, "tenant", "username", "password")
         if self._login and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9.-]*", self._login[0]):
             raise ConfigError("the secret's tenant must be the tenant's ID or its domain name")
-        self._adapter = _http.Adapter()
-        self._session = _http.Session(self._adapter)
+        self._session = _cloud_session.Session()
         self._machines: Any = None
 
     def describe(self, attempt: Attempt) -> tuple[Power, str | None]:
@@ -54,7 +54,7 @@ class Azure(Described):
         states = [code.removeprefix("powerstate/") for code in codes if code.startswith("powerstate/")]
         state = states[0] if len(states) == 1 else "no power state"
         if "hibernationstate/hibernated" in codes:
-            state = "hibernated"  # its processes carry on at the next start
+            raise MayResume("the machine is hibernated, so its processes would run again at the next start")
         attempt.saw(state)
         return _STATES.get(state, Power.UNKNOWN), machine.vm_id
 
@@ -68,13 +68,13 @@ class Azure(Described):
         self._session.close()
 
     def _call(self, attempt: Attempt, operation: str, **parameters: object) -> Any:
-        self._adapter.attempt = attempt
+        self._session.attempt = attempt
         self._machines = self._machines or self._connect()
         try:
             secure = self._endpoint.startswith("https:")
             return getattr(self._machines, operation)(*self._names, enforce_https=secure, **parameters)
         except AzureError as error:
-            raise _cloud.ours_within(error) or _explain(error) from None
+            raise _cloud.wrapped_driver_error(error) or _explain(error) from None
 
     def _connect(self) -> Any:
         shared: dict[str, Any] = {

@@ -42,7 +42,7 @@ def _expect(outcome: Outcome, power: Power, sent: bool) -> None:
     assert (outcome.error, outcome.power, outcome.sent) == ("", power, sent), outcome
 
 
-def _expect_doubt(outcome: Outcome, *secrets: Mapping[str, str]) -> None:
+def _expect_unknown(outcome: Outcome, *secrets: Mapping[str, str]) -> None:
     assert outcome.power is Power.UNKNOWN and outcome.error and outcome.cause, outcome
     for secret in secrets:
         assert not secret.get("password") or secret["password"] not in outcome.error, "the error has the password"
@@ -98,13 +98,13 @@ class Conformance:
         if device.wrong_secret is None:
             _expect(outcome, Power.ON, sent=False)
         else:
-            _expect_doubt(outcome, device.wrong_secret)
+            _expect_unknown(outcome, device.wrong_secret)
 
     def test_a_silent_device_is_unknown_and_keeps_no_thread(self, device: Device, silent_port: int) -> None:
         before = set(threading.enumerate())
         with device.at_port(device, silent_port).switch() as switch:
-            _expect_doubt(switch.read(0.3), device.secret)
-            _expect_doubt(switch.set(Power.OFF, 0.3), device.secret)
+            _expect_unknown(switch.read(0.3), device.secret)
+            _expect_unknown(switch.set(Power.OFF, 0.3), device.secret)
             # The port stays open, so only the driver's own time-outs can end these.
             deadline = time.monotonic() + 30
             while any(thread.name == "power-device" for thread in set(threading.enumerate()) - before):

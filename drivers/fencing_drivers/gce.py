@@ -13,7 +13,7 @@ from google.auth.exceptions import DefaultCredentialsError, GoogleAuthError, Ref
 from google.auth.transport.requests import Request
 from google.oauth2.service_account import Credentials
 
-from fencing_drivers import _cloud, _config, _http
+from fencing_drivers import _cloud, _cloud_session, _config, _http
 from fencing_drivers._json import dig, parse
 from fencing_drivers.contract import Attempt, ConfigError, Driver, DriverError, LoginRefused, Power, Unreachable
 
@@ -35,28 +35,35 @@ class Gce(Driver):
         endpoint = (_cloud.endpoint(options) or "https://compute.googleapis.com").removesuffix("/compute/v1")
         self._url = f"{endpoint}/compute/v1/projects/{project}/zones/{zone}/instances/{self._name}"
         self._discard = _config.choice(options, "discardLocalSsd", "false", "true")
-        self._has_local_ssd = False
+        self._instance: dict[str, Any] = {}
         key = _cloud.login(secret, "credentials.json")
         self._credentials: Any = _service_account(key[0]) if key else None
-        self._adapter = _http.Adapter()
-        self._session = _http.Session(self._adapter)
+        self._session = _cloud_session.Session()
         self._for_tokens = Request(self._session)
 
     def power(self, attempt: Attempt) -> Power:
         instance = self._call(attempt, "GET", "")
         if instance.get("name") != self._name:
             raise DriverError(f"Compute Engine's answer is not about the instance {self._name}")
-        self._has_local_ssd = any(dig(disk, "type") == "SCRATCH" for disk in instance.get("disks") or ())
+        self._instance = instance
         attempt.saw(state := str(instance.get("status")))
         return _STATES.get(state, Power.UNKNOWN)
 
     def cut(self, attempt: Attempt) -> None:
         # An instance with a Local SSD does not stop unless it is told what becomes of the data.
-        ssd = f"&discardLocalSsd={self._discard}" if self._has_local_ssd else ""
+        has_local_ssd = any(dig(disk, "type") == "SCRATCH" for disk in self._instance.get("disks") or ())
+        ssd = f"&discardLocalSsd={self._discard}" if has_local_ssd else ""
         self._operate(attempt, f"/stop?noGracefulShutdown=true{ssd}")
 
     def restore(self, attempt: Attempt) -> None:
         self._operate(attempt, "/start")
+
+    def check_capability(self, attempt: Attempt) -> str:
+        for item in dig(self._instance, "metadata", "items") or ():
+            _, managed, group = str(dig(item, "value")).partition("/instanceGroupManagers/")
+            if dig(item, "key") == "created-by" and managed:
+                return f"the managed instance group {group} recreates a stopped instance, so this node may be replaced"
+        return ""
 
     def close(self, attempt: Attempt) -> None:
         self._session.close()
@@ -66,7 +73,7 @@ class Gce(Driver):
             raise DriverError(f"Compute Engine's operation failed: {dig(failed, 'message') or dig(failed, 'code')}")
 
     def _call(self, attempt: Attempt, method: str, suffix: str) -> dict[str, Any]:
-        self._adapter.attempt = attempt
+        self._session.attempt = attempt
         token = self._token()
         reply = self._session.request(method, self._url + suffix, headers={"Authorization": f"Bearer {token}"})
         body = parse(reply.content)
@@ -75,7 +82,7 @@ class Gce(Driver):
         if reply.status_code == 401:
             self._credentials.token = None
         reason = str(dig(body, "error", "errors", 0, "reason") or "")
-        said = str(dig(body, "error", "message") or "the answer is not as the API describes it").replace(token, "***")
+        said = str(dig(body, "error", "message") or "the answer is not as the API describes it")
         wait = _http.retry_after(reply.headers.get("retry-after"))
         # Compute Engine throttles with 403, like a missing right.
         raise _cloud.error("Compute Engine", reply.status_code, reason, said, wait, "LimitExceeded" in reason)
@@ -90,12 +97,12 @@ class Gce(Driver):
         except GoogleAuthError as error:
             refused = isinstance(error, RefreshError) and not error.retryable
             kind = LoginRefused if refused else Unreachable
-            raise _cloud.ours_within(error) or kind(f"Google gave no token: {error.args[0]}") from None
+            raise _cloud.wrapped_driver_error(error) or kind(f"Google gave no token: {error.args[0]}") from None
         return str(self._credentials.token)
 
 
 def _service_account(text: str) -> Any:
-    """Only this kind: the other kinds of credential file can name a program to run."""
+    """Only a service account's key is accepted, because other credential files can name a program to run."""
     try:
         info = json.loads(text)
         if info["type"] == "service_account":

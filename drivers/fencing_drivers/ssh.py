@@ -6,10 +6,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from fencing_drivers import _config
+from fencing_drivers._errors import MayResume
 from fencing_drivers._ssh_shell import Shell
 from fencing_drivers.contract import Attempt, ConfigError, Driver, DriverError, Power
 
-_OWN = ("status", "off", "on", "uuid", "onText", "offText")
+_CUSTOM_OPTIONS = ("status", "off", "on", "uuid", "onText", "offText")
+
+
+@dataclass(frozen=True)
+class _OffCheck:
+    """A hypervisor also says "off" of a machine that has moved to another host, or whose memory is saved on disk."""
+
+    command: str
+    may_resume: str
+    """A pattern for the line of output that shows this."""
+    advice: str
+    required: str = ""
+    """A pattern that the output must have for the machine to count as off."""
 
 
 @dataclass(frozen=True)
@@ -22,13 +35,11 @@ class _Commands:
     off_text: str
     uuid_pattern: str = ""
     any_line: bool = False
-    # A hypervisor also calls a machine off that has moved to another host, or whose memory waits on disk.
-    why_off: str = ""
-    not_gone_pattern: str = ""
+    off_checks: tuple[_OffCheck, ...] = ()
 
 
 class Ssh(Driver):
-    OPTIONS = ("preset", "target", "uri", *_OWN)
+    OPTIONS = ("preset", "target", "uri", "legacyAlgorithms", *_CUSTOM_OPTIONS)
     POLL = 0.05
 
     def __init__(self, address: str, options: Mapping[str, str], secret: Mapping[str, str]) -> None:
@@ -38,8 +49,8 @@ class Ssh(Driver):
             raise ConfigError("the option target must not be empty, start with a dash or hold a control character")
         if "uri" in options and options.get("preset") != "libvirt":
             raise ConfigError("the option uri belongs to the preset libvirt")
-        self._commands = _preset(options, target) if "preset" in options else _own(options, target)
-        self._shell = Shell(where, secret)
+        self._commands = _preset(options, target) if "preset" in options else _custom(options, target)
+        self._shell = Shell(where, secret, _config.flag(options, "legacyAlgorithms"))
 
     def power(self, attempt: Attempt) -> Power:
         commands = self._commands
@@ -49,10 +60,13 @@ class Ssh(Driver):
         on, off = _plain(commands.on_text) in said, _plain(commands.off_text) in said
         if on == off:
             return Power.UNKNOWN
-        if off and commands.why_off:
-            details = self._run(attempt, "status", commands.why_off)
-            if found := re.search(commands.not_gone_pattern, details, re.MULTILINE):
-                raise DriverError(f'the machine reads "{found[0]}", so its processes may run elsewhere or run again')
+        for check in commands.off_checks if off else ():
+            details = self._run(attempt, "status", check.command)
+            if found := re.search(check.may_resume, details, re.MULTILINE):
+                state = " ".join(found[0].split())
+                raise MayResume(f'the machine reads "{state}", so its processes may run again. {check.advice}')
+            if not re.search(check.required, details, re.MULTILINE):
+                raise DriverError(f"{check.command} does not confirm that the machine is off: {details}")
         return Power.ON if on else Power.OFF
 
     def cut(self, attempt: Attempt) -> None:
@@ -86,7 +100,7 @@ def _plain(text: str) -> str:
 
 def _preset(options: Mapping[str, str], target: str | None) -> _Commands:
     preset = _config.choice(options, "preset", "libvirt", "proxmox")
-    if extra := [name for name in _OWN if name in options]:
+    if extra := [name for name in _CUSTOM_OPTIONS if name in options]:
         raise ConfigError(f"the options preset and {extra[0]} exclude each other")
     if target is None:
         raise ConfigError(f"the preset {preset} needs the option target, which names the virtual machine")
@@ -94,12 +108,18 @@ def _preset(options: Mapping[str, str], target: str | None) -> _Commands:
     if preset == "proxmox":
         if not numeric:
             raise ConfigError("for the preset proxmox, the option target must be the machine's numeric ID")
-        status, off, on, uuid = (f"qm {verb} {target}" for verb in ("status", "stop", "start", "config"))
+        status, off, on, config = (f"qm {verb} {target}" for verb in ("status", "stop", "start", "config"))
         return _Commands(
-            *(status, off, on, uuid, "status: running", "status: stopped"),
+            # Proxmox locks a machine during its backup, and would refuse to stop it.
+            *(status, f"{off} --skiplock 1", on, config, "status: running", "status: stopped"),
             uuid_pattern=r"^smbios1:.*?\buuid=([^,\s]*)",
-            why_off=uuid,
-            not_gone_pattern=r"^lock: (suspended|suspending|migrate)\b",
+            off_checks=(
+                _OffCheck(
+                    config,
+                    r"^(lock: (suspended|suspending|migrate)\b|vmstate:.*)",
+                    "Let the migration end, or delete the saved state",
+                ),
+            ),
         )
     if numeric:
         raise ConfigError("virsh reads a number as an ID that changes at each start: give the domain's name or UUID")
@@ -110,12 +130,18 @@ def _preset(options: Mapping[str, str], target: str | None) -> _Commands:
         uuid = shlex.join(["echo", target])
     return _Commands(
         *(status, off, on, uuid, "running", "shut off"),
-        why_off=f"{status} --reason",
-        not_gone_pattern=r"^(shut off \((migrated|saved)\)|running\b.*|paused\b.*)",
+        off_checks=(
+            _OffCheck(
+                f"{status} --reason",
+                r"^shut off \((migrated|saved)\)",
+                "Fence it where it runs now, or delete the file that it was saved to",
+                required=r"^shut off",
+            ),
+        ),
     )
 
 
-def _own(options: Mapping[str, str], target: str | None) -> _Commands:
+def _custom(options: Mapping[str, str], target: str | None) -> _Commands:
     if missing := [name for name in ("status", "off", "on") if not options.get(name, "").strip()]:
         raise ConfigError(f"ssh needs the option preset, or the commands status, off and on: {missing[0]} is missing")
     texts = options.get("onText", "on"), options.get("offText", "off")

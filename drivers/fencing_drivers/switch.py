@@ -13,9 +13,10 @@ from dataclasses import dataclass, replace
 from fencing_drivers._attempt import Stop, TimedAttempt
 from fencing_drivers._call import Call, Permit, as_driver_error
 from fencing_drivers._config import READ_LASTS
+from fencing_drivers._login_pause import LoginPause
 from fencing_drivers._redact import redact
 from fencing_drivers._registry import build
-from fencing_drivers.contract import ConfigError, Driver, Outcome, Power
+from fencing_drivers.contract import ConfigError, Driver, LoginRefused, Outcome, Power
 
 __all__ = ["ConfigError", "Outcome", "Switch"]
 
@@ -39,7 +40,8 @@ class Switch:
     """One power device. Safe to share between threads; it holds no thread while idle.
 
     The constructor touches no network, and raises `ConfigError`. With `identify` false, the UUID is never read.
-    `read`, `check` and `set` never raise, and return by their time-out.
+    `read`, `check` and `set` never raise, and return by their time-out. After a refused login they repeat that
+    refusal for a while without asking the device, so keep a Switch for as long as its settings stay the same.
     """
 
     def __init__(
@@ -52,6 +54,7 @@ class Switch:
         self._closes = 0
         self._last_read: _Reading | None = None
         self._read_took = 0.0
+        self._pause = LoginPause()
         self._idle: Driver | None = self._build()
 
     def read(self, timeout: float) -> Outcome:
@@ -107,6 +110,8 @@ class Switch:
             raise ConfigError(redact(str(as_driver_error(error)), self._secret)) from None
 
     def _run(self, timeout: float, job: Callable[[Call, Driver], None]) -> Outcome:
+        if refusal := self._pause.refusal():
+            return refusal
         seconds = min(timeout, _LONGEST) if timeout > 0 else 0.0
         # The margin is for waking up and closing the gate.
         call = Call(TimedAttempt(seconds - min(0.02, seconds / 10)), timeout, self._identify)
@@ -120,9 +125,14 @@ class Switch:
         finally:
             call.attempt.end()
         outcome = call.outcome
-        return replace(
+        outcome = replace(
             outcome, error=redact(outcome.error, self._secret), warning=redact(outcome.warning, self._secret)
         )
+        if call.login_failure:
+            self._pause.start(outcome, certain=isinstance(call.login_failure, LoginRefused))
+        elif call.logged_in:
+            self._pause.reset()
+        return outcome
 
     def _work(self, call: Call, job: Callable[[Call, Driver], None], done: threading.Event, closes: int) -> None:
         with self._changed:

@@ -76,9 +76,9 @@ def _of_ssh(host: str, options: Mapping[str, str]) -> str:
 
 def _of_agent(agent: str, options: dict[str, str]) -> frozenset[str]:
     if agent in _agent_kinds.ONE_MACHINE:
-        # These agents take `plug` as the BMC's address if they have no `ip`, and otherwise ignore it.
+        # These agents take `plug` as the BMC's address with `port_as_ip` or no `ip`, and otherwise ignore it.
         plug = options.pop("plug", "")
-        options["ip"] = options.get("ip") or plug
+        options["ip"] = (plug if "port_as_ip" in options else "") or options.get("ip") or plug
     plugs = (options.get("uuid") or options.get("plug", "")).split(options.get("plug_separator") or ",")
     return frozenset(_of_plug(agent, plug.strip(), options) for plug in plugs)
 

@@ -1,7 +1,9 @@
 """The cloud drivers: their real libraries against moto and the two stand-ins."""
 
+import gzip
 import json
 import logging
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -249,3 +251,54 @@ for scheme in ("aws", "gce", "azure"):
     lines = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
     for extra, line in zip(("aws", "gce", "azure"), lines.splitlines(), strict=True):
         assert "pip install" in line and f"[{extra}]" in line
+
+
+@every_cloud
+def test_an_ordinary_instance_passes_its_check(cloud, switch):
+    outcome = switch.check(60)
+    assert (outcome.error, outcome.warning, cloud.is_on()) == ("", "", True)
+
+
+@only("aws")
+@pytest.mark.parametrize(("kind", "says"), [("one-time", "cannot stop a one-time Spot"), ("persistent", "")])
+def test_a_spot_instance_passes_its_check_only_if_it_can_be_stopped(cloud, connect, kind, says):
+    launch = {"LaunchSpecification.ImageId": "ami-1", "LaunchSpecification.InstanceType": "t3.small"}
+    made = cloud.call(Action="RequestSpotInstances", SpotPrice="1", Type=kind, **launch)
+    instance = re.search(r"i-[0-9a-f]{17}", made)[0]
+    switch = connect(f"aws:///us-east-1a/{instance}", cloud.options, cloud.secret)
+    outcome = switch.check(60)
+    assert (says in outcome.error, outcome.cause, outcome.warning) == (True, "BadConfig" if says else "", "")
+    cloud.faults["DescribeSpotInstanceRequests"] = ec2_error(403, "UnauthorizedOperation")
+    assert "ec2:DescribeSpotInstanceRequests" in switch.check(60).warning
+
+
+@only("aws")
+def test_stop_protection_fails_the_check(cloud, switch):
+    cloud.call(Action="ModifyInstanceAttribute", InstanceId=cloud.id, **{"DisableApiStop.Value": "true"})
+    assert "stop protection" in switch.check(60).error
+
+
+@only("aws")
+def test_an_auto_scaling_group_is_warned_of(cloud, switch):
+    tag = {"ResourceId.1": cloud.id, "Tag.1.Key": "aws:autoscaling:groupName", "Tag.1.Value": "pool-1"}
+    cloud.call(Action="CreateTags", **tag)
+    assert "group pool-1 replaces a stopped instance" in switch.check(60).warning
+
+
+@only("gce")
+def test_a_managed_instance_group_is_warned_of(cloud, switch):
+    cloud.metadata.append({"key": "created-by", "value": "projects/1/zones/z/instanceGroupManagers/pool-1"})
+    assert "group pool-1 recreates a stopped instance" in switch.check(60).warning
+
+
+@only("aws")
+def test_a_refusal_with_status_400_costs_one_request(cloud, switch):
+    cloud.fault = ec2_error(400, "AuthFailure")
+    assert (switch.set(Power.OFF, 10).cause, len(cloud.requests)) == ("LoginRefused", 1)
+
+
+@every_cloud
+def test_a_reply_that_unpacks_to_a_huge_one_is_refused(cloud, switch, monkeypatch):
+    monkeypatch.setattr("fencing_drivers._call._BACK_OFF", (0.0,))
+    cloud.fault = 200, gzip.compress(b" " * (2 << 20)), {"Content-Encoding": "gzip"}
+    assert "larger than 1 MiB" in switch.read(60).error

@@ -76,6 +76,7 @@ def test_no_fault_gives_a_false_off_through_a_fence_agent(
     bmc_simulator, reach, connect, monkeypatch, agent, protocol, option
 ):
     monkeypatch.setattr("fencing_drivers._call._BACK_OFF", (0.0,))
+    monkeypatch.setattr("fencing_drivers._login_pause.FIRST_PAUSE", 0.0)
     machine = bmc_simulator.add("worker-1", tls=True)
     options = {"ip": machine.host, "ipport": str(machine.port(protocol)), option: "1"}
     switch = connect(f"fence-agent://{agent}", options, machine.secret(protocol))
@@ -89,15 +90,17 @@ def test_no_fault_gives_a_false_off_through_a_fence_agent(
 
 
 @every_protocol
-def test_faults_that_can_be_outlasted_are(bmc_simulator, reach, protocol):
+def test_faults_that_can_be_outlasted_are(bmc_simulator, reach, protocol, monkeypatch):
+    monkeypatch.setattr("fencing_drivers._call.REPEAT_UNANSWERED", 1.0)
     for fault, outcome, on, _ in switch_off_all(bmc_simulator, reach, protocol, OFF_ALL_THE_SAME, 90):
         assert (outcome.error, outcome.power, on) == ("", Power.OFF, False), fault
 
 
 @every_protocol
-def test_a_session_is_reused_survives_a_restart_and_is_closed(bmc_simulator, reach, protocol):
+def test_a_session_is_reused_survives_a_restart_and_is_closed(bmc_simulator, reach, protocol, monkeypatch):
     machine = bmc_simulator.add("worker-1", protocols=(protocol,))
-    switch = reach(machine, protocol)
+    monkeypatch.setattr("fencing_drivers._ipmi_session.PATIENCE", 1.0)
+    switch = reach(machine, protocol, {"auth": "session"} if protocol == "redfish" else {})
     for _ in range(5):
         assert switch.read(60).power is Power.ON
     assert [command.action for command in machine.commands].count("login") < 3

@@ -9,6 +9,7 @@ import pytest
 from fencing_drivers import ConfigError, Power
 from tests.support import peers
 from tests.support.wait import wait_for
+from tests.support.web import certificate, serve
 
 
 @pytest.fixture
@@ -16,10 +17,10 @@ def agent(tmp_path, monkeypatch, connect):
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setattr("fencing_drivers._call._BACK_OFF", (0.0,))
 
-    def install(script, options=(), secret=()):
-        (tmp_path / "fence_test").write_text(f"#!/bin/sh\ncd {tmp_path}\n{script}\n")
-        (tmp_path / "fence_test").chmod(0o755)
-        return connect("fence-agent://test", options, secret)
+    def install(script, options=(), secret=(), name="test"):
+        (tmp_path / f"fence_{name}").write_text(f"#!/bin/sh\ncd {tmp_path}\n{script}\n")
+        (tmp_path / f"fence_{name}").chmod(0o755)
+        return connect(f"fence-agent://{name}", options, secret)
 
     return install
 
@@ -99,6 +100,9 @@ def test_a_child_that_is_left_behind_delays_nothing_and_is_killed(agent, tmp_pat
         "debug",
         "status_file",
         "missing_as_off",
+        "network_fencing",
+        "network-fencing",
+        "baremetalsolution",
         "password",
         "help",
         "a=b",
@@ -129,7 +133,7 @@ def test_only_an_agent_can_be_named(connect, name):
         connect(f"fence-agent://{name}")
 
 
-@pytest.mark.parametrize("name", ["scsi", "fence_mpath", "sbd", "kdump", "brocade"])
+@pytest.mark.parametrize("name", ["scsi", "fence_mpath", "sbd", "kdump", "brocade", "crosslink", "ovh"])
 def test_an_agent_whose_off_leaves_the_machine_running_is_refused(connect, name):
     with pytest.raises(ConfigError, match="does not switch a machine's power"):
         connect(f"fence-agent://{name}")
@@ -144,6 +148,7 @@ def test_a_missing_agent_is_named(connect):
 def test_fence_dummy(connect, tmp_path):
     (state := tmp_path / "state").write_text("on")
     switch = connect("fence-agent://dummy", {"status_file": str(state)}, {"username": "ignored"})
+    assert "switches nothing" in switch.check(60).warning
     assert (switch.set(Power.OFF, 60).error, state.read_text()) == ("", "off")
 
 
@@ -158,3 +163,56 @@ def test_one_outlet_of_an_snmp_pdu_is_switched(connect):
             connect(outlets[2].address, outlets[2].options | {"plug": "9"}, outlets[2].secret).read(60).power
             is Power.OFF
         )
+
+
+SWITCHING = """read action
+case $action in
+  action=off) [ -e off ] && echo "Success: Already OFF"; touch off ;;
+  action=on) rm -f off ;;
+  *) [ ! -e off ] || exit 2 ;;
+esac"""
+
+
+@pytest.mark.parametrize("name", ["virsh", "pve", "vmware_soap", "xenapi", "aws", "azure_arm"])
+def test_an_agent_that_calls_a_suspended_machine_off_is_believed_only_after_our_own_off(agent, tmp_path, name):
+    switch = agent(SWITCHING, {"plug": tmp_path.name}, name=name)
+    assert "gives no proof" in switch.check(60).warning
+    assert switch.set(Power.OFF, 60).power is Power.OFF
+    switch.close()
+    assert (switch.read(60).power, switch.set(Power.ON, 60).power) == (Power.OFF, Power.ON)
+
+    assert switch.read(60).power is Power.ON
+    (tmp_path / "off").touch()  # someone suspends it
+    for outcome in (switch.set(Power.OFF, 60, after_read=True), switch.read(60), switch.set(Power.OFF, 60)):
+        assert outcome.power is Power.UNKNOWN and "suspended" in outcome.error
+    assert switch.set(Power.ON, 60).error == ""
+
+
+def test_a_command_that_the_agent_tired_of_waiting_for_is_not_repeated(agent, tmp_path):
+    script = 'read action; [ $action = action=status ] && exit; echo >> offs; echo "Timed out waiting to power OFF" >&2'
+    assert agent(f"{script}; exit 1").set(Power.OFF, 1.5).cause == "NotConfirmed"
+    assert (tmp_path / "offs").read_text() == "\n"
+
+
+@pytest.mark.parametrize(("repeats_after", "sends"), [(60.0, 1), (0.0, 2)])
+def test_a_command_that_ipmitool_may_have_repeated_counts_twice(agent, monkeypatch, repeats_after, sends):
+    monkeypatch.setattr("fencing_drivers.fence_agent._TOOL_REPEATS_AFTER", repeats_after)
+    assert agent(SWITCHING, {"power_wait": "0"}, name="ipmilan").set(Power.OFF, 60).sends == sends
+
+
+@pytest.mark.system
+def test_fence_vmware_rest_s_off_counts_unless_vcenter_says_suspended(connect, tmp_path):
+    machine = {"vm": "vm-1", "name": "worker-1"}
+
+    def vcenter(request):
+        if request.path == "/rest/vcenter/vm" and machine["power_state"] == "broken":
+            return 500, {"value": {"messages": [{"default_message": "no"}]}}
+        return 200, {"value": [machine] if request.path == "/rest/vcenter/vm" else "session-token-1"}
+
+    with serve(vcenter, certificate(tmp_path)) as server:
+        options = {"ip": "127.0.0.1", "ipport": str(server.port), "ssl_insecure": "1", "plug": "worker-1"}
+        switch = connect("fence-agent://vmware_rest", options, {"username": "admin", "password": "s3cret"})
+        expected = {"POWERED_ON": "On", "POWERED_OFF": "Off", "SUSPENDED": "Unknown", "broken": "Unknown"}
+        for machine["power_state"], power in expected.items():
+            outcome = switch.read(60)
+            assert outcome.power is Power(power) and "session-token" not in outcome.error, outcome

@@ -9,6 +9,7 @@ import pytest
 
 from fencing_drivers import ConfigError, Outcome, Power
 from fencing_drivers._http import retry_after
+from tests.support import peers
 from tests.support.web import certificate, serve
 
 SYSTEMS, SYSTEM, RESET, SESSIONS = "/redfish/v1/Systems", "/redfish/v1/Systems/1", "/reset", "/sessions"
@@ -79,6 +80,12 @@ def test_the_kind_of_login_can_be_chosen(bmc, reach, auth, sessions):
     assert (reach(bmc, "redfish", {"auth": auth}).read(60).error, bmc.sessions) == ("", sessions)
 
 
+def test_a_session_s_token_is_hidden_in_an_error(service, connect, monkeypatch):
+    monkeypatch.setattr("fencing_drivers._call._BACK_OFF", (0.0,))
+    service.pages[SYSTEM] = 500, {"error": {"message": f"bad {TOKEN}"}}
+    assert "bad ***" in connect(f"redfish+{service.url}", {"auth": "session"}, LOGIN).read(60).error
+
+
 def test_a_bmc_with_no_free_session_is_still_switched_off(bmc, reach):
     bmc.set_faults(session_limit=0)
     assert reach(bmc, "redfish").set(Power.OFF, 60).error == ""
@@ -102,7 +109,11 @@ def test_only_off_is_off(service, state):
         ((200, {}), "no PowerState"),
         ((200, {"PowerState": "Off", "Pad": "x" * (2 << 20)}), "larger than 1 MiB"),
         ((302, {}, {"Location": SYSTEM}), "more than 3 times"),
-        ((500, {"error": {"message": f"bad {LOGIN['password']} {TOKEN}"}}), "bad *** ***"),
+        ((500, {"error": {"message": f"bad {LOGIN['password']}"}}), "bad ***"),
+        ((500, {"error": {"@Message.ExtendedInfo": [{"MessageId": "iLO.2.Busy"}], "message": "See"}}), "iLO.2.Busy"),
+        ((500, {"error": {"@Message.ExtendedInfo": [{"MessageID": "Base.0.Busy"}]}}), "500: Base.0.Busy"),
+        ((500, {"Messages": [{"MessageID": "Base.0.Old"}]}), "500: Base.0.Old"),
+        ((500, {"error": {"code": "Base.1.0.InternalError"}}), "500: Base.1.0.InternalError"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -114,7 +125,7 @@ def test_a_bad_answer_is_named_and_is_not_off(service, page, says, monkeypatch):
 
 
 @pytest.mark.parametrize("way", ["redirect", "login redirect", "sessions", "member", "next page", "target"])
-def test_the_login_never_goes_to_another_host(service, way):
+def test_the_login_never_goes_to_another_host(service, connect, way):
     with serve(lambda request: (200, {})) as other:
         link = {"@odata.id": f"{other.url}/x"}
         service.pages |= {
@@ -126,7 +137,7 @@ def test_the_login_never_goes_to_another_host(service, way):
             "target": {},
         }[way]
         service.action["target"] = other.url.removeprefix("http:")
-        outcome = service.switch.set(Power.OFF, 60)
+        outcome = connect(f"redfish+{service.url}", {"auth": "session"}, LOGIN).set(Power.OFF, 60)
     assert (outcome.cause, other.requests) == ("BadConfig", [])
 
 
@@ -224,12 +235,105 @@ def test_a_link_stays_one_path(service):
     assert service.switch.read(60).power is Power.ON
 
 
-def test_an_off_from_a_cold_start_takes_six_requests(service):
+def test_an_off_from_a_cold_start_takes_four_requests(service):
     assert service.switch.set(Power.OFF, 60).error == ""
-    assert [one.path for one in service.requests] == ["/redfish/v1/", SESSIONS, SYSTEMS, SYSTEM, RESET, SYSTEM]
+    assert [one.path for one in service.requests] == [SYSTEMS, SYSTEM, RESET, SYSTEM]
 
 
-def test_debug_logs_hold_no_secret(service, caplog):
+def test_debug_logs_hold_no_secret(service, connect, caplog):
     caplog.set_level(logging.DEBUG)
-    assert service.switch.set(Power.OFF, 60).error == ""
+    assert connect(f"redfish+{service.url}", {"auth": "session"}, LOGIN).set(Power.OFF, 60).error == ""
     assert TOKEN not in caplog.text and LOGIN["password"] not in caplog.text
+
+
+def test_systems_that_are_not_at_the_standard_place_are_found_through_the_root(service):
+    service.pages["/hosts"] = service.pages.pop(SYSTEMS)
+    service.pages["/redfish/v1/"][1]["Systems"] = {"@odata.id": "/hosts"}
+    assert service.switch.read(60).power is Power.ON
+
+
+def test_a_system_s_path_may_have_several_segments(service, connect):
+    service.pages[f"{SYSTEMS}/pool/vm-a"] = service.pages.pop(SYSTEM)
+    assert connect(f"redfish+{service.url}{SYSTEMS}/pool/vm-a", secret=LOGIN).set(Power.OFF, 60).error == ""
+
+
+@pytest.fixture
+def outlet(service, connect):
+    path = "/redfish/v1/PowerEquipment/RackPDUs/1/Outlets/A1"
+    page = {"PowerState": "On", "Actions": {"#Outlet.PowerControl": {"target": f"{path}/Outlet.PowerControl"}}}
+    service.pages[path] = 200, page
+    service.pages[f"{path}/Outlet.PowerControl"] = lambda request: page.update(json.loads(request.body)) or (204, b"")
+    return SimpleNamespace(page=page, switch=connect(f"redfish+{service.url}{path}", secret=LOGIN))
+
+
+def test_a_pdu_s_outlet_is_switched(outlet):
+    assert outlet.switch.check(60) == Outcome(Power.ON)
+    for want in (Power.OFF, Power.ON):
+        assert (outlet.switch.set(want, 60), outlet.page["PowerState"]) == (Outcome(want, sent=True), want.value)
+
+
+def test_an_outlet_that_is_in_transition_is_not_off(outlet):
+    outlet.page.update(PowerState="Off", PowerInTransition=True)
+    assert outlet.switch.read(60).power is Power.UNKNOWN
+
+
+def test_an_outlet_that_is_only_metered_fails_its_check(outlet):
+    del outlet.page["Actions"]
+    assert "no Outlet.PowerControl action" in outlet.switch.check(60).error
+
+
+def test_a_system_with_no_reset_action_reads_but_fails_its_check(service):
+    del service.system["Actions"]
+    outcome = service.switch.check(60)
+    assert outcome.cause == "BadConfig" and "no ComputerSystem.Reset action" in outcome.error
+    assert service.switch.read(60).power is Power.ON
+
+
+@pytest.mark.parametrize("action_info", [False, True])
+def test_a_check_finds_that_force_off_is_not_allowed(bmc, reach, action_info):
+    switch = reach(bmc, "redfish")
+    bmc.set_faults(action_info=action_info)
+    assert switch.check(60).error == ""
+    bmc.set_faults(reset_types=("On", "GracefulShutdown"))
+    assert ("does not allow ForceOff" in switch.check(60).error, bmc.power_commands) == (True, [])
+    assert switch.read(60).error == ""
+    assert "does not allow ForceOff" in switch.set(Power.OFF, 60, after_read=True).error
+
+
+def test_old_tls_is_named_and_is_allowed_for_one_device_only(bmc_simulator, reach, monkeypatch):
+    monkeypatch.setattr("fencing_drivers._call._BACK_OFF", (0.0,))
+    machine = bmc_simulator.add("worker-1", protocols=("redfish",), tls=True)
+    machine.set_faults(old_tls=True)
+    assert reach(machine, "redfish", {"legacyTLS": "true"}).set(Power.OFF, 60).error == ""
+    outcome = reach(machine, "redfish").read(60)
+    assert outcome.power is Power.UNKNOWN and "legacyTLS" in outcome.error
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("old", ["-tls1", "-tls1_2 -cipher ECDHE-ECDSA-AES128-SHA:@SECLEVEL=0"])
+def test_openssl_s_own_old_tls_is_bad_configuration_until_it_is_allowed(connect, tmp_path, old):
+    cert, port = certificate(tmp_path), peers.free_port()
+    (tmp_path / "Systems").mkdir()
+    (tmp_path / "Systems/1").write_text('{"PowerState": "On"}')
+    command = (
+        f"openssl s_server -WWW -accept 127.0.0.1:{port} -cert cert.pem -key key.pem -cipher ALL:@SECLEVEL=0 {old}"
+    )
+    with peers.running(
+        command.split(), tmp_path, lambda: "ACCEPT" in (tmp_path / "server.log").read_text(), cwd=tmp_path
+    ):
+        address, trust = f"redfish://127.0.0.1:{port}/Systems/1", {"ca.crt": cert.read_text()}
+        outcome = connect(address, secret=trust).read(60)
+        assert outcome.cause == "BadConfig" and "legacyTLS" in outcome.error
+        assert connect(address, {"legacyTLS": "true"}, trust).read(60).power is Power.ON
+
+
+def test_legacy_tls_still_checks_the_certificate(bmc_simulator, reach, tmp_path):
+    machine = bmc_simulator.add("worker-1", protocols=("redfish",), tls=True)
+    machine.set_faults(old_tls=True)
+    other = {"ca.crt": certificate(tmp_path).read_text()}
+    assert "not trusted" in reach(machine, "redfish", {"legacyTLS": "true"}, **other).read(60).error
+
+
+def test_a_command_that_a_gateway_gave_up_on_is_not_repeated_at_once(service):
+    service.pages[RESET] = 504, {}
+    assert (service.switch.set(Power.OFF, 1).sends, service.resets()) == (1, ["ForceOff"])

@@ -46,10 +46,13 @@ def test_a_domain_that_is_not_found_is_not_off(console, reach):
         ("libvirt", "shut off", "running (booted)", Power.UNKNOWN),
         ("proxmox", "status: stopped", "cores: 2\nlock: backup", Power.OFF),
         ("proxmox", "status: stopped", "cores: 2\nlock: suspended", Power.UNKNOWN),
+        ("proxmox", "status: stopped", "cores: 2\nvmstate: local-lvm:vm-101-state-suspend", Power.UNKNOWN),
     ],
 )
 def test_a_machine_that_has_moved_or_is_saved_is_not_off(console, connect, monkeypatch, preset, state, details, power):
     def hypervisor(shell, attempt, command):
+        if "dominfo" in command:
+            return _ssh_shell.Result(0, "Managed save:   no", "")
         return _ssh_shell.Result(0, details if "--reason" in command or "config" in command else state, "")
 
     monkeypatch.setattr(_ssh_shell.Shell, "run", hypervisor)
@@ -132,3 +135,55 @@ def test_a_target_stays_one_word(sshd, connect, tmp_path):
     options = {**OWN, "target": target, "status": f"printf '%s|' {{target}} > {tmp_path}/seen; echo on"}
     assert connect(sshd.address, options, sshd.secret).read(60).power is Power.ON
     assert (tmp_path / "seen").read_text() == f"{target}|"
+
+
+@pytest.mark.system
+def test_a_proxmox_machine_that_is_locked_for_a_backup_is_stopped(connect, tmp_path):
+    (tmp_path / "qm").write_text(f"""#!/bin/sh
+case "$*" in
+  "status 101") [ -e {tmp_path}/stopped ] && echo "status: stopped" || echo "status: running" ;;
+  "config 101") echo "lock: backup" ;;
+  "stop 101 --skiplock"*) touch {tmp_path}/stopped ;;
+  *) echo "VM is locked (backup)" >&2; exit 255 ;;
+esac
+""")
+    (tmp_path / "qm").chmod(0o755)
+    with peers.openssh(config=f'ForceCommand PATH={tmp_path}:$PATH; eval "$SSH_ORIGINAL_COMMAND"') as host:
+        assert connect(host.address, {"preset": "proxmox", "target": "101"}, host.secret).set(Power.OFF, 15).error == ""
+
+
+@pytest.mark.system
+@pytest.mark.parametrize(
+    "config",
+    [
+        "KexAlgorithms diffie-hellman-group14-sha1",
+        "KexAlgorithms diffie-hellman-group-exchange-sha1",
+        "PubkeyAcceptedAlgorithms ssh-rsa\nHostKeyAlgorithms ssh-rsa",
+    ],
+)
+def test_an_old_server_s_algorithm_is_named_and_can_be_allowed(connect, config):
+    with peers.openssh(config=config, rsa=True) as host:
+        assert connect(host.address, host.options | {"legacyAlgorithms": "true"}, host.secret).read(60).error == ""
+        outcome = connect(host.address, host.options, host.secret).read(60)
+    assert outcome.cause == "BadConfig" and config.split()[-1] in outcome.error and "legacyAlgorithms" in outcome.error
+
+
+@pytest.mark.system
+@pytest.mark.parametrize(
+    ("kex", "says"), [("curve25519-sha256", ""), ("diffie-hellman-group1-sha1", "group1-sha1, which we do not support")]
+)
+def test_a_key_exchange_that_paramiko_lacks(connect, kex, says):
+    with peers.openssh(config=f"KexAlgorithms {kex}") as host:
+        error = connect(host.address, host.options, host.secret).read(60).error
+    assert says in error and bool(error) == bool(says)
+
+
+def test_a_server_that_hangs_up_on_a_wrong_password_gets_two_logins(console, reach, monkeypatch):
+    logins = []
+
+    def hang_up(transport, *login):
+        logins.append(login)
+        raise paramiko.AuthenticationException("Authentication failed: transport shut down or saw EOF")
+
+    monkeypatch.setattr(paramiko.Transport, "auth_password", hang_up)
+    assert (reach(console, "ssh").set(Power.OFF, 10).cause, len(logins)) == ("Unreachable", 2)

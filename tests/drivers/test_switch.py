@@ -201,7 +201,7 @@ def test_an_echoed_password_is_hidden_in_every_form(device, connect):
     forms += [base64.b64encode(f"admin:{password}".encode()).decode(), "x" * 370 + password]
     switch = connect("test://", secret={"username": "admin", "password": password})
     for form in forms:
-        device.power = answers(LoginRefused(f"bad login:\n\x1b{form}"))
+        device.power = answers(ConfigError(f"bad login:\n\x1b{form}"))
         error = switch.read(30).error
         assert "***" in error and "p@ss" not in error and "-long" not in error and error.isprintable()
 
@@ -332,3 +332,23 @@ def test_a_command_that_stays_without_effect_is_repeated_ever_more_slowly_and_co
     device.cut, device.power = unanswered(device), answers(Power.ON)
     outcome = switch.set(Power.OFF, 1.4)
     assert outcome.cause == "Unreachable" and 2 <= len(device.cuts) <= outcome.sends <= 4
+
+
+def test_after_a_refused_login_the_device_is_left_alone_for_ever_longer(device, switch, monkeypatch):
+    clock, logins = SimpleNamespace(now=0), []
+    monkeypatch.setattr("fencing_drivers._login_pause.time", SimpleNamespace(monotonic=lambda: clock.now))
+    refuse = answers(LoginRefused("no"))
+    device.uuid = lambda attempt: logins.append(clock.now) or refuse(attempt)
+    for clock.now in range(900):
+        assert (switch.read(30) if clock.now % 2 else switch.set(Power.OFF, 30)).cause == "LoginRefused"
+        switch.close()
+    assert logins == [0, 5, 20, 65, 200, 500, 800]
+    clock.now, device.uuid = 1100, answers(UUID, LoginRefused("no"), UUID)
+    assert [switch.read(30).error, switch.read(30).error] == ["", "no"]
+    clock.now += 5
+    assert switch.read(30).error == ""
+
+
+def test_a_login_that_may_read_but_not_switch_goes_on_reading(device, switch):
+    device.cut = answers(LoginRefused("no right"))
+    assert (switch.set(Power.OFF, 30).cause, switch.read(30).power) == ("LoginRefused", Power.ON)

@@ -31,6 +31,8 @@ def ec2():
     def answer(request):
         if cloud.fault:
             return cloud.fault
+        if fault := cloud.faults.get(dict(parse_qsl(request.body.decode()))["Action"]):
+            return fault
         reply = app.post("/", data=request.body, headers=dict(request.headers))
         return reply.status_code, reply.data, {"Content-Type": "text/xml"}
 
@@ -45,6 +47,8 @@ def ec2():
                 secret={"username": "dummy", "password": "dummy-secret-key"},
                 is_on=lambda: instance.state == "running",
                 id=instance.id,
+                call=lambda **parameters: app.post("/", data=parameters, headers=signed).text,
+                faults={},  # by the name of the action
                 fault=None,
                 requests=server.requests,
             )
@@ -91,6 +95,7 @@ def gce():
                 "name": "worker-1",
                 "status": _advance(cloud),
                 "disks": cloud.disks,
+                "metadata": {"items": cloud.metadata},
             }
         changes = {f"{instance}/stop": ("STOPPING", "TERMINATED"), f"{instance}/start": ("STAGING", "RUNNING")}
         if request.method == "POST" and request.path in changes:
@@ -108,6 +113,7 @@ def gce():
                 is_on=lambda: cloud.state != "TERMINATED",
                 state="RUNNING",
                 next=None,
+                metadata=[],
                 disks=[{"type": "PERSISTENT"}],
                 fault=None,
                 requests=server.requests,

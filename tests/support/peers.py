@@ -1,4 +1,4 @@
-"""Devices that others wrote, on loopback: OpenIPMI's ipmi_sim, sushy-emulator, OpenSSH and Net-SNMP.
+"""Devices that others wrote, on loopback: OpenIPMI's ipmi_sim, sushy-emulator, OpenSSH, Net-SNMP and libvirt.
 
 Each launcher is a context manager that yields a `Peer`. The machine starts on. `on_change(on)` is called from a
 thread, in order, and the device reports a change only after that call has returned.
@@ -21,6 +21,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 from tests.support.wait import wait_for
 
@@ -36,9 +37,11 @@ class Peer:
     port: int = 0
     on: bool = True
     changes: list = field(default_factory=list)  # "off" and "on", as they took effect
+    commands: list = field(default_factory=list)  # the same, with those that changed nothing
     on_change: object = None
 
     def changed(self, on):
+        self.commands.append("on" if on else "off")
         if on != self.on:
             if self.on_change:
                 self.on_change(on)
@@ -121,7 +124,7 @@ def _answers_ping(port):
 
 
 @contextmanager
-def ipmi_sim(uuid=UUID, on_change=None):
+def ipmi_sim(uuid=UUID, on_change=None, kg=b""):
     """Needs Debian's openipmi. It offers cipher suite 3, and not 17."""
     port = free_port(socket.SOCK_DGRAM)
     secret = {"username": "fencer", "password": "ipmi-s3cret"}
@@ -143,6 +146,7 @@ set_working_mc 0x20
 startlan 1
   addr 127.0.0.1 {port}
   priv_limit admin
+  {f"bmc_key {kg.hex()}" if kg else ""}
   allowed_auths_admin md5
   guid {uuids.UUID(uuid).bytes_le.hex()}
 endlan
@@ -184,14 +188,18 @@ def sushy_emulator(uuid=UUID, on_change=None, delay=1):
 
 
 @contextmanager
-def openssh(uuid=UUID, on_change=None):
-    """Needs Debian's openssh-server. The options hold commands of our own, and the login is a key."""
+def openssh(uuid=UUID, on_change=None, config="", rsa=False):
+    """Needs Debian's openssh-server. The options hold commands of our own, and the login is a key.
+
+    `config` has more lines for sshd_config. With `rsa`, the pinned host key and the user's key are RSA keys.
+    """
     port = free_port()
     peer = Peer(f"ssh://127.0.0.1:{port}", uuid=uuid, port=port, on_change=on_change)
     with tempfile.TemporaryDirectory() as name, _power_hook(peer) as hook:
         home = Path(name)
-        for key, kind in (("host", "ed25519"), ("host-ecdsa", "ecdsa"), ("user", "ed25519")):
-            subprocess.run(["ssh-keygen", "-q", "-t", kind, "-N", "", "-f", home / key], check=True)
+        for key, kind in (("host", "ed25519"), ("host-pinned", "ecdsa"), ("user", "ed25519")):
+            how = ["rsa", "-b", "2048"] if rsa and key != "host" else [kind]
+            subprocess.run(["ssh-keygen", "-q", "-t", *how, "-N", "", "-f", home / key], check=True)
         power = _power_script(home / "power", hook)
         peer.options = {
             "status": f'[ "$({power} Ask)" = 1 ] && echo on || echo off',
@@ -203,12 +211,12 @@ def openssh(uuid=UUID, on_change=None):
             "username": getpass.getuser(),
             "ssh-privatekey": (home / "user").read_text(),
             # Not the kind that the server and paramiko would agree on by themselves.
-            "known_hosts": f"[127.0.0.1]:{port} {(home / 'host-ecdsa.pub').read_text()}",
+            "known_hosts": f"[127.0.0.1]:{port} {(home / 'host-pinned.pub').read_text()}",
         }
         (home / "sshd_config").write_text(
-            f"ListenAddress 127.0.0.1:{port}\nHostKey {home}/host\nHostKey {home}/host-ecdsa\nPidFile none\n"
+            f"ListenAddress 127.0.0.1:{port}\nHostKey {home}/host\nHostKey {home}/host-pinned\nPidFile none\n"
             f"AuthorizedKeysFile {home}/user.pub\nStrictModes no\nPasswordAuthentication no\n"
-            f"KbdInteractiveAuthentication no\nSetEnv HOME={home}\n"
+            f"KbdInteractiveAuthentication no\nSetEnv HOME={home}\n{config}\n"
         )
         if os.geteuid() == 0:
             os.makedirs("/run/sshd", exist_ok=True)  # Debian's service makes it, and sshd does not start without
@@ -265,3 +273,40 @@ esac
         ]
         with running(command, home, lambda: not subprocess.run(ask, env=env, capture_output=True).returncode, env=env):
             yield found
+
+
+@contextmanager
+def libvirtd(name="worker-1", uuid=UUID):
+    """A private libvirtd with one small QEMU domain, which runs. Needs root, libvirt-daemon and qemu-system-x86.
+
+    Yields `uri`, `virsh(*words)` and `restart()`. The daemon runs as `nobody`, so it touches no system path.
+    """
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as daemon:
+        home = Path(folder)
+        (home / "libvirt").mkdir()
+        (home / "libvirt/qemu.conf").write_text('stdio_handler = "file"\nmax_core = 0\n')
+        (home / "domain.xml").write_text(
+            f"<domain type='qemu'><name>{name}</name><uuid>{uuid}</uuid><memory unit='MiB'>16</memory>"
+            "<os><type arch='x86_64'>hvm</type></os><devices><memballoon model='none'/></devices></domain>"
+        )
+        for path in (home, home / "libvirt"):
+            shutil.chown(path, "nobody")
+        env = {"PATH": os.defpath, "HOME": folder, "XDG_CONFIG_HOME": folder, "XDG_RUNTIME_DIR": f"{folder}/run"}
+        uri = f"qemu+unix:///session?socket={folder}/run/libvirt/libvirt-sock"
+
+        def virsh(*words, check=True):
+            return subprocess.run(["virsh", "-c", uri, *words], check=check, capture_output=True, text=True).stdout
+
+        def restart():
+            daemon.close()
+            user = {"user": "nobody", "group": "nogroup", "extra_groups": []}
+            ready = functools.partial(virsh, "uri", check=False)
+            daemon.enter_context(running(["/usr/sbin/libvirtd"], home, lambda: ready().strip(), env=env, **user))
+
+        restart()
+        virsh("define", home / "domain.xml")
+        try:
+            virsh("start", name)
+            yield SimpleNamespace(uri=uri, virsh=virsh, restart=restart)
+        finally:
+            virsh("destroy", name, check=False)
