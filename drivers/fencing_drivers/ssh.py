@@ -131,6 +131,13 @@ def _preset(options: Mapping[str, str], target: str | None) -> _Commands:
     return _Commands(
         *(status, off, on, uuid, "running", "shut off"),
         off_checks=(
+            # libvirt forgets the reason for a stop when it restarts, but not a managed save.
+            _OffCheck(
+                shlex.join([*virsh, "dominfo", target]),
+                r"^Managed save:\s+yes",
+                "Discard the saved memory with: virsh managedsave-remove",
+                required=r"^Managed save:\s+no",
+            ),
             _OffCheck(
                 f"{status} --reason",
                 r"^shut off \((migrated|saved)\)",

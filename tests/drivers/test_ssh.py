@@ -5,7 +5,7 @@ import threading
 import paramiko
 import pytest
 
-from fencing_drivers import ConfigError, Power, _ssh_shell
+from fencing_drivers import ConfigError, Outcome, Power, _ssh_shell
 from tests.support import peers
 from tests.support.wait import wait_for
 
@@ -135,6 +135,21 @@ def test_a_target_stays_one_word(sshd, connect, tmp_path):
     options = {**OWN, "target": target, "status": f"printf '%s|' {{target}} > {tmp_path}/seen; echo on"}
     assert connect(sshd.address, options, sshd.secret).read(60).power is Power.ON
     assert (tmp_path / "seen").read_text() == f"{target}|"
+
+
+@pytest.mark.system
+def test_a_domain_with_a_managed_save_is_not_off_even_after_libvirtd_restarts(sshd, connect):
+    with peers.libvirtd() as host:
+        switch = connect(sshd.address, {"preset": "libvirt", "target": "worker-1", "uri": host.uri}, sshd.secret)
+        for want in (Power.OFF, Power.ON):
+            assert switch.set(want, 60) == Outcome(want, peers.UUID, sent=True)
+        host.virsh("managedsave", "worker-1")
+        host.restart()
+        assert host.virsh("domstate", "--reason", "worker-1").strip() == "shut off (unknown)"
+        for outcome in (switch.read(60), switch.set(Power.OFF, 60)):
+            assert (outcome.power, outcome.sent) == (Power.UNKNOWN, False) and "managedsave-remove" in outcome.error
+        host.virsh("managedsave-remove", "worker-1")
+        assert switch.read(60).power is Power.OFF
 
 
 @pytest.mark.system
