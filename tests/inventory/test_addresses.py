@@ -56,6 +56,7 @@ ADDRESSES = {
     "redfish:c": ("redfish://c", None),
     f"redfish+https://d/{SYSTEM}/": (f"redfish://d{SYSTEM}", None),
     f"redfish-virtualmedia+http://e:8000{SYSTEM}": (f"redfish+http://e:8000{SYSTEM}", None),
+    f"redfish-virtualmedia://e{SYSTEM}/vm-a": (f"redfish://e{SYSTEM}/vm-a", None),
     "redfish-uefihttp://f": ("redfish://f", None),
     f"idrac-virtualmedia://g{SYSTEM}": (f"redfish://g{SYSTEM}", None),
     "idrac-redfish+https://h": ("redfish://h", None),

@@ -37,6 +37,11 @@ def test_metal3_hosts(imported, sample):
     ]
 
 
+def test_a_systems_path_may_have_several_segments(imported, sample):
+    result = imported(sample("nested-system.yaml"))
+    assert result.pick("address") == [("redfish://192.0.2.1:9000/redfish/v1/Systems/pool/vm-a",)]
+
+
 @pytest.mark.parametrize("dump", [json.dumps, yaml.safe_dump])
 def test_a_list_as_kubectl_prints_it(imported, sample, dump):
     text = sample("metal3.yaml")
