@@ -25,7 +25,7 @@ _RMCP_IPMI, _IPMI_1_5, _IPMI_2_0 = b"\x06\x00\xff\x07", 0, 6
 # The least and the most seconds before a packet is repeated.
 _FIRST_GAP, _FIRST_LOGIN_GAP, _LONGEST_GAP = 0.25, 1.25, 4.0
 # Seconds of silence after which a session is given up. A BMC that has restarted ignores its old sessions, and silence
-# is the only sign of that. One that has just logged us in is more likely slow.
+# is the only sign of that. One that has just logged us in, and has yet to answer a read, is more likely slow.
 PATIENCE, _NEW_SESSION_PATIENCE = 4.0, 30.0
 _LOGOUT_PATIENCE = 0.7
 
@@ -49,13 +49,12 @@ class IpmiSession:
         self._in_flight: dict[int, tuple[_Question, float]] = {}
         self._round_trip = 0.0
         self._slowest = 0.0
-        self._opened_in: Attempt | None = None
+        self._is_new = True
         self._one_at_a_time = False
         self.used_at = time.monotonic()
 
     def open(self, where: Place, attempt: Attempt) -> None:
         """Log in, at the first of the host's addresses that answers."""
-        self._opened_in = attempt
         found = socket.getaddrinfo(where.host, where.port, type=socket.SOCK_DGRAM)
         for count, (family, kind, _, _, address) in enumerate(found, start=1):
             last = count == len(found)
@@ -79,7 +78,7 @@ class IpmiSession:
         self._in_flight.clear()
         self.used_at, gap = time.monotonic(), self._first_gap(_FIRST_GAP)
         while unanswered := [one for one in questions if not one.reply]:
-            patience = self._patience_left(attempt)
+            patience = self._patience_left()
             if len(unanswered) < len(questions):
                 # The BMC may drop what arrives while it is busy.
                 self._one_at_a_time, unanswered = True, unanswered[:1]
@@ -87,6 +86,7 @@ class IpmiSession:
                 self._send(attempt, question)
             self._listen(attempt, min(gap, patience), lambda: all(one.reply for one in unanswered))  # noqa: B023
             gap = max(min(2 * gap, _LONGEST_GAP), self._first_gap(_FIRST_GAP))
+        self._is_new = False
         return [one.reply for one in questions if one.reply]
 
     def command(self, attempt: Attempt, request: Request, read: Request, obeyed: Callable[[Reply], bool]) -> Reply:
@@ -100,7 +100,7 @@ class IpmiSession:
             return bool(question.reply or (probe.reply and obeyed(probe.reply)))
 
         while True:
-            self._listen(attempt, min(gap, self._patience_left(attempt)), done)
+            self._listen(attempt, min(gap, self._patience_left()), done)
             if done():
                 return question.reply or Reply(0, b"")
             if probe.reply and time.monotonic() - sent_at > _call.REPEAT_UNANSWERED:
@@ -191,8 +191,8 @@ class IpmiSession:
     def _first_gap(self, least: float) -> float:
         return max(least, 1.5 * self._round_trip)
 
-    def _patience_left(self, attempt: Attempt) -> float:
-        patience = _NEW_SESSION_PATIENCE if attempt is self._opened_in else PATIENCE
+    def _patience_left(self) -> float:
+        patience = _NEW_SESSION_PATIENCE if self._is_new else PATIENCE
         if (left := self.used_at + patience + 3 * self._slowest - time.monotonic()) <= 0:
             raise Unreachable("the BMC stopped answering")
         return left

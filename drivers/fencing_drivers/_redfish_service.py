@@ -35,7 +35,7 @@ class Service:
         self._client = Client(f"{'https' if secure else 'http'}://{where}", pool)
         self._needs_session = self._auth == "session"
         self._token = ""
-        self._token_worked = False
+        self._served: set[str] = set()  # the links that the token has worked for
         self._session_link: object = None
 
     def get(self, attempt: Attempt, link: object) -> dict[str, Any]:
@@ -60,10 +60,12 @@ class Service:
         if not self._token:
             self._open_session(attempt)
         reply = self._client.send(attempt, method, link, {"X-Auth-Token": self._token}, body)
-        if reply.status == 401 or (reply.status in refusals and self._token_worked):
-            expired, self._token, self._token_worked = self._token_worked, "", False
+        # A 400 or a 403 may be about this page alone, and a new session for each would fill the BMC's few slots.
+        if reply.status == 401 or (reply.status in refusals and str(link) in self._served):
+            expired, self._token, self._served = bool(self._served), "", set()
             raise SessionExpired("the BMC ended the session") if expired else self._refused(reply)
-        self._token_worked |= reply.status not in _REFUSALS
+        if reply.status not in _REFUSALS:
+            self._served.add(str(link))
         return reply
 
     def close(self, attempt: Attempt) -> None:

@@ -221,3 +221,11 @@ def test_ipmi_sim_gets_one_off_though_its_answer_is_late(connect):
     with peers.ipmi_sim(on_change=lambda on: time.sleep(2)) as peer:
         outcome = connect(peer.address, secret=peer.secret).set(Power.OFF, 60)
         assert (outcome.error, outcome.sends, peer.commands) == ("", 1, ["off"])
+
+
+def test_a_bmc_that_drops_its_sessions_with_the_power_is_logged_in_to_again(bmc, reach, monkeypatch):
+    monkeypatch.setattr("fencing_drivers._ipmi_session.PATIENCE", 0.5)
+    bmc.on_power_change(lambda on: bmc.restart_bmc())
+    bmc.set_faults(late=0.1)
+    outcome = reach(bmc, "ipmi").set(Power.OFF, 25)
+    assert (outcome.error, outcome.sends) == ("", 1)

@@ -337,3 +337,11 @@ def test_legacy_tls_still_checks_the_certificate(bmc_simulator, reach, tmp_path)
 def test_a_command_that_a_gateway_gave_up_on_is_not_repeated_at_once(service):
     service.pages[RESET] = 504, {}
     assert (service.switch.set(Power.OFF, 1).sends, service.resets()) == (1, ["ForceOff"])
+
+
+@pytest.mark.parametrize("status", [400, 403])
+def test_a_page_that_is_always_refused_opens_one_session(service, monkeypatch, status):
+    monkeypatch.setattr("fencing_drivers._call._BACK_OFF", (0.0, 0.0))
+    service.pages[SYSTEM] = status, {}
+    assert f"HTTP {status}" in service.switch.read(60).error
+    assert [one.path for one in service.requests].count(SESSIONS) == 1
