@@ -30,8 +30,8 @@ ARG EXTRAS=""
 RUN case "$EXTRAS" in *fence-agents*) \
       apt-get update \
       && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-           fence-agents gnutls-bin ipmitool openssh-client python3-kubernetes python3-openshift python3-requests \
-           snmp telnet \
+           fence-agents fence-virt gnutls-bin ipmitool openssh-client python3-kubernetes python3-openshift \
+           python3-requests snmp telnet \
       && apt-get clean && rm -rf /var/lib/apt/lists/* ;; \
     esac
 COPY --from=build /opt/fencing /opt/fencing

@@ -12,7 +12,7 @@ from fencing_drivers import ConfigError, Power, _config
 from fencing_drivers._ipmi_session import IpmiSession
 from fencing_drivers._pyghmi import Reply
 from tests.support import peers
-from tests.support.wait import stays, wait_for
+from tests.support.wait import wait_for
 
 GUID, ACPI_STATE, STATUS = (6, 0x37), (6, 0x07), (0, 0x01)
 
@@ -154,12 +154,12 @@ def test_a_lost_command_is_not_repeated_once_the_permit_is_withdrawn(bmc, connec
 
 
 def test_a_lost_command_is_not_repeated_after_the_time_out(bmc, reach):
-    switch = reach(bmc, "ipmi")
+    switch, before = reach(bmc, "ipmi"), set(threading.enumerate())
     assert switch.read(60).error == ""
     assert switch.set(Power.OFF, 0.5, lambda _: bmc.set_faults(silent=True) and None).error
-    stays(lambda: bmc.on, seconds=0.3)
+    wait_for(lambda: all(one.name != "power-device" for one in set(threading.enumerate()) - before), "the call to end")
     bmc.clear_faults()
-    stays(lambda: bmc.on, seconds=1)
+    assert (switch.read(60).power, bmc.power_commands) == (Power.ON, [])
 
 
 def test_a_lost_command_is_repeated_once_the_bmc_has_shown_that_it_is_not_slow(bmc, connect, monkeypatch):
