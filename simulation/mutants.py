@@ -15,11 +15,15 @@ from typing import NamedTuple
 
 from fencing.agent.feeder import Feeder
 from fencing.api.agent_lease import AgentLease
-from fencing.controller.core import devices, limits, lock, marks, triggers
-from fencing.controller.core.fence import admission, case, power, proof, release, restore, triage, watchdog
-from fencing.controller.core.memory import Gauge
-from fencing.controller.core.planned import marking, task, wishes
-from fencing.controller.core.view import View
+from fencing.controller.core.fence import admission, proof, release, triage
+from fencing.controller.core.health import devices
+from fencing.controller.core.methods import context, watchdog
+from fencing.controller.core.methods.power import levels as power_levels
+from fencing.controller.core.methods.power import restore
+from fencing.controller.core.planned import marking, task
+from fencing.controller.core.policy import intent, limits, lock, marks, triggers
+from fencing.controller.core.runtime.context import ReconcileContext
+from fencing.controller.core.runtime.memory import DeviceState
 from simulation import seeds
 from simulation.model.controller import NO_CRASH
 
@@ -38,7 +42,7 @@ MUTANTS = (
     Mutant(
         "1",
         "an accepted Off is proof",
-        Gauge.take,
+        DeviceState.take,
         "self.busy = False",
         "self.busy = False\n"
         "    outcome = Outcome(Power.OFF, outcome.uuid) if outcome.sent and step.operation == 'off' else outcome\n"
@@ -52,7 +56,9 @@ MUTANTS = (
         "case.spec.confirmed_off",
         "case.spec.confirmed_off or node.holds(keys.COMPLETE)",
     ),
-    Mutant("1", "a proof is never void", proof.void_if_alive, "not pulse.stirred_after(effort.proof_held)", "True"),
+    Mutant(
+        "1", "a proof is never void", proof.void_if_alive, "not heartbeats.renewed_after(progress.proof_held)", "True"
+    ),
     Mutant("1", "the watchdog's deadline is too short", AgentLease.wait, "3 * self.watchdog_timeout + 2", "-4"),
     Mutant("1", "no witness need acknowledge", AgentLease.enough, "not listed or", "True or"),
     Mutant("1", "the agent feeds without proof", Feeder._has_proof, "self._clock() < order.until", "True"),
@@ -81,29 +87,29 @@ MUTANTS = (
     Mutant(
         "4",
         "a fence follows the name to a later Node",
-        case.Case.__init__,
+        context.FenceContext.__init__,
         "fence.spec.node_uid in ('', found.uid)",
         "True",
     ),
     Mutant("4", "a withdrawn fence acts", admission.next_step, "fence.deleting or case.spec.cancel", "False"),
     Mutant("4", "a served request stays on the Node", marks._taints, "bool(marks.required) and", ""),
     Mutant("5", "a device of another UUID gives proof", devices.fault_in, "== 'Mismatch'", "== ''"),
-    Mutant("5", "Off with no UUID is proof at once", power.examine, "not matched or", ""),
+    Mutant("5", "Off with no UUID is proof at once", power_levels.examine, "not matched or", ""),
     Mutant(
         "6",
         "silence counts while we are blind",
-        View.seen_through,
-        "self.sight.through >= instant and self.sight.live(self.now)",
+        ReconcileContext.seen_through,
+        "self.freshness.through >= instant and self.freshness.live(self.now)",
         "self.after(instant)",
     ),
     Mutant(
-        "6", "a new leader does not start the clocks again", triggers.diagnose, "since + wait, wait", "view.now, wait"
+        "6", "a new leader does not start the clocks again", triggers.diagnose, "since + wait, wait", "ctx.now, wait"
     ),
     Mutant("6", "an excluded node is fenced", triage.judge, "node.excluded", "False"),
-    Mutant("7", "a storm holds nothing back", limits._too_many, "_storm(view, chart) or", ""),
+    Mutant("7", "a storm holds nothing back", limits._too_many, "_storm(ctx, health) or", ""),
     Mutant("7", "maxConcurrent holds nothing back", limits._concurrency, "places < limit", "True"),
     Mutant("7", "quorum holds nothing back", limits._quorum, "2 * ready > len(members)", "True"),
-    Mutant("7", "control-plane nodes take no turns", limits._too_many, "_control_plane_turn(view, node) or", ""),
+    Mutant("7", "control-plane nodes take no turns", limits._too_many, "_control_plane_turn(ctx, node) or", ""),
     Mutant(
         "7",
         "the maintenance lease is not awaited",
@@ -112,7 +118,7 @@ MUTANTS = (
         "True or lock.ours",
     ),
     Mutant("7", "a node is rebooted without end", limits.is_last_allowed, ">= limit.count", "< 0"),
-    Mutant("8", "the leader fences its own node", limits._own_node, "node.name != view.settings.node_name", "True"),
+    Mutant("8", "the leader fences its own node", limits._own_node, "node.name != ctx.settings.node_name", "True"),
     Mutant("9", "someone's out-of-service taint is removed", marks._taints, "not (owned and", "not (True and"),
     Mutant(
         "9",
@@ -132,8 +138,8 @@ MUTANTS = (
         "planned",
         "a drain does not wait for the lease",
         task._lease_hold,
-        "(hold := lock.held_by_another(view, node.name)):\n        return hold",
-        "lock.held_by_another(view, node.name):\n        return None",
+        "(hold := lock.held_by_another(ctx, node.name)):\n        return hold",
+        "lock.held_by_another(ctx, node.name):\n        return None",
     ),
     Mutant(
         "planned",
@@ -142,7 +148,7 @@ MUTANTS = (
         "work.life.spec.lifecycle_hooks",
         "type(work.life.spec.lifecycle_hooks)()",
     ),
-    Mutant("planned", "a drained node is fenced", wishes.down_on_purpose, "if life and", "if False and"),
+    Mutant("planned", "a drained node is fenced", intent.down_on_purpose, "if life and", "if False and"),
 )
 
 

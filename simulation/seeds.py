@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from fencing.api import keys
 from fencing.api.policy import Limits, PolicySpec, RepeatLimit
-from fencing.controller.core.steps import Job, Operate
+from fencing.controller.core.runtime.steps import Job, Operate
 from simulation.faults import FAULTS, Fault
 from simulation.model.clock import Violation
 from simulation.model.controller import Controller

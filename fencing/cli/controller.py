@@ -54,7 +54,7 @@ def _return_large_buffers() -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from fencing.controller.core.view import Settings
+    from fencing.controller.core.runtime.context import Settings
     from fencing.controller.shell import Controller
     from fencing.kube.client import Client
     from fencing.serving import bind, serve

@@ -8,7 +8,7 @@ from typing import Any
 
 from fencing.api import times
 from fencing.api.objects import Object
-from fencing.controller.core.steps import Announce
+from fencing.controller.core.runtime.steps import Announce
 from fencing.kube.client import Client
 from fencing.kube.errors import ApiError
 

@@ -16,10 +16,10 @@ from fencing.api import keys, times
 from fencing.api.fence import NodeFence
 from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.witness_seal import REASONS
-from fencing.controller.core import checks
 from fencing.controller.core.engine import Engine
-from fencing.controller.core.fence import watchdog
-from fencing.controller.core.view import View
+from fencing.controller.core.health import device_checks
+from fencing.controller.core.methods import watchdog
+from fencing.controller.core.runtime.context import ReconcileContext
 
 _PHASES = ("Pending", "Fencing", "Fenced", "Released")
 _HOLDS = ("Storm", "Quorum", "Concurrency", "MaintenanceLease", "Maintenance", "OwnNode")
@@ -53,13 +53,13 @@ class Metrics(Collector):
 
     def collect(self) -> list[GaugeMetricFamily]:
         with self._lock:
-            view, live = self._engine.view, self._engine.sight.live(time.monotonic())
+            ctx, live = self._engine.ctx, self._engine.freshness.live(time.monotonic())
             return [
-                _gauge("fencing_leader", "1 if this controller leads.", view is not None),
+                _gauge("fencing_leader", "1 if this controller leads.", ctx is not None),
                 _gauge("fencing_watch_live", "1 if the leader knows that its watch is live.", live),
-                *(_fences(view) if view else ()),
-                *(_nodes(view) if view else ()),
-                *(_planned_work(view) if view else ()),
+                *(_fences(ctx) if ctx else ()),
+                *(_nodes(ctx) if ctx else ()),
+                *(_planned_work(ctx) if ctx else ()),
             ]
 
 
@@ -72,10 +72,10 @@ def _gauge(name: str, meaning: str, value: float | Mapping[str, float], label: s
     return family
 
 
-def _fences(view: View) -> Iterator[GaugeMetricFamily]:
+def _fences(ctx: ReconcileContext) -> Iterator[GaugeMetricFamily]:
     active, oldest = dict.fromkeys(_PHASES, 0), dict.fromkeys(_PHASES, 0.0)
     left_off = dict.fromkeys(("RepeatLimit", "PowerOff", "FoundOff"), 0)
-    for fence in view.world.unfinished.values():
+    for fence in ctx.cache.unfinished.values():
         phase = fence.status.phase
         active[phase] += 1
         if fence.holds(keys.LEFT_OFF):
@@ -84,10 +84,10 @@ def _fences(view: View) -> Iterator[GaugeMetricFamily]:
             entered = fence.step(phase)
             since = times.parse(entered.time if entered else fence.metadata.creation_timestamp)
             oldest[phase] = max(oldest[phase], time.time() - since if since else 0.0)
-    editions = {device.edition for device in view.world.devices.values()}
+    editions = {device.edition for device in ctx.cache.devices.values()}
     void = sum(
         fence.holds(keys.PROOF_VOID) and not (fence.finished and editions.isdisjoint(fence.status.distrusted))
-        for fence in view.world.all(NodeFence).values()
+        for fence in ctx.cache.all(NodeFence).values()
     )
     yield _gauge("fencing_active_fences", "Fences that have not ended.", active, "phase")
     yield _gauge("fencing_oldest_fence_seconds", "The longest stay in a phase, LeftOff aside.", oldest, "phase")
@@ -101,8 +101,8 @@ def _why_left_off(fence: NodeFence) -> str:
     return "PowerOff" if fence.status.action == "PowerOff" else "FoundOff"
 
 
-def _planned_work(view: View) -> Iterator[GaugeMetricFamily]:
-    lives = [life for name, life in view.world.all(NodeLifecycle).items() if name in view.world.nodes]
+def _planned_work(ctx: ReconcileContext) -> Iterator[GaugeMetricFamily]:
+    lives = [life for name, life in ctx.cache.all(NodeLifecycle).items() if name in ctx.cache.nodes]
     drains = [life.status.drain.began for life in lives if life.status.drain and not life.holds(keys.DRAINED)]
     retirements = [life.status.retiring_since for life in lives if life.status.retiring_since]
     for name, meaning, starts in (
@@ -113,25 +113,27 @@ def _planned_work(view: View) -> Iterator[GaugeMetricFamily]:
         yield _gauge(name, meaning, max(0.0, time.time() - oldest) if oldest else 0.0)
 
 
-def _nodes(view: View) -> Iterator[GaugeMetricFamily]:
-    world, memory = view.world, view.memory
-    tallies = {name: tally for name, tally in memory.tallies.items() if name in world.policies}
+def _nodes(ctx: ReconcileContext) -> Iterator[GaugeMetricFamily]:
+    cache, memory = ctx.cache, ctx.memory
+    policy_health = {name: tally for name, tally in memory.policy_health.items() if name in cache.policies}
     for name, meaning, field in (
         ("fencing_nodes", "Nodes that a policy covers.", "nodes"),
         ("fencing_unhealthy_nodes", "Unhealthy nodes that a policy covers.", "unhealthy"),
         ("fencing_storm", "1 while a storm holds a policy back.", "storm"),
     ):
-        yield _gauge(name, meaning, {policy: getattr(tally, field) for policy, tally in tallies.items()}, "policy")
-    held = dict.fromkeys(_HOLDS, 0) | Tally(chart.held for chart in memory.charts.values() if chart.held)
+        yield _gauge(
+            name, meaning, {policy: getattr(tally, field) for policy, tally in policy_health.items()}, "policy"
+        )
+    held = dict.fromkeys(_HOLDS, 0) | Tally(chart.held for chart in memory.health.values() if chart.held)
     yield _gauge("fencing_held_nodes", "Nodes whose fence is due, and held back by a limit.", held, "reason")
     unfenceable = sum(
-        not (node.excluded or checks.has_working_level(view, node) or watchdog.usable(view, node))
-        for name, node in world.nodes.items()
-        if (chart := memory.charts.get(name)) and chart.policy.name
+        not (node.excluded or device_checks.has_working_level(ctx, node) or watchdog.usable(ctx, node))
+        for name, node in cache.nodes.items()
+        if (chart := memory.health.get(name)) and chart.policy.name
     )
     yield _gauge("fencing_unfenceable_nodes", "Nodes of a policy with no working device or watchdog.", unfenceable)
     states = dict.fromkeys(("ready", "failing", "unchecked"), 0)
-    for device in world.devices.values():
+    for device in cache.devices.values():
         checked = device.status.observed_generation == device.metadata.generation
         states["unchecked" if not checked else "failing" if device.status.failing else "ready"] += 1
     yield _gauge("fencing_devices", "FenceDevices, by the result of their last check.", states, "state")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from fencing.api import identity
 from fencing.api.objects import Secret
-from fencing.controller.core.steps import Operate
+from fencing.controller.core.runtime.steps import Operate
 from fencing_drivers import ConfigError, Outcome, Power
 from fencing_drivers.switch import Switch
 

@@ -8,9 +8,9 @@ import msgspec
 
 from fencing.api import keys
 from fencing.api.objects import Condition, Meta, Node, Object, Pod
-from fencing.controller.core import steps
-from fencing.controller.core.events import Done
-from fencing.controller.core.steps import Job
+from fencing.controller.core.runtime import steps
+from fencing.controller.core.runtime.events import Done
+from fencing.controller.core.runtime.steps import Job
 from fencing.kube.client import METADATA_ONLY, STRATEGIC, Client, path_of
 from fencing.kube.errors import ApiError, NotInstalled
 from fencing.kube.watch import list_scope

@@ -14,10 +14,10 @@ from fencing.api.changes import Scope
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Lease, Pod, Secret
 from fencing.controller.announcer import Announcer
-from fencing.controller.core import events, steps
 from fencing.controller.core.engine import Engine
-from fencing.controller.core.steps import Job
-from fencing.controller.core.view import Settings
+from fencing.controller.core.runtime import events, steps
+from fencing.controller.core.runtime.context import Settings
+from fencing.controller.core.runtime.steps import Job
 from fencing.controller.metrics import Metrics
 from fencing.controller.power import Devices
 from fencing.controller.requests import Requests
@@ -76,7 +76,7 @@ class Controller:
         self._inbox.put(None)
 
     def run(self) -> None:
-        for scope in self._engine.world.scopes:
+        for scope in self._engine.cache.scopes:
             self._start_watch(scope)
         try:
             while not self._stopping:
@@ -110,7 +110,7 @@ class Controller:
                 self._calm.clear()
                 self._workers.submit(self._request, job)
             case steps.Operate() as step:
-                secret = self._engine.world.all(Secret).get(
+                secret = self._engine.cache.all(Secret).get(
                     f"{self._settings.namespace}/{step.device.spec.secret_name}"
                 )
                 self._devices.start(job.term, step, secret, lambda outcome: self._powered(job, step, outcome))
@@ -130,7 +130,7 @@ class Controller:
                 self._crashed(job, error)
 
     def _start_watch(self, scope: Scope) -> None:
-        table, gather = self._engine.world.tables.get(scope), _GATHER_BY_KIND.get(scope.kind, 0.0)
+        table, gather = self._engine.cache.tables.get(scope), _GATHER_BY_KIND.get(scope.kind, 0.0)
         known = table.objects if table else {}
         self._watches[scope] = Watch(self._client, scope, self._inbox.put, known=known, gather=gather)
 
@@ -162,9 +162,9 @@ class Controller:
         if not self._under_way and not self._calm.is_set():
             self._calm.set()
         # A controller that cannot see the cluster must not take the lead from one that can.
-        if not self._standing and self._engine.world.synced:
+        if not self._standing and self._engine.cache.synced:
             self._standing = True
-            log.info("Watching %d nodes.", len(self._engine.world.nodes))
+            log.info("Watching %d nodes.", len(self._engine.cache.nodes))
             self._election.start()
         if (now := time.monotonic()) - self._ticked > _TICK:
             self._ticked = now

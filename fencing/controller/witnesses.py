@@ -1,4 +1,4 @@
-"""The lookout's I/O: datagrams to and from the agents, and probes of the kubelets' ports. One thread, which never waits
+"""The monitor's I/O: datagrams to and from the agents, and probes of the kubelets' ports. One thread, which never waits
 for any one machine.
 """
 
@@ -17,10 +17,10 @@ from msgspec.structs import replace
 from fencing.api.agent_lease import endpoint
 from fencing.api.witness import CONTROLLER, Poll, Send, Status
 from fencing.api.witness_seal import MAX_DATAGRAM, Rejected, Sealer
-from fencing.controller.core.agents.lookout import Lookout, Output, Probe
+from fencing.controller.core.agents.monitor import Output, Probe, WitnessMonitor
 from fencing.controller.core.agents.roster import Roster
 from fencing.controller.core.engine import Engine
-from fencing.controller.core.steps import Collect
+from fencing.controller.core.runtime.steps import Collect
 
 PROBES_AT_ONCE = 256
 _BURST = 256  # datagrams between two looks at the timers, so that a flood starves nothing else
@@ -37,7 +37,7 @@ class Witnesses:
         self, engine: Engine, lock: threading.Lock, wake: Callable[[], object], rejected: Callable[[str], object]
     ) -> None:
         self._engine, self._lock, self._wake, self._rejected = engine, lock, wake, rejected
-        self._lookout = Lookout(engine)
+        self._monitor = WitnessMonitor(engine)
         self._sealer: Sealer | None = None
         self._trusted: tuple[Roster | None, int] = None, 0
         self._collects: deque[Collect] = deque()
@@ -58,7 +58,7 @@ class Witnesses:
 
     def engine_ran(self) -> None:
         """Call it under the lock."""
-        if self._lookout.wake_at < self._wake_at:
+        if self._monitor.wake_at < self._wake_at:
             self._ring()
 
     def close(self) -> None:
@@ -104,12 +104,12 @@ class Witnesses:
             if probe.sent + probe.timeout <= looked:
                 self._end_probe(connection, False)
         while self._collects:
-            self._apply(self._lookout.collect(time.monotonic(), self._collects.popleft()))
-        self._apply(self._lookout.tick(time.monotonic()))
-        self._wake_at = self._lookout.wake_at
+            self._apply(self._monitor.collect(time.monotonic(), self._collects.popleft()))
+        self._apply(self._monitor.tick(time.monotonic()))
+        self._wake_at = self._monitor.wake_at
 
     def _refresh_keys(self) -> None:
-        roster = self._lookout.roster
+        roster = self._monitor.roster
         if roster is None or roster.ring is None:
             self._sealer = None
         elif self._sealer is None or roster is not self._trusted[0] or roster.edition != self._trusted[1]:
@@ -131,7 +131,7 @@ class Witnesses:
                 self._rejected(rejection.reason)
                 continue
             assert isinstance(status, Status)
-            outputs = self._lookout.received(time.monotonic(), sender, status)
+            outputs = self._monitor.received(time.monotonic(), sender, status)
             if outputs is None:
                 self._rejected("replayed")
             else:
@@ -148,7 +148,7 @@ class Witnesses:
                 self._wake()
 
     def _send(self, send: Send) -> None:
-        roster, sealer, poll = self._lookout.roster, self._sealer, send.message
+        roster, sealer, poll = self._monitor.roster, self._sealer, send.message
         entry = roster and roster.entries.get(send.to)
         address = entry and endpoint(entry.lease.report.address)
         if not (sealer and address and isinstance(poll, Poll)):
@@ -192,7 +192,7 @@ class Witnesses:
                 probe.node,
                 *probe.address,
             )
-        self._apply(self._lookout.probed(time.monotonic(), probe, answered))
+        self._apply(self._monitor.probed(time.monotonic(), probe, answered))
 
 
 def _family(address: tuple[str, int]) -> socket.AddressFamily:

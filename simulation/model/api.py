@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from fencing.api.changes import Listed, Scope
 from fencing.api.objects import Node, Object, Pod
 from fencing.api.schema import Resource
-from fencing.controller.core.steps import Job
+from fencing.controller.core.runtime.steps import Job
 from simulation.model.clock import Clock
 
 T = TypeVar("T", bound=Object)

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from fencing.api import keys
 from fencing.api.changes import Change, Gone, Listed, Scope, Seen
 from fencing.api.objects import Lease, LeaseSpec, Meta
-from fencing.controller.core import events, steps
 from fencing.controller.core.engine import Engine
-from fencing.controller.core.steps import Job
-from fencing.controller.core.view import Settings
+from fencing.controller.core.runtime import events, steps
+from fencing.controller.core.runtime.context import Settings
+from fencing.controller.core.runtime.steps import Job
 from fencing.kube.election import DURATION, RENEW_EVERY, VALID
 from fencing_drivers import Outcome
 from simulation.model import power
@@ -55,7 +55,7 @@ class Controller:
         self.alive, self.paused = True, False
         self.term, self.elected = "", math.inf
         self.engine = Engine(Settings(NAMESPACE, "" if place == OUTSIDE else place, new_key=base.new_key))
-        self.watches = {scope: self._watch(scope) for scope in self.engine.world.scopes}
+        self.watches = {scope: self._watch(scope) for scope in self.engine.cache.scopes}
         self._wall = EPOCH + base.between(-1.0, 1.0)
         self.ran, self.collects = Hook(), Hook()  # after each run of its engine; with each Collect job
         self._terms = 0
@@ -257,7 +257,7 @@ class Controller:
             self._renew_in(0.1)
         elif election.holder is not self and now < election.free_at:
             self._renew_in(election.free_at - now + self._network.delay())
-        elif not (self.term or self.engine.world.synced):
+        elif not (self.term or self.engine.cache.synced):
             self._renew_in(0.25)
         else:
             self._renewing, self._renewed = True, now

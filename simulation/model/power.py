@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fencing.api import identity
-from fencing.controller.core.steps import Job, Operate
+from fencing.controller.core.runtime.steps import Job, Operate
 from fencing_drivers import Outcome, Power
 from simulation.model.base import Base
 from simulation.model.machine import CHASSIS, Machine

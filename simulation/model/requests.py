@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from fencing.api import keys
 from fencing.api.drain import PodDisruptionBudget
 from fencing.api.objects import Condition, Node, Object, Pod
-from fencing.controller.core import steps
-from fencing.controller.core.events import Done
-from fencing.controller.core.steps import Job
+from fencing.controller.core.runtime import steps
+from fencing.controller.core.runtime.events import Done
+from fencing.controller.core.runtime.steps import Job
 from simulation.model.api import Api, Overtaken, with_meta
 
 

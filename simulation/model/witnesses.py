@@ -1,11 +1,11 @@
-"""The model of fencing/controller/witnesses.py: the real lookout's datagrams and probes."""
+"""The model of fencing/controller/witnesses.py: the real monitor's datagrams and probes."""
 
 import math
 from collections.abc import Iterable, Mapping
 
 from fencing.api.witness import CONTROLLER, Send, Status
-from fencing.controller.core.agents.lookout import Lookout, Output, Probe
-from fencing.controller.core.steps import Collect, Job
+from fencing.controller.core.agents.monitor import Output, Probe, WitnessMonitor
+from fencing.controller.core.runtime.steps import Collect, Job
 from simulation.model.agent import AgentHost
 from simulation.model.base import Base
 from simulation.model.clock import TICK
@@ -16,7 +16,7 @@ class Witnesses:
     def __init__(self, base: Base, controller: Controller, hosts: Mapping[str, AgentHost]) -> None:
         self._clock, self._network = base.clock, base.network
         self._controller, self._hosts = controller, hosts
-        self._lookout = Lookout(controller.engine)
+        self._monitor = WitnessMonitor(controller.engine)
         self._wake_at = math.inf
         controller.ran.append(self._look_again)
         controller.collects.append(self._collect)
@@ -25,18 +25,18 @@ class Witnesses:
         self._clock.after(0.0, self._controller.do, self._ask, job.step)
 
     def _ask(self, step: Collect) -> None:
-        self._apply(self._lookout.collect(self._clock.now, step))
+        self._apply(self._monitor.collect(self._clock.now, step))
 
     def _look_again(self) -> None:
         now = self._clock.now
-        if (due := max(self._lookout.wake_at, now)) < self._wake_at:
+        if (due := max(self._monitor.wake_at, now)) < self._wake_at:
             self._wake_at = due
             self._clock.after(due - now + TICK, self._controller.do, self._tick, due)
 
     def _tick(self, due: float) -> None:
         if due == self._wake_at:
             self._wake_at = math.inf
-            self._apply(self._lookout.tick(self._clock.now))
+            self._apply(self._monitor.tick(self._clock.now))
 
     def _apply(self, outputs: Iterable[Output]) -> None:
         for output in outputs:
@@ -49,7 +49,7 @@ class Witnesses:
         self._look_again()
 
     def _send(self, send: Send) -> None:
-        roster = self._lookout.roster
+        roster = self._monitor.roster
         if roster and roster.ring and (entry := roster.entries.get(send.to)):
             sealed = roster.ring.current.public, entry.lease.report.keys, send.message
             target = self._hosts[send.to].receive
@@ -60,11 +60,11 @@ class Witnesses:
         self._network.datagram(sender, controller.place, controller.do, self._receive, sender, key, sealed_for, status)
 
     def _receive(self, sender: str, key: str, sealed_for: tuple[str, ...], status: Status) -> None:
-        roster = self._lookout.roster
+        roster = self._monitor.roster
         entry = roster and roster.entries.get(sender)
         ours = roster and roster.ring and any(each.public in sealed_for for each in roster.ring.held)
         if ours and entry and key in entry.lease.report.keys:
-            self._apply(self._lookout.received(self._clock.now, sender, status) or ())
+            self._apply(self._monitor.received(self._clock.now, sender, status) or ())
 
     def _probe(self, probe: Probe) -> None:
         place, network = self._controller.place, self._network
@@ -75,4 +75,4 @@ class Witnesses:
         )
 
     def _probed(self, probe: Probe, answered: bool) -> None:
-        self._apply(self._lookout.probed(self._clock.now, probe, answered))
+        self._apply(self._monitor.probed(self._clock.now, probe, answered))

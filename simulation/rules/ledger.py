@@ -10,8 +10,8 @@ from fencing.api.durations import seconds
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Node
 from fencing.api.policy import PolicySpec
-from fencing.controller.core.fence.restore import NOT_SWITCHED_ON
-from fencing.controller.core.steps import Job, Operate
+from fencing.controller.core.methods.power.restore import NOT_SWITCHED_ON
+from fencing.controller.core.runtime.steps import Job, Operate
 from fencing_drivers import Power
 from simulation.model.api import Actor
 from simulation.model.cluster import Cluster

@@ -6,8 +6,8 @@ from fencing.api.fence import NodeFence
 from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.maintenance import NodeMaintenance
 from fencing.api.objects import Lease, Node, Pod
-from fencing.controller.core import steps
-from fencing.controller.core.steps import Job
+from fencing.controller.core.runtime import steps
+from fencing.controller.core.runtime.steps import Job
 from simulation.model.clock import Violation
 from simulation.model.cluster import Cluster
 from simulation.model.controller import Controller

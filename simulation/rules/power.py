@@ -2,8 +2,8 @@
 
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Pod
-from fencing.controller.core import steps
-from fencing.controller.core.steps import Job, Operate
+from fencing.controller.core.runtime import steps
+from fencing.controller.core.runtime.steps import Job, Operate
 from fencing_drivers import Power
 from simulation.model.clock import Violation
 from simulation.model.cluster import Cluster

@@ -7,8 +7,8 @@ from fencing.api.changes import Scope
 from fencing.api.device import FenceDevice
 from fencing.api.fence import NodeFence, Proof
 from fencing.api.objects import Lease, Node, Pod
-from fencing.controller.core import steps
-from fencing.controller.core.steps import Job
+from fencing.controller.core.runtime import steps
+from fencing.controller.core.runtime.steps import Job
 from simulation.model import kubernetes
 from simulation.model.admin import OUT_OF_SERVICE_BY_HAND
 from simulation.model.api import Actor

@@ -7,8 +7,8 @@ from fencing.api import keys, locks
 from fencing.api.durations import seconds
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Lease, Node
-from fencing.controller.core import steps
-from fencing.controller.core.steps import Job
+from fencing.controller.core.runtime import steps
+from fencing.controller.core.runtime.steps import Job
 from simulation.model.admin import ADMIN, REQUEST_TAINT
 from simulation.model.api import Actor
 from simulation.model.clock import Violation

@@ -7,7 +7,7 @@ import pytest
 
 from fencing.api.device import DeviceSpec, FenceDevice
 from fencing.api.objects import Meta, Secret
-from fencing.controller.core.steps import Operate
+from fencing.controller.core.runtime.steps import Operate
 from fencing.controller.power import Devices
 from fencing_drivers import Power
 

@@ -10,8 +10,8 @@ from fencing.api.drain import BudgetSpec, PodDisruptionBudget
 from fencing.api.fence import FenceSpec, FenceStatus, NodeFence
 from fencing.api.objects import Condition, Lease, LeaseSpec, Meta, Node, NodeSpec, NodeStatus, Pod, Taint
 from fencing.api.selectors import Selector
-from fencing.controller.core import steps
-from fencing.controller.core.steps import Job
+from fencing.controller.core.runtime import steps
+from fencing.controller.core.runtime.steps import Job
 from fencing.controller.requests import Requests
 from fencing.kube.client import path_of, to_json
 from simulation.model.api import Api, with_meta

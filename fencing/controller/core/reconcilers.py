@@ -1,13 +1,15 @@
 """Every job of the controller. Whenever several are due, they are decided in this order."""
 
-from fencing.controller.core import census, checks, history, lock, policies, remediation
 from fencing.controller.core.agents import groups, keys
+from fencing.controller.core.fence import history, remediation
 from fencing.controller.core.fence import task as fence
+from fencing.controller.core.health import device_checks, node_health
 from fencing.controller.core.planned import maintenances
 from fencing.controller.core.planned import task as planned
+from fencing.controller.core.policy import lock, policy_status
 
 RECONCILERS = (
-    census.RECONCILER,
+    node_health.RECONCILER,
     lock.RECONCILER,
     fence.RECONCILER,
     remediation.RECONCILER,
@@ -18,7 +20,7 @@ RECONCILERS = (
     planned.RECONCILER,
     maintenances.RECONCILER,
     history.RECONCILER,
-    checks.NODES,
-    checks.DEVICES,
-    policies.RECONCILER,
+    device_checks.NODES,
+    device_checks.DEVICES,
+    policy_status.RECONCILER,
 )

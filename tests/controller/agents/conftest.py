@@ -1,4 +1,4 @@
-"""A leader's engine and lookout on a virtual clock, with scripted machines on the other side."""
+"""A leader's engine and monitor on a virtual clock, with scripted machines on the other side."""
 
 import itertools
 from dataclasses import dataclass
@@ -12,23 +12,24 @@ from fencing.api.changes import Bookmark, Gone, Listed, Seen
 from fencing.api.objects import Lease, Meta, Node
 from fencing.api.policy import FencingPolicy, PolicySpec, Triggers
 from fencing.api.witness import Send, Sighting, Status
-from fencing.controller.core import census, checks, events, steps
 from fencing.controller.core.agents import groups
 from fencing.controller.core.agents import keys as controller_keys
-from fencing.controller.core.agents.lookout import Lookout, Probe
+from fencing.controller.core.agents.monitor import Probe, WitnessMonitor
 from fencing.controller.core.engine import Engine
-from fencing.controller.core.view import Settings
-from fencing.controller.core.world import LEASES
+from fencing.controller.core.health import device_checks, node_health
+from fencing.controller.core.runtime import events, steps
+from fencing.controller.core.runtime.cache import LEASES
+from fencing.controller.core.runtime.context import Settings
 from tests.support.agents import new_key
 
 NAMESPACE = "node-fencing"
 RECONCILERS = (
-    census.RECONCILER,
+    node_health.RECONCILER,
     groups.ROSTER,
     controller_keys.RECONCILER,
     groups.GROUPS,
     groups.ASSIGNMENTS,
-    checks.DEVICES,  # the snapshot needs its kind
+    device_checks.DEVICES,  # the snapshot needs its kind
 )
 
 
@@ -43,7 +44,7 @@ class Machine:
 
 
 class Leader:
-    """Its writes all succeed. `quiet` has what the lookout last said of each node."""
+    """Its writes all succeed. `quiet` has what the monitor last said of each node."""
 
     def __init__(self):
         self.now = 1000.0
@@ -51,8 +52,8 @@ class Leader:
         self._numbers = itertools.count(1)
         self._failing = []
         self.engine = Engine(Settings(NAMESPACE, new_key=new_key), RECONCILERS)
-        self.lookout = Lookout(self.engine)
-        for scope in self.engine.world.scopes:
+        self.monitor = WitnessMonitor(self.engine)
+        for scope in self.engine.cache.scopes:
             self.engine.handle(Listed(scope, [], next(self._numbers)), self.now)
         self.elect()
         self.set_policy()
@@ -64,12 +65,12 @@ class Leader:
     def put(self, obj):
         version = str(next(self._numbers))
         obj = replace(obj, metadata=replace(obj.metadata, resource_version=version, uid=obj.uid or obj.key))
-        self.engine.handle(Seen(self.engine.world.scope_of(obj), obj), self.now)
+        self.engine.handle(Seen(self.engine.cache.scope_of(obj), obj), self.now)
         return obj
 
     def delete(self, obj):
         obj = replace(obj, metadata=replace(obj.metadata, resource_version=str(next(self._numbers))))
-        self.engine.handle(Gone(self.engine.world.scope_of(obj), obj), self.now)
+        self.engine.handle(Gone(self.engine.cache.scope_of(obj), obj), self.now)
 
     def set_policy(self, **spec):
         spec = PolicySpec(**{"triggers": Triggers(machine_silent="3s"), **spec})
@@ -87,7 +88,7 @@ class Leader:
         self.run(2)
 
     def lease(self, name):
-        return self.engine.world.leases.get(f"{NAMESPACE}/{agent_lease.lease_name(name)}")
+        return self.engine.cache.leases.get(f"{NAMESPACE}/{agent_lease.lease_name(name)}")
 
     def assignment(self, name):
         return AgentLease.parse(self.lease(name)).assignment
@@ -97,7 +98,7 @@ class Leader:
         self.put(agent_lease.with_report(lease, replace(AgentLease.parse(lease).report, **changes)))
 
     def secret(self):
-        return self.engine.world.all(objects.Secret).get(f"{NAMESPACE}/{keys.CONTROLLER_KEYS_SECRET}")
+        return self.engine.cache.all(objects.Secret).get(f"{NAMESPACE}/{keys.CONTROLLER_KEYS_SECRET}")
 
     def kill(self, *names):
         for name in names:
@@ -116,9 +117,9 @@ class Leader:
             due = [probe for probe in self._failing if probe.sent + probe.timeout <= self.now]
             self._failing = [probe for probe in self._failing if probe not in due]
             for probe in due:
-                self._carry_out(self.lookout.probed(self.now, probe, False))
-            if self.lookout.wake_at <= self.now:
-                self._carry_out(self.lookout.tick(self.now))
+                self._carry_out(self.monitor.probed(self.now, probe, False))
+            if self.monitor.wake_at <= self.now:
+                self._carry_out(self.monitor.tick(self.now))
 
     def _decide(self):
         self.engine.handle(Bookmark(LEASES, next(self._numbers)), self.now)
@@ -158,7 +159,7 @@ class Leader:
         machine = self.machines[name]
         if machine.agent and machine.polled:
             status = Status(self.polls[-1].message.session, "boot", next(self._numbers), **fields)
-            self._carry_out(self.lookout.received(self.now, name, status) or [])
+            self._carry_out(self.monitor.received(self.now, name, status) or [])
 
     def _carry_out(self, outputs):
         for output in outputs:
@@ -170,9 +171,9 @@ class Leader:
             elif not isinstance(output, Probe):
                 self.events.append(output)
                 self.engine.handle(output, self.now)
-                self.quiet[output.node] = output if isinstance(output, events.Quiet) else None
+                self.quiet[output.node] = output if isinstance(output, events.Silent) else None
             elif self.machines[output.node].kernel and self.machines[output.node].probed:
-                self._carry_out(self.lookout.probed(self.now, output, True))
+                self._carry_out(self.monitor.probed(self.now, output, True))
             else:
                 self._failing.append(output)
 

@@ -40,9 +40,9 @@ def test_through_any_churn_groups_are_balanced_in_each_zone_and_settle(seed):
             del seats[chance.choice(sorted(seats))]
         groups = list(plan(seats).values())
         assert sorted(name for group in groups for name in group) == sorted(seats)
-        tallies = [Counter(seats[name].zone for name in group) + Counter(all=len(group)) for group in groups]
+        policy_health = [Counter(seats[name].zone for name in group) + Counter(all=len(group)) for group in groups]
         for zone in (*zones, "all") if groups else ():
-            assert max(tally[zone] for tally in tallies) - min(tally[zone] for tally in tallies) <= 1
+            assert max(tally[zone] for tally in policy_health) - min(tally[zone] for tally in policy_health) <= 1
         seats = seated(seats)
         assert seated(seats) == seats
 

@@ -16,7 +16,7 @@ def peers(leader, name):
 
 
 def change_node(leader, name, part, **changes):
-    node = leader.engine.world.nodes[name]
+    node = leader.engine.cache.nodes[name]
     leader.put(replace(node, **{part: replace(getattr(node, part), **changes)}))
 
 
@@ -47,7 +47,7 @@ def test_fewer_than_three_agents_arm_only_with_no_witnesses(leader):
 
 
 def lock(leader):
-    leader.put(locks.taken(locks.blank(leader.engine.world.nodes["a"]), "firmware-script", 600, leader.now))
+    leader.put(locks.taken(locks.blank(leader.engine.cache.nodes["a"]), "firmware-script", 600, leader.now))
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,7 @@ def test_an_agent_that_stays_away_loses_its_seat_until_it_is_back(leader, stoppe
 
 def test_the_agent_of_a_deleted_node_is_disarmed_and_its_lease_goes_later(leader):
     leader.add("abcd")
-    leader.delete(leader.engine.world.nodes["a"])
+    leader.delete(leader.engine.cache.nodes["a"])
     leader.run(1)
     assert leader.assignment("a").hold == "there is no Node a" and leader.assignment("b").members == ("c", "d")
     leader.run(AWAY_FOR + LINGER + 2, step=1)

@@ -12,9 +12,9 @@ from fencing.api import keys
 from fencing.api.objects import Meta, Secret
 from fencing.api.witness_keys import KeyRing
 from fencing.controller.core.agents.roster import Roster
-from fencing.controller.core.steps import Announce, Create, Step, Update
-from fencing.controller.core.view import Reconciler, View
-from fencing.controller.core.world import World
+from fencing.controller.core.runtime.cache import ClusterCache
+from fencing.controller.core.runtime.context import ReconcileContext, Reconciler
+from fencing.controller.core.runtime.steps import Announce, Create, Step, Update
 
 ROTATE_EVERY = 30 * 86400.0
 _FORMAT = 1
@@ -35,20 +35,20 @@ def _decode(secret: Secret) -> _Stored | None:
     return stored if stored.version == _FORMAT else None
 
 
-def keep(view: View, _: str) -> Step | None:
-    roster, new_key = view.memory.part(Roster), view.settings.new_key
-    blank = Secret(Meta(keys.CONTROLLER_KEYS_SECRET, view.settings.namespace))
-    secret = view.world.all(Secret).get(blank.key)
+def keep(ctx: ReconcileContext, _: str) -> Step | None:
+    roster, new_key = ctx.memory.part(Roster), ctx.settings.new_key
+    blank = Secret(Meta(keys.CONTROLLER_KEYS_SECRET, ctx.settings.namespace))
+    secret = ctx.cache.all(Secret).get(blank.key)
     stored = secret and _decode(secret)
     if stored and stored.ring != roster.ring:
         roster.ring = stored.ring
         roster.edition += 1
         for name in roster.entries:
-            view.wake("assignment", name)
-    if not roster.entries or (stored and not view.after(stored.rotated + ROTATE_EVERY - view.wall_offset)):
+            ctx.wake("assignment", name)
+    if not roster.entries or (stored and not ctx.after(stored.rotated + ROTATE_EVERY - ctx.wall_offset)):
         return None
     ring = stored.ring.rotated(new_key()) if stored else KeyRing(new_key(), new_key())
-    data = {_FIELD: msgspec.json.encode(_Stored(_FORMAT, ring, view.wall))}
+    data = {_FIELD: msgspec.json.encode(_Stored(_FORMAT, ring, ctx.wall))}
     if secret is None:
         return Create(replace(blank, data=data))
     done = "rotated" if stored else "made anew, since they could not be read"
@@ -56,7 +56,7 @@ def keep(view: View, _: str) -> Step | None:
     return Update(replace(secret, data=data), news=news)
 
 
-def _ours(world: World, old: Secret | None, new: Secret | None) -> Iterable[str]:
+def _ours(cache: ClusterCache, old: Secret | None, new: Secret | None) -> Iterable[str]:
     secret = new or old
     return ("",) if secret and secret.name == keys.CONTROLLER_KEYS_SECRET else ()
 

@@ -1,10 +1,10 @@
-"""What the leader knows of every agent. `groups` keeps it in step with the Leases, and the lookout reads it."""
+"""What the leader knows of every agent. `groups` keeps it in step with the Leases, and the monitor reads it."""
 
 from dataclasses import dataclass, field
 
 from fencing.api.agent_lease import AgentLease, Peer, endpoint
 from fencing.api.witness_keys import KeyRing
-from fencing.controller.core.memory import NEVER
+from fencing.controller.core.runtime.memory import NEVER
 
 
 @dataclass(slots=True)
@@ -37,7 +37,7 @@ class Roster:
     asked_by: dict[str, set[str]] = field(default_factory=dict)  # the reverse of `Entry.asks`
     ring: KeyRing | None = None
     planned: float = NEVER
-    changed: dict[str, None] = field(default_factory=dict)  # for the lookout, which takes them out
+    changed: dict[str, None] = field(default_factory=dict)  # for the monitor, which takes them out
     edition: int = 0  # goes up when anybody's keys may have changed
 
     def link(self, name: str, before: set[str], after: set[str]) -> None:

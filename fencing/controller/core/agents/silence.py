@@ -7,8 +7,8 @@ Short of that, the kubelet's Lease must be late as well. With no word from any a
 
 import math
 
-from fencing.controller.core.events import Quiet
-from fencing.controller.core.memory import NEVER
+from fencing.controller.core.runtime.events import Silent
+from fencing.controller.core.runtime.memory import NEVER
 
 _ROUNDS_MISSED = 4
 _SHORTEST_GAP = 1.0
@@ -31,7 +31,7 @@ class Suspicion:
         self.period = 0.0  # between two rounds of questions
         self.rounds = 0
         self.ally = ""  # a witness that answers, whose kernel is probed for comparison
-        self.said: Quiet | None = None
+        self.said: Silent | None = None
         self.in_touch = Stretch()  # some agent answered us
         self.witnessed = Stretch()  # a witness said that this one does not answer
         self.probes_failed = Stretch()
@@ -65,19 +65,19 @@ class Suspicion:
             since = self._api_lost[0]
         self._api_lost = (since, instant) if api_lost_for else None
 
-    def verdict(self, now: float, can_probe: bool) -> Quiet | None:
+    def verdict(self, now: float, can_probe: bool) -> Silent | None:
         if self._api_lost and now - self._api_lost[1] > _SHORTEST_GAP + self._gap:
             self._api_lost = None
         if self._api_lost:
             # The agent cannot speak for its kubelet, but the kubelet's Lease does.
-            return Quiet(self.node, self.boot_id, *self._api_lost, needs_late_heartbeat=True)
+            return Silent(self.node, self.boot_id, *self._api_lost, needs_late_heartbeat=True)
         kernel = (self.probes_failed, self.probes_worked)
         if can_probe and (span := self._span(now, self.witnessed, *kernel)):
-            return Quiet(self.node, self.boot_id, *span, kernel_silent=True)
+            return Silent(self.node, self.boot_id, *span, kernel_silent=True)
         if can_probe and (span := self._span(now, self.in_touch, *kernel)):
-            return Quiet(self.node, self.boot_id, *span, needs_late_heartbeat=True, kernel_silent=True)
+            return Silent(self.node, self.boot_id, *span, needs_late_heartbeat=True, kernel_silent=True)
         span = self._span(now, self.in_touch, *(kernel[:1] if can_probe else ()))
-        return span and Quiet(self.node, self.boot_id, *span, needs_late_heartbeat=True)
+        return span and Silent(self.node, self.boot_id, *span, needs_late_heartbeat=True)
 
     def _span(self, now: float, *stretches: Stretch) -> tuple[float, float] | None:
         """We start to look only once the agent is missed, so up to half of the silence may lie before that."""

@@ -1,14 +1,14 @@
 """Which marks a fence puts on its Node at each point."""
 
 from fencing.api import keys
-from fencing.controller.core import marks
-from fencing.controller.core.fence.case import Case
-from fencing.controller.core.marks import Marks
-from fencing.controller.core.memory import Hold
-from fencing.controller.core.steps import Step
+from fencing.controller.core.methods.context import FenceContext
+from fencing.controller.core.policy import marks
+from fencing.controller.core.policy.marks import Marks
+from fencing.controller.core.runtime.memory import WaitReason
+from fencing.controller.core.runtime.steps import Step
 
 
-def mark(case: Case, *, held: Hold | None = None, complete: bool = False) -> Step | None:
+def mark(case: FenceContext, *, held: WaitReason | None = None, complete: bool = False) -> Step | None:
     """`held` is what keeps a fence from starting. `complete` is given only by a release that has checked its proof."""
     node, status, fence = case.node, case.status, case.fence
     if node is None:
@@ -16,12 +16,12 @@ def mark(case: Case, *, held: Hold | None = None, complete: bool = False) -> Ste
     sentence = f"See NodeFence {fence.name}. {case.spec.reason}".strip()
     proof = status.proof if complete else None
     wanted = Marks(
-        triaged=held or Hold("WaitIsOver", sentence),
+        triaged=held or WaitReason("WaitIsOver", sentence),
         triaged_effect=case.policy.triaged_taint_effect,
         required="" if held and fence.automatic else sentence,
         no_execute=status.watchdog is not None
-        and (case.effort.pods_held or node.tainted(keys.REQUIRED_TAINT, "NoExecute")),
-        complete=Hold(proof.kind, proof.message) if proof else None,
+        and (case.progress.pods_held or node.tainted(keys.REQUIRED_TAINT, "NoExecute")),
+        complete=WaitReason(proof.kind, proof.message) if proof else None,
         out_of_service=proof is not None and status.release != "None",
     )
-    return marks.apply(case.view, node, wanted)
+    return marks.apply(case.ctx, node, wanted)

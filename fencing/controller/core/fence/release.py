@@ -4,35 +4,38 @@ from fencing.api import keys
 from fencing.api.changes import pods_on
 from fencing.api.fence import Proof
 from fencing.api.objects import Condition, Node, Pod
-from fencing.controller.core import devices, marks
-from fencing.controller.core.fence import power, watchdog
-from fencing.controller.core.fence.case import Case
 from fencing.controller.core.fence.marking import mark
-from fencing.controller.core.memory import Hold
-from fencing.controller.core.planned import wishes
-from fencing.controller.core.steps import Announce, Delete, DeletePods, MarkNotReady, PatchNode, Step
+from fencing.controller.core.health import devices
+from fencing.controller.core.methods import watchdog
+from fencing.controller.core.methods.context import FenceContext
+from fencing.controller.core.methods.power import levels as power_levels
+from fencing.controller.core.policy import intent, marks
+from fencing.controller.core.runtime.memory import WaitReason
+from fencing.controller.core.runtime.steps import Announce, Delete, DeletePods, MarkNotReady, PatchNode, Step
 
 NAMED = 5
 HEAD_START = 2.0
 
 
-def next_step(case: Case) -> Step | None:
-    view, node, proof, effort = case.view, case.node, case.status.proof, case.effort
-    assert proof is not None and effort.proof_held is not None
+def next_step(case: FenceContext) -> Step | None:
+    ctx, node, proof, progress = case.ctx, case.node, case.status.proof, case.progress
+    assert proof is not None and progress.proof_held is not None
     if case.later_node:
         message = f"A later Node is named {case.name} now, so its pods are left alone."
         return case.record("Released", message, phase="Released")
     rebooted = node is not None and node.boot_id != proof.boot_id
     if rebooted and not (case.status.watchdog and node and node.tainted(keys.REQUIRED_TAINT, "NoExecute")):
         return _withdraw(case, f"{case.name} started again before the release was complete.")
-    pulse = view.pulse(case.name)
+    heartbeats = ctx.heartbeats(case.name)
     if (
         not rebooted
-        and pulse.stirred_after(effort.proof_held)
-        and not view.seen_through(pulse.seen + case.heartbeat_late)
+        and heartbeats.renewed_after(progress.proof_held)
+        and not ctx.seen_through(heartbeats.seen + case.heartbeat_late)
     ):
-        return case.wait(Hold("SignOfLife", "The kubelet's Lease was renewed after the proof, so the release pauses."))
-    pods = view.pods(case.name)
+        return case.wait(
+            WaitReason("SignOfLife", "The kubelet's Lease was renewed after the proof, so the release pauses.")
+        )
+    pods = ctx.pods(case.name)
     if pods is None:
         return None
     step, left = _after_reboot(case, pods) if rebooted else _while_down(case, pods)
@@ -42,15 +45,17 @@ def next_step(case: Case) -> Step | None:
         up_to_others = case.status.release == "None" and not (rebooted and watchdog.holds_running(left))
         by = "Under release: None, others delete them." if up_to_others else _obstacle(left, rebooted)
         names = ", ".join(pod.key for pod in left[:NAMED]) + (" and more" if len(left) > NAMED else "")
-        return case.wait(Hold("AwaitingPods", f"The release waits for these pods to go: {names}. {by}"), warning=False)
+        return case.wait(
+            WaitReason("AwaitingPods", f"The release waits for these pods to go: {names}. {by}"), warning=False
+        )
     if step is None:
-        if effort.marked is None:
-            effort.marked = view.now
+        if progress.marked is None:
+            progress.marked = ctx.now
         # The watch may be behind, and the machine must stay off until its pods are really gone.
-        caught_up = not rebooted and view.saw_removal(case.name, effort.proof_held)
+        caught_up = not rebooted and ctx.saw_removal(case.name, progress.proof_held)
         if caught_up is None:
             return None
-        if not caught_up and (step := view.list_since(pods_on(case.name), effort.marked)):
+        if not caught_up and (step := ctx.list_since(pods_on(case.name), progress.marked)):
             return step
         step = (None if rebooted else delete_node(case)) or case.record(
             "Released", f"The pods of {case.name} may run elsewhere.", phase="Released"
@@ -58,23 +63,23 @@ def next_step(case: Case) -> Step | None:
     return step if rebooted else _if_still_off(case, proof, step)
 
 
-def _if_still_off(case: Case, proof: Proof, step: Step) -> Step | None:
+def _if_still_off(case: FenceContext, proof: Proof, step: Step) -> Step | None:
     """Safety rule 3: no step of a release rests on an old reading, or on one that an earlier leader took."""
     if proof.kind != "PowerOff":
         return step
-    view = case.view
-    level = [view.world.devices[name] for name in proof.devices if name in view.world.devices]
+    ctx = case.ctx
+    level = [ctx.cache.devices[name] for name in proof.devices if name in ctx.cache.devices]
     if len(level) < len(proof.devices):
         return _withdraw(case, "A device that gave the proof has been deleted.")
-    standing = power.examine(case, level, case.effort.admitted or case.effort.began)
+    standing = power_levels.examine(case, level, case.progress.admitted or case.progress.began)
     if standing.failure or standing.live or standing.refuted:
         why = standing.failure.message if standing.failure else f"{devices.names(level)} no longer reads Off."
         return _withdraw(case, why)
     return step if standing.proven else standing.waiting and case.wait(standing.waiting, warning=False)
 
 
-def _withdraw(case: Case, why: str) -> Step:
-    case.effort.admitted = None
+def _withdraw(case: FenceContext, why: str) -> Step:
+    case.progress.admitted = None
     return case.record("ProofWithdrawn", f"The proof no longer stands. {why}", phase="Fencing", proof=None)
 
 
@@ -82,22 +87,22 @@ def _is_released(pod: Pod) -> bool:
     return not (pod.mirror or pod.tolerates(marks.OUT_OF_SERVICE))
 
 
-def _while_down(case: Case, pods: list[Pod]) -> tuple[Step | None, list[Pod]]:
+def _while_down(case: FenceContext, pods: list[Pod]) -> tuple[Step | None, list[Pod]]:
     """The next step, and the pods that must still go."""
     left = [pod for pod in pods if _is_released(pod)]
     delete, marking = _delete(case, left), mark(case, complete=True)
     # Kubernetes evicts a tainted node's pods by name, and tries again if one has just gone. That would hit the
     # replacement of a StatefulSet's pod, so the pods go before the taint comes, unless they take too long.
-    early = isinstance(marking, PatchNode) and case.view.now < (case.effort.proof_held or 0.0) + HEAD_START
+    early = isinstance(marking, PatchNode) and case.ctx.now < (case.progress.proof_held or 0.0) + HEAD_START
     step = (delete if early else None) or marking or delete or watchdog.let_go_of_pods(pods)
     serving = [pod for pod in pods if pod.ready and not _is_released(pod)]
     if step is None and serving and case.status.release != "None":
         why = f"{case.name} is fenced."
-        step = MarkNotReady(serving, Condition(keys.READY, "False", "NodeFenced", why, case.view.stamp(case.view.now)))
+        step = MarkNotReady(serving, Condition(keys.READY, "False", "NodeFenced", why, case.ctx.stamp(case.ctx.now)))
     return step, left
 
 
-def _after_reboot(case: Case, pods: list[Pod]) -> tuple[Step | None, list[Pod]]:
+def _after_reboot(case: FenceContext, pods: list[Pod]) -> tuple[Step | None, list[Pod]]:
     """The new kubelet may have started a pod before it saw the taint, so only those that it reports as stopped go.
 
     Until none is left, the marks that would have Kubernetes or others delete the rest are not put on.
@@ -110,18 +115,16 @@ def _after_reboot(case: Case, pods: list[Pod]) -> tuple[Step | None, list[Pod]]:
     return mark(case, complete=complete) or _delete(case, stopped) or watchdog.let_go_of_pods(stopped), left
 
 
-def _delete(case: Case, pods: list[Pod]) -> Step | None:
-    view, seen = case.view, case.effort.pods_seen
+def _delete(case: FenceContext, pods: list[Pod]) -> Step | None:
+    ctx, seen = case.ctx, case.progress.pods_seen
     # The server marks a pod and then removes it. A delete that failed between the two must be sent again.
     doomed = [pod for pod in pods if pod.metadata.deletion_grace_period_seconds != 0 or not pod.metadata.finalizers]
     if not doomed or case.status.release == "None":
         return None
     # Safety rule 4: a pod that we learned of after we last read the Node may belong to a later Node, or a later boot.
-    newest = max(seen.setdefault(pod.uid, view.now) for pod in doomed)
+    newest = max(seen.setdefault(pod.uid, ctx.now) for pod in doomed)
     news = Announce((case.fence,), "PodsDeleted", f"{len(doomed)} pods of {case.name} are force-deleted.")
-    return (
-        view.read_since(Node, case.name, newest) or view.read_lately(Node, case.name) or DeletePods(doomed, news=news)
-    )
+    return ctx.read_since(Node, case.name, newest) or ctx.read_lately(Node, case.name) or DeletePods(doomed, news=news)
 
 
 def _obstacle(pods: list[Pod], rebooted: bool) -> str:
@@ -134,8 +137,8 @@ def _obstacle(pods: list[Pod], rebooted: bool) -> str:
     return "The rebooted kubelet has not reported them as stopped." + way_out * watchdog.holds_running(pods)
 
 
-def delete_node(case: Case) -> Step | None:
+def delete_node(case: FenceContext) -> Step | None:
     node: Node | None = case.node
-    if case.status.release != "DeleteNode" or node is None or node.deleting or wishes.hooks_of(case.view, node):
+    if case.status.release != "DeleteNode" or node is None or node.deleting or intent.hooks_of(case.ctx, node):
         return None
     return Delete(node, news=Announce((case.fence,), "NodeDeleted", f"Node {case.name} is deleted."))

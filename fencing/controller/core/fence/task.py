@@ -6,33 +6,32 @@ from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.maintenance import NodeMaintenance
 from fencing.api.objects import Lease, Node
 from fencing.api.remediation import FencingRemediation
-from fencing.controller.core import remediation
 from fencing.controller.core.agents.groups import node_of_lease
-from fencing.controller.core.census import LIMITS
-from fencing.controller.core.fence import admission, proof, rejoin, release, triage
-from fencing.controller.core.fence.case import Case
-from fencing.controller.core.memory import Hold
-from fencing.controller.core.planned import wishes
-from fencing.controller.core.steps import Step, UpdateStatus
-from fencing.controller.core.view import Reconciler, View, its_name, its_node, nodes_it_serves
+from fencing.controller.core.fence import admission, proof, rejoin, release, remediation, triage
+from fencing.controller.core.health.node_health import LIMITS
+from fencing.controller.core.methods.context import FenceContext
+from fencing.controller.core.policy import intent
+from fencing.controller.core.runtime.context import ReconcileContext, Reconciler, its_name, its_node, nodes_it_serves
+from fencing.controller.core.runtime.memory import WaitReason
+from fencing.controller.core.runtime.steps import Step, UpdateStatus
 
 
-def decide(view: View, name: str) -> Step | None:
-    fence, node = view.world.active_fence(name), view.world.nodes.get(name)
-    _forget_finished(view)
-    if node and (chart := view.memory.charts.get(name)):
-        chart.held = ""
+def decide(ctx: ReconcileContext, name: str) -> Step | None:
+    fence, node = ctx.cache.active_fence(name), ctx.cache.nodes.get(name)
+    _forget_finished(ctx)
+    if node and (health := ctx.memory.health.get(name)):
+        health.held = ""
     if fence is None:
-        return triage.next_step(view, node) if node else None
-    case = Case(view, fence)
-    view.pods(name)  # so that they are known by the time of the proof
+        return triage.next_step(ctx, node) if node else None
+    case = FenceContext(ctx, fence)
+    ctx.pods(name)  # so that they are known by the time of the proof
     # The watch may be behind the fence: an earlier leader, or an admin, may have seen a newer Node than we have.
-    step = view.read_since(Node, name, case.effort.began) or next_step(case)
+    step = ctx.read_since(Node, name, case.progress.began) or next_step(case)
     _tell_limits(case)
     return _explain_trouble(case, step) or step
 
 
-def next_step(case: Case) -> Step | None:
+def next_step(case: FenceContext) -> Step | None:
     """Act only once admitted, release only after proof, and power on only after release."""
     status = case.status
     if status.ending:
@@ -48,31 +47,32 @@ def next_step(case: Case) -> Step | None:
     return release.next_step(case) if status.phase == "Fenced" else rejoin.next_step(case)
 
 
-def _explain_trouble(case: Case, step: Step | None) -> Step | None:
+def _explain_trouble(case: FenceContext, step: Step | None) -> Step | None:
     """A step that the API server keeps refusing, as a webhook may, is what the fence waits for."""
-    failing, error = case.view.memory.trouble.get(case.view.task, (None, ""))
+    failing, error = case.ctx.memory.trouble.get(case.ctx.task, (None, ""))
     if failing is not type(step) or failing is UpdateStatus:
         return None
-    return case.wait(Hold("ApiError", f"A request failed, and is being repeated: {error[:500]}"))
+    return case.wait(WaitReason("ApiError", f"A request failed, and is being repeated: {error[:500]}"))
 
 
-def _tell_limits(case: Case) -> None:
+def _tell_limits(case: FenceContext) -> None:
     standing = (case.status.phase, case.status.all_levels_failed, case.status.leader, case.status.reason == "LeftOff")
-    if case.effort.standing != standing:
-        case.effort.standing = standing
-        case.view.notify(LIMITS)
+    if case.progress.standing != standing:
+        case.progress.standing = standing
+        case.ctx.notify(LIMITS)
 
 
-def _forget_finished(view: View) -> None:
-    memory, unfinished = view.memory, view.world.unfinished
+def _forget_finished(ctx: ReconcileContext) -> None:
+    memory, unfinished = ctx.memory, ctx.cache.unfinished
     if any(
-        effort.fence not in unfinished or unfinished[effort.fence].uid != uid for uid, effort in memory.efforts.items()
+        progress.fence not in unfinished or unfinished[progress.fence].uid != uid
+        for uid, progress in memory.progress.items()
     ):
         uids = {fence.uid for fence in unfinished.values()}
-        for uid in [uid for uid in memory.efforts if uid not in uids]:
-            del memory.efforts[uid]
+        for uid in [uid for uid in memory.progress if uid not in uids]:
+            del memory.progress[uid]
             memory.claims.pop(uid, None)
-        view.notify(LIMITS)
+        ctx.notify(LIMITS)
 
 
 RECONCILER = Reconciler(
@@ -82,7 +82,7 @@ RECONCILER = Reconciler(
         Node: its_name,
         NodeFence: its_node,
         NodeLifecycle: its_name,
-        NodeMaintenance: wishes.nodes_it_selects,
+        NodeMaintenance: intent.nodes_it_selects,
         Lease: node_of_lease,
         FenceDevice: nodes_it_serves,
         FencingRemediation: remediation.node_it_is_about,

@@ -16,12 +16,12 @@ from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.maintenance import PODS_KEPT, DrainEntry, NodeMaintenance, NodeProgress, PodNote
 from fencing.api.objects import Node, Pod
 from fencing.controller.core.agents.groups import lease_of
-from fencing.controller.core.fence import watchdog
-from fencing.controller.core.memory import Hold
+from fencing.controller.core.methods import watchdog
 from fencing.controller.core.planned import evictions
-from fencing.controller.core.planned.board import Board, Effort, front_moved
-from fencing.controller.core.steps import EvictPods, Step
-from fencing.controller.core.view import View
+from fencing.controller.core.planned.reports import DrainProgress, DrainReports, front_moved
+from fencing.controller.core.runtime.context import ReconcileContext
+from fencing.controller.core.runtime.memory import WaitReason
+from fencing.controller.core.runtime.steps import EvictPods, Step
 
 DISARM_WITHIN = 10.0
 NAMED = 3
@@ -37,20 +37,20 @@ class Drain(NamedTuple):
 
 
 def assess(
-    view: View,
+    ctx: ReconcileContext,
     node: Node,
     life: NodeLifecycle,
     maintenances: Sequence[NodeMaintenance],
     *,
     for_retirement: bool,
-    hold: Hold | None,
+    hold: WaitReason | None,
 ) -> Drain | None:
     """None until the node's pods are known. Under a `hold` they still count, but none is evicted."""
-    pods = _pods(view, node)
+    pods = _pods(ctx, node)
     if pods is None:
         return None
-    efforts = view.memory.part(Board).efforts
-    effort = efforts.get(node.name) or efforts.setdefault(node.name, Effort(frozenset(pod.uid for pod in pods)))
+    drains = ctx.memory.part(DrainReports).drains
+    memo = drains.get(node.name) or drains.setdefault(node.name, DrainProgress(frozenset(pod.uid for pod in pods)))
     plans = {each.uid: Plan(each.spec.drain_plan) for each in maintenances} | ({"": Plan()} if for_retirement else {})
     named = [pod for pod in pods if any(plan.turn_of(pod) for plan in plans.values())]
     staying = {pod.uid: note for pod in named if (note := drain.why_it_stays(pod))}
@@ -62,16 +62,16 @@ def assess(
     blockers: list[PodNote] = []
     if not left and life.holds(keys.DRAINED):
         said = None
-    elif said := hold or (_fence_under_way(view, node) if left else None):
-        effort.closed = None
+    elif said := hold or (_fence_under_way(ctx, node) if left else None):
+        memo.closed = None
     elif not left:
-        said, step = _last_checks(view, node, effort, for_maintenance=bool(maintenances))
+        said, step = _last_checks(ctx, node, memo, for_maintenance=bool(maintenances))
     else:
-        leader, front = _leading(view, maintenances, turns.get(""))
+        leader, front = _leading(ctx, maintenances, turns.get(""))
         if front and any(drain.covers(front.entry, pod) and not _due(reached, pod) for pod in left):
             reached = (*(entry for entry in reached if not _within(entry, front.entry)), front.entry)
         due = [pod for pod in left if _due(reached, pod)]
-        ready, blockers = evictions.sort_out(view, node, effort, due)
+        ready, blockers = evictions.sort_out(ctx, node, memo, due)
         step = EvictPods(ready) if ready else None
         said = _waiting_for(node, blockers, "" if due else leader)
     progress = NodeProgress(
@@ -86,14 +86,14 @@ def assess(
     return Drain(progress, turns, reached, step)
 
 
-def _pods(view: View, node: Node) -> list[Pod] | None:
+def _pods(ctx: ReconcileContext, node: Node) -> list[Pod] | None:
     """Those that a drain may have to wait for."""
-    pods, namespace = view.pods(node.name), view.settings.namespace
+    pods, namespace = ctx.pods(node.name), ctx.settings.namespace
     if pods is None:
         return None
-    lease = lease_of(view, node.name)
+    lease = lease_of(ctx, node.name)
     # No kubelet will report that these have stopped, but a fence has shown it.
-    stopped = evictions.proven_down(view, node)
+    stopped = evictions.proven_down(ctx, node)
     kept = (pod for pod in pods if not (drain.is_our_agent(pod, namespace, lease) or (stopped and pod.deleting)))
     return sorted(kept, key=lambda pod: pod.key)
 
@@ -107,11 +107,13 @@ def _within(entry: DrainEntry, other: DrainEntry) -> bool:
     return other in (wider, replace(wider, pod_selector=None))
 
 
-def _leading(view: View, maintenances: Sequence[NodeMaintenance], retirement: Turn | None) -> tuple[str, Turn | None]:
+def _leading(
+    ctx: ReconcileContext, maintenances: Sequence[NodeMaintenance], retirement: Turn | None
+) -> tuple[str, Turn | None]:
     """The maintenance whose plan the node follows, and its front, if that is known."""
-    fronts = view.memory.part(Board).fronts
+    fronts = ctx.memory.part(DrainReports).fronts
     for each in maintenances:
-        view.wait_for(front_moved(each.uid))
+        ctx.wait_for(front_moved(each.uid))
     if any(each.uid not in fronts for each in maintenances):
         return "", None
     named = [("", retirement), *((each.name, fronts[each.uid]) for each in maintenances)]
@@ -119,34 +121,38 @@ def _leading(view: View, maintenances: Sequence[NodeMaintenance], retirement: Tu
     return min(unfinished, key=lambda pair: (drain.advancement(pair[1].entry), pair[0]), default=("", None))
 
 
-def _fence_under_way(view: View, node: Node) -> Hold | None:
-    fence = view.world.active_fence(node.name)
+def _fence_under_way(ctx: ReconcileContext, node: Node) -> WaitReason | None:
+    fence = ctx.cache.active_fence(node.name)
     if fence and fence.status.phase in ("Fencing", "Fenced"):
-        return Hold("AwaitingFence", f"The drain of {node.name} goes on once NodeFence {fence.name} has released it.")
+        return WaitReason(
+            "AwaitingFence", f"The drain of {node.name} goes on once NodeFence {fence.name} has released it."
+        )
     return None
 
 
-def _last_checks(view: View, node: Node, effort: Effort, *, for_maintenance: bool) -> tuple[Hold | None, Step | None]:
+def _last_checks(
+    ctx: ReconcileContext, node: Node, memo: DrainProgress, *, for_maintenance: bool
+) -> tuple[WaitReason | None, Step | None]:
     """Drained tells an admin that the machine may be touched, so it does not rest on a watch that may be behind."""
-    if effort.closed is None:
-        effort.closed = view.now
-    if step := view.list_since(pods_on(node.name), effort.closed):
+    if memo.closed is None:
+        memo.closed = ctx.now
+    if step := ctx.list_since(pods_on(node.name), memo.closed):
         return _waiting_for(node, [], ""), step
     # An agent that has crashed never answers, and must not hold the work up for ever.
-    if for_maintenance and watchdog.usable(view, node) and not view.after(effort.closed + DISARM_WITHIN):
-        return Hold("AwaitingAgent", f"The agent of {node.name} is disarming its watchdog."), None
+    if for_maintenance and watchdog.usable(ctx, node) and not ctx.after(memo.closed + DISARM_WITHIN):
+        return WaitReason("AwaitingAgent", f"The agent of {node.name} is disarming its watchdog."), None
     return None, None
 
 
-def _waiting_for(node: Node, blockers: list[PodNote], leader: str) -> Hold:
+def _waiting_for(node: Node, blockers: list[PodNote], leader: str) -> WaitReason:
     if blockers:
         more = f" {len(blockers) - NAMED} more pods are held up." if len(blockers) > NAMED else ""
-        return Hold(blockers[0].reason, " ".join(note.message for note in blockers[:NAMED]) + more)
+        return WaitReason(blockers[0].reason, " ".join(note.message for note in blockers[:NAMED]) + more)
     if leader:
         why = f"{node.name} waits until earlier pods in the plan of NodeMaintenance {leader} have left all its nodes."
-        return Hold("AwaitingTurn", why)
-    return Hold("Draining", f"The pods of {node.name} are being evicted.")
+        return WaitReason("AwaitingTurn", why)
+    return WaitReason("Draining", f"The pods of {node.name} are being evicted.")
 
 
-def _drained(node: Node, staying: list[PodNote]) -> Hold:
-    return Hold("Drained", " ".join([f"{node.name} is drained.", *(note.message for note in staying[:NAMED])]))
+def _drained(node: Node, staying: list[PodNote]) -> WaitReason:
+    return WaitReason("Drained", " ".join([f"{node.name} is drained.", *(note.message for note in staying[:NAMED])]))

@@ -6,24 +6,25 @@ from fencing.api import keys
 from fencing.api.lifecycle import Hook, LifecycleStatus, NodeLifecycle, Phase, hook_names
 from fencing.api.objects import Meta, Node
 from fencing.api.schema import with_conditions
-from fencing.controller.core import checks, devices, triggers
-from fencing.controller.core.fence import watchdog
-from fencing.controller.core.memory import Hold
+from fencing.controller.core.health import device_checks, devices
+from fencing.controller.core.methods import watchdog
 from fencing.controller.core.planned.marking import toggled
-from fencing.controller.core.steps import Create, Delete, Step, Update
-from fencing.controller.core.view import View
+from fencing.controller.core.policy import triggers
+from fencing.controller.core.runtime.context import ReconcileContext
+from fencing.controller.core.runtime.memory import WaitReason
+from fencing.controller.core.runtime.steps import Create, Delete, Step, Update
 
 
-def provide(view: View, name: str, node: Node | None) -> Step | None:
+def provide(ctx: ReconcileContext, name: str, node: Node | None) -> Step | None:
     """For a name whose NodeLifecycle is missing, has no owner yet, or has outlived its Node."""
-    life = view.world.all(NodeLifecycle).get(name)
+    life = ctx.cache.all(NodeLifecycle).get(name)
     if life is None:
         return Create(NodeLifecycle(Meta(name, owner_references=(node.as_owner(),)))) if node else None
     meta = life.metadata
     if any(owner.kind == Node.KIND.name for owner in meta.owner_references):
         step = keep_finalizer(life, wanted=False) or (None if life.deleting else Delete(life))
-        # Our view of the Node may be the older one.
-        return step and (view.read_lately(Node, name) or step)
+        # Our ctx of the Node may be the older one.
+        return step and (ctx.read_lately(Node, name) or step)
     if node is None:
         return None
     # Hooks may be applied ahead of a node. A retirement that is older than the Node was meant for an earlier one.
@@ -41,38 +42,38 @@ def keep_finalizer(life: NodeLifecycle, *, wanted: bool) -> Step | None:
     return Update(replace(life, metadata=replace(meta, finalizers=toggled(meta.finalizers, keys.HOOKS_FINALIZER))))
 
 
-def held_by_hooks(point: str, hooks: tuple[Hook, ...]) -> Hold | None:
+def held_by_hooks(point: str, hooks: tuple[Hook, ...]) -> WaitReason | None:
     if not hooks:
         return None
-    return Hold("HookPresent", f"Only its owner removes a {point} hook, and these are left: {hook_names(hooks)}.")
+    return WaitReason("HookPresent", f"Only its owner removes a {point} hook, and these are left: {hook_names(hooks)}.")
 
 
 def standing(
-    view: View, node: Node, life: NodeLifecycle, *, in_maintenance: bool, drained: tuple[bool, str, str]
+    ctx: ReconcileContext, node: Node, life: NodeLifecycle, *, in_maintenance: bool, drained: tuple[bool, str, str]
 ) -> LifecycleStatus:
     """The status with the phase and our conditions brought up to date. Others' conditions stay as they are."""
     old, hooks = life.status, life.spec.lifecycle_hooks
-    was_ready = triggers.ever_ready(view, node, view.memory.charts[node.name])
-    joined = old.joined or (was_ready and not any(map(node.tainted, view.settings.startup_taints)))
+    was_ready = triggers.ever_ready(ctx, node, ctx.memory.health[node.name])
+    joined = old.joined or (was_ready and not any(map(node.tainted, ctx.settings.startup_taints)))
     pre_drain = held_by_hooks("preDrain", hooks.pre_drain)
     pre_terminate = held_by_hooks("preTerminate", hooks.pre_terminate)
     conditions = (
-        (keys.FENCEABLE, *_fenceable(view, node)),
+        (keys.FENCEABLE, *_fenceable(ctx, node)),
         (keys.DRAINABLE, pre_drain is None, *(pre_drain or ("NoHooks", ""))),
         (keys.DRAINED, *drained),
         (keys.TERMINABLE, pre_terminate is None, *(pre_terminate or ("NoHooks", ""))),
     )
     return replace(
         old,
-        phase=_fence_phase(view, node) or _phase(node, life, in_maintenance, joined),
+        phase=_fence_phase(ctx, node) or _phase(node, life, in_maintenance, joined),
         was_ready=was_ready,
         joined=joined,
-        conditions=with_conditions(old.conditions, conditions, view.wall),
+        conditions=with_conditions(old.conditions, conditions, ctx.wall),
     )
 
 
-def _fence_phase(view: View, node: Node) -> Phase | None:
-    fence = view.world.active_fence(node.name)
+def _fence_phase(ctx: ReconcileContext, node: Node) -> Phase | None:
+    fence = ctx.cache.active_fence(node.name)
     if fence is None or fence.spec.node_uid != node.uid or fence.spec.source == "Retirement":
         return None
     status = fence.status
@@ -94,18 +95,18 @@ def _phase(node: Node, life: NodeLifecycle, in_maintenance: bool, joined: bool) 
     return "Triaged" if node.holds(keys.TRIAGED) else "Healthy"
 
 
-def _fenceable(view: View, node: Node) -> tuple[bool, str, str]:
+def _fenceable(ctx: ReconcileContext, node: Node) -> tuple[bool, str, str]:
     """It goes by the devices' stored checks too, so that a new leader does not change its mind and back."""
-    levels = devices.levels_of(view, node.name).values()
+    levels = devices.levels_of(ctx, node.name).values()
     for level in levels:
         passed = all(
             device.status.observed_generation == device.metadata.generation
             and not any(problem.node == node.name for problem in device.status.problems)
             for device in level
         )
-        if passed and checks.has_working_level(view, node):
+        if passed and device_checks.has_working_level(ctx, node):
             return True, "Device", f"It can be fenced through {devices.names(level)}."
-    if watchdog.usable(view, node):
+    if watchdog.usable(ctx, node):
         return True, "Watchdog", "It can be fenced by its watchdog."
     lacks = "no level of devices that has passed its check" if levels else "no FenceDevice"
     return False, "NoMeans", f"It has {lacks}, and no armed watchdog. See: fencing check {node.name}"

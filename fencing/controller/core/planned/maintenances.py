@@ -9,12 +9,12 @@ from fencing.api import drain, keys
 from fencing.api.maintenance import NODES_KEPT, MaintenanceStatus, NodeMaintenance, NodeProgress
 from fencing.api.objects import Node
 from fencing.api.schema import with_conditions
-from fencing.controller.core.memory import NEVER
-from fencing.controller.core.planned import wishes
-from fencing.controller.core.planned.board import Board, Report, front_moved
-from fencing.controller.core.steps import Announce, Step, UpdateStatus
-from fencing.controller.core.view import Reconciler, View, its_name
-from fencing.controller.core.world import World
+from fencing.controller.core.planned.reports import DrainReports, Report, front_moved
+from fencing.controller.core.policy import intent
+from fencing.controller.core.runtime.cache import ClusterCache
+from fencing.controller.core.runtime.context import ReconcileContext, Reconciler, its_name
+from fencing.controller.core.runtime.memory import NEVER
+from fencing.controller.core.runtime.steps import Announce, Step, UpdateStatus
 
 AWAIT_REPORTS = 5.0
 COUNTS_EVERY = 1.0
@@ -34,55 +34,55 @@ class Paces:
     by_name: dict[str, Pace] = field(default_factory=dict)
 
 
-def decide(view: View, name: str) -> Step | None:
-    maintenance, paces = view.world.all(NodeMaintenance).get(name), view.memory.part(Paces).by_name
-    board = view.memory.part(Board)
+def decide(ctx: ReconcileContext, name: str) -> Step | None:
+    maintenance, paces = ctx.cache.all(NodeMaintenance).get(name), ctx.memory.part(Paces).by_name
+    shared = ctx.memory.part(DrainReports)
     if name in paces and (maintenance is None or maintenance.stage == "Complete" or maintenance.uid != paces[name].uid):
-        board.fronts.pop(paces.pop(name).uid, None)
+        shared.fronts.pop(paces.pop(name).uid, None)
     if maintenance is None:
         return None
-    view.urgent = maintenance.under_way
+    ctx.urgent = maintenance.under_way
     if maintenance.stage == "Complete":
-        return _store(maintenance, _status(view, maintenance, []))
+        return _store(maintenance, _status(ctx, maintenance, []))
     pace = paces.setdefault(name, Pace(maintenance.uid))
     # A look costs as much as there are nodes, and each of them asks for one at every change.
-    if not view.after(pace.next_look):
+    if not ctx.after(pace.next_look):
         return None
-    names = sorted(node.name for node in wishes.members(view.world, maintenance))
-    pace.next_look = view.now + len(names) / NODES_PER_SECOND
+    names = sorted(node.name for node in intent.members(ctx.cache, maintenance))
+    pace.next_look = ctx.now + len(names) / NODES_PER_SECOND
     reports = {
         each: report
         for each in names
-        if (report := board.reports.get(each))
+        if (report := shared.reports.get(each))
         and report.generations.get(maintenance.uid) == maintenance.metadata.generation
     }
     complete = len(reports) == len(names)
-    _move_front(view, maintenance, reports.values() if complete else None)
-    pace.incomplete_since = None if complete else view.now if pace.incomplete_since is None else pace.incomplete_since
-    if pace.incomplete_since is not None and not view.after(pace.incomplete_since + AWAIT_REPORTS):
+    _move_front(ctx, maintenance, reports.values() if complete else None)
+    pace.incomplete_since = None if complete else ctx.now if pace.incomplete_since is None else pace.incomplete_since
+    if pace.incomplete_since is not None and not ctx.after(pace.incomplete_since + AWAIT_REPORTS):
         return None
     nodes = [
         reports[each].progress if each in reports else NodeProgress(each, "Pending", f"{each} waits for its turn.")
         for each in names
     ]
-    status = _status(view, maintenance, nodes)
+    status = _status(ctx, maintenance, nodes)
     if status == maintenance.status:
         return None
-    if _gist(status) == _gist(maintenance.status) and not view.after(pace.written + COUNTS_EVERY):
+    if _gist(status) == _gist(maintenance.status) and not ctx.after(pace.written + COUNTS_EVERY):
         return None
-    pace.written = view.now
+    pace.written = ctx.now
     return _store(maintenance, status)
 
 
-def _move_front(view: View, maintenance: NodeMaintenance, reports: Iterable[Report] | None) -> None:
-    fronts, uid = view.memory.part(Board).fronts, maintenance.uid
+def _move_front(ctx: ReconcileContext, maintenance: NodeMaintenance, reports: Iterable[Report] | None) -> None:
+    fronts, uid = ctx.memory.part(DrainReports).fronts, maintenance.uid
     if reports is None or maintenance.stage != "Drain":
         fronts.pop(uid, None)
         return
     front = drain.first(report.turns.get(uid) for report in reports)
     if uid not in fronts or fronts[uid] != front:
         fronts[uid] = front
-        view.notify(front_moved(uid))
+        ctx.notify(front_moved(uid))
 
 
 def _gist(status: MaintenanceStatus) -> object:
@@ -91,10 +91,10 @@ def _gist(status: MaintenanceStatus) -> object:
     return status.observed_generation, status.selected, conditions, all(each.cordoned for each in status.nodes)
 
 
-def _status(view: View, maintenance: NodeMaintenance, nodes: list[NodeProgress]) -> MaintenanceStatus:
+def _status(ctx: ReconcileContext, maintenance: NodeMaintenance, nodes: list[NodeProgress]) -> MaintenanceStatus:
     held_up_first = sorted(nodes, key=lambda each: (each.drained, not each.blockers, each.reason == "AwaitingTurn"))
     selector = maintenance.spec.node_selector
-    everything = bool(nodes and selector and (not selector.keys or len(nodes) == len(view.world.nodes) > 1))
+    everything = bool(nodes and selector and (not selector.keys or len(nodes) == len(ctx.cache.nodes) > 1))
     conditions = (
         (keys.DRAINED, *_drained(maintenance, held_up_first)),
         (keys.EVERY_NODE, True, "EveryNode", "It selects every node, so its pods have nowhere to go.")
@@ -106,7 +106,7 @@ def _status(view: View, maintenance: NodeMaintenance, nodes: list[NodeProgress])
         len(nodes),
         sum(each.drained for each in nodes),
         tuple(nodes if len(nodes) <= NODES_KEPT else held_up_first[:NODES_KEPT]),
-        with_conditions(maintenance.status.conditions, conditions, view.wall),
+        with_conditions(maintenance.status.conditions, conditions, ctx.wall),
     )
 
 
@@ -135,10 +135,10 @@ def _store(maintenance: NodeMaintenance, status: MaintenanceStatus) -> Step | No
     return UpdateStatus(replace(maintenance, status=status), news=news)
 
 
-def _that_gain_or_lose_it(world: World, old: Node | None, new: Node | None) -> Iterable[str]:
+def _that_gain_or_lose_it(cache: ClusterCache, old: Node | None, new: Node | None) -> Iterable[str]:
     if old and new and old.metadata.labels == new.metadata.labels:
         return ()
-    return [each.name for node in (old, new) if node for each in world.maintenances_of(node)]
+    return [each.name for node in (old, new) if node for each in cache.maintenances_of(node)]
 
 
 RECONCILER = Reconciler("maintenance", decide, {NodeMaintenance: its_name, Node: _that_gain_or_lose_it})

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from fencing.api import keys
 from fencing.api.drain import DRAINING
 from fencing.api.objects import Node, Taint
-from fencing.controller.core.steps import PatchNode, Step
+from fencing.controller.core.runtime.steps import PatchNode, Step
 
 RETIRING = Taint(keys.RETIRING_TAINT, "NoSchedule")
 

@@ -37,7 +37,7 @@ class Table:
         self.buried: set[str] = set()
 
 
-class World:
+class ClusterCache:
     def __init__(self, namespace: str, kinds: Iterable[type[Object]], listener: Listener) -> None:
         self.namespace = namespace
         self._listener = listener

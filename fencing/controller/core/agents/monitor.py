@@ -1,7 +1,7 @@
 """The controller's half of the witness protocol, as a state machine: greeting agents, questioning the witnesses of one
 that is missed, and collecting acknowledgements. `silence` weighs the answers.
 
-In steady state each agent is polled once in `HELLO_PERIOD`. That tells it where to report a member that goes quiet.
+In steady state each agent is polled once in `HELLO_PERIOD`. That tells it where to report a member that goes silence.
 """
 
 import hashlib
@@ -15,10 +15,10 @@ from fencing.api.witness import HELLO_PERIOD, Freshness, Poll, Revocation, Send,
 from fencing.controller.core.agents.roster import Roster
 from fencing.controller.core.agents.silence import Suspicion
 from fencing.controller.core.engine import Engine
-from fencing.controller.core.events import Acknowledged, Answering, Quiet
-from fencing.controller.core.memory import NEVER
-from fencing.controller.core.steps import Collect
-from fencing.controller.core.view import View
+from fencing.controller.core.runtime.context import ReconcileContext
+from fencing.controller.core.runtime.events import Acknowledged, Answering, Silent
+from fencing.controller.core.runtime.memory import NEVER
+from fencing.controller.core.runtime.steps import Collect
 
 KUBELET_PORT = 10250
 HELLOS_PER_SECOND = 1000
@@ -40,7 +40,7 @@ class Probe(NamedTuple):
     about: str = ""
 
 
-Output = Send | Probe | Quiet | Answering | Acknowledged
+Output = Send | Probe | Silent | Answering | Acknowledged
 
 
 class _Timetable:
@@ -88,7 +88,7 @@ class _Contact:
     freshness: Freshness = field(default_factory=Freshness)
 
 
-class Lookout:
+class WitnessMonitor:
     """Each input returns what to send, and the events for the engine. Call `tick` at `wake_at`."""
 
     def __init__(self, engine: Engine) -> None:
@@ -96,9 +96,9 @@ class Lookout:
         self._term: _Term | None = None
 
     def _current(self) -> "_Term | None":
-        view = self._engine.view
-        if view is not (self._term and self._term.view):
-            self._term = _Term(view) if view else None
+        ctx = self._engine.ctx
+        if ctx is not (self._term and self._term.ctx):
+            self._term = _Term(ctx) if ctx else None
         return self._term if self._term and self._term.roster.ring else None
 
     @property
@@ -133,10 +133,10 @@ class Lookout:
 
 
 class _Term:
-    def __init__(self, view: View) -> None:
-        self.view = view
-        self.roster = view.memory.part(Roster)
-        self._session = hashlib.sha256(view.memory.term.encode()).hexdigest()[:16]
+    def __init__(self, ctx: ReconcileContext) -> None:
+        self.ctx = ctx
+        self.roster = ctx.memory.part(Roster)
+        self._session = hashlib.sha256(ctx.memory.term.encode()).hexdigest()[:16]
         self._serial = 0
         self._contacts: dict[str, _Contact] = {}
         self._suspicions: dict[str, Suspicion] = {}
@@ -180,7 +180,7 @@ class _Term:
 
     def _expected(self, name: str, boot_id: str) -> bool:
         """Whether the agent of this boot ought to answer. One that has stopped cleanly may be in a planned reboot."""
-        entry, node = self.roster.entries.get(name), self.view.world.nodes.get(name)
+        entry, node = self.roster.entries.get(name), self.ctx.cache.nodes.get(name)
         if not (entry and node and boot_id and node.boot_id == boot_id and name in self._contacts):
             return False
         return not (entry.lease.report.stopped and entry.lease.boot_id == boot_id)
@@ -231,7 +231,7 @@ class _Term:
                 self._hellos.hasten(name, now)
 
     def _kubelet_of(self, name: str) -> tuple[str, int] | None:
-        node = self.view.world.nodes.get(name)
+        node = self.ctx.cache.nodes.get(name)
         if node is None:
             return None
         port = node.status.daemon_endpoints.kubelet_endpoint.port or KUBELET_PORT

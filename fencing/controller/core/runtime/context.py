@@ -1,6 +1,6 @@
 """What a decision is given: the snapshot, the leader's memory and one clock reading.
 
-A decision returns its next API step. Asking the view about time, or for a watch, also tells the engine when to decide
+A decision returns its next API step. Asking the ctx about time, or for a watch, also tells the engine when to decide
 again, so no decision sleeps or polls.
 """
 
@@ -14,12 +14,12 @@ from fencing.api import times, witness_seal
 from fencing.api.changes import Scope, pods_on
 from fencing.api.objects import Object, Pod
 from fencing.api.witness_keys import KeyPair
-from fencing.controller.core.memory import Memory
-from fencing.controller.core.sight import NO_PULSE, Pulse, Sight
-from fencing.controller.core.steps import Operate, Read, Relist, SideStep, Step, Task
-from fencing.controller.core.world import World
+from fencing.controller.core.runtime.cache import ClusterCache
+from fencing.controller.core.runtime.freshness import NO_HEARTBEATS, Heartbeats, WatchFreshness
+from fencing.controller.core.runtime.memory import Memory
+from fencing.controller.core.runtime.steps import Operate, Read, Relist, SideStep, Step, Task
 
-SIGHT = "sight"
+WATCH_CAUGHT_UP = "freshness"
 LATELY = 2.0
 
 
@@ -30,15 +30,20 @@ class Settings(NamedTuple):
     new_key: Callable[[], KeyPair] = partial(witness_seal.new_key, signing=True)  # the one source of chance
 
 
-class View:
+class ReconcileContext:
     def __init__(
-        self, settings: Settings, world: World, sight: Sight, pulses: Mapping[str, Pulse], memory: Memory
+        self,
+        settings: Settings,
+        cache: ClusterCache,
+        freshness: WatchFreshness,
+        heartbeats: Mapping[str, Heartbeats],
+        memory: Memory,
     ) -> None:
         self.settings = settings
-        self.world = world
-        self.sight = sight
+        self.cache = cache
+        self.freshness = freshness
         self.memory = memory
-        self._pulses = pulses
+        self._heartbeats = heartbeats
         self.now = 0.0
         self.wall_offset = 0.0
         self.begin(("", ""), urgent=False)
@@ -75,26 +80,26 @@ class View:
 
         A watch that has stalled since may be hiding the heartbeat that ended the silence.
         """
-        if self.sight.through >= instant and self.sight.live(self.now):
+        if self.freshness.through >= instant and self.freshness.live(self.now):
             return True
         if instant == math.inf or self.after(instant):
             self.needs_echo = True
-            self.topics.append(SIGHT)
+            self.topics.append(WATCH_CAUGHT_UP)
         return False
 
-    def pulse(self, node_name: str) -> Pulse:
-        return self._pulses.get(node_name, NO_PULSE)
+    def heartbeats(self, node_name: str) -> Heartbeats:
+        return self._heartbeats.get(node_name, NO_HEARTBEATS)
 
     def silent_since(self, node_name: str) -> float:
         """From when the kubelet's silence counts."""
-        return max(self.pulse(node_name).seen, self.sight.since)
+        return max(self.heartbeats(node_name).seen, self.freshness.since)
 
     # Fresh facts
 
     def watch(self, scope: Scope) -> list[Any] | None:
         """The scope's objects, or None until they are listed. The watch lasts while some task keeps asking."""
         self.scopes.append(scope)
-        table = self.world.tables.get(scope)
+        table = self.cache.tables.get(scope)
         return list(table.objects.values()) if table and table.position else None
 
     def pods(self, node_name: str) -> list[Pod] | None:
@@ -119,7 +124,7 @@ class View:
 
         It has then shown every change up to the instant, as a consistent list would, which can take far longer.
         """
-        removal, table = self.memory.fetched.get((Pod, node_name)), self.world.tables[pods_on(node_name)]
+        removal, table = self.memory.fetched.get((Pod, node_name)), self.cache.tables[pods_on(node_name)]
         if removal is None or removal.started < instant:
             return False
         if any(pod.uid not in table.buried for pod in removal.objects):
@@ -132,14 +137,14 @@ class View:
         return next(iter(self.memory.fetched[kind, key].objects), None)
 
     def _read(self, kind: type[Object], key: str) -> Read:
-        table = self.world.tables.get(Scope(kind))
+        table = self.cache.tables.get(Scope(kind))
         return Read(kind, key, table.objects.get(key) if table else None)
 
     # Beside the API step
 
     def also(self, step: SideStep) -> None:
         if isinstance(step, Operate):
-            self.memory.gauges[step.node][step.device.name].busy = True
+            self.memory.devices[step.node][step.device.name].busy = True
         self.side_steps.append(step)
 
     def wake(self, reconciler: str, key: str) -> None:
@@ -153,7 +158,7 @@ class View:
         self.notices.append(topic)
 
 
-Concern = Callable[[World, Any, Any], Iterable[str]]
+Concern = Callable[[ClusterCache, Any, Any], Iterable[str]]
 """From an object's old and new version, of which one may be None, the keys to decide again."""
 
 
@@ -162,16 +167,16 @@ class Reconciler:
     """One of the controller's jobs. Kubelets' heartbeats are too many to go through `concerns`: see `census`."""
 
     name: str
-    decide: Callable[[View, str], Step | None]
+    decide: Callable[[ReconcileContext, str], Step | None]
     concerns: Mapping[type[Object], Concern]
     urgent: bool = False
 
 
-def its_name(world: World, old: Any, new: Any) -> Iterable[str]:
+def its_name(cache: ClusterCache, old: Any, new: Any) -> Iterable[str]:
     return ((new or old).name,)
 
 
-def its_node(world: World, old: Any, new: Any) -> Iterable[str]:
+def its_node(cache: ClusterCache, old: Any, new: Any) -> Iterable[str]:
     return ((new or old).spec.node_name,)
 
 
@@ -180,13 +185,13 @@ def edited(old: Object | None, new: Object | None) -> bool:
     return not (old and new and old.uid == new.uid and old.metadata.generation == new.metadata.generation)
 
 
-def every_node(world: World, old: Any, new: Any) -> Iterable[str]:
-    return world.nodes if edited(old, new) else ()
+def every_node(cache: ClusterCache, old: Any, new: Any) -> Iterable[str]:
+    return cache.nodes if edited(old, new) else ()
 
 
-def nodes_it_serves(world: World, old: Any, new: Any) -> Iterable[str]:
+def nodes_it_serves(cache: ClusterCache, old: Any, new: Any) -> Iterable[str]:
     """For a FenceDevice."""
     if not edited(old, new):
         return ()
     names = [device.spec.node_name for device in (old, new) if device]
-    return [*filter(None, names), *(world.nodes if None in names else ())]
+    return [*filter(None, names), *(cache.nodes if None in names else ())]

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from fencing.api import keys, times
 from fencing.api.durations import seconds, spoken
 from fencing.api.objects import Node
-from fencing.controller.core import census
-from fencing.controller.core.memory import Chart
-from fencing.controller.core.planned import wishes
-from fencing.controller.core.view import View
+from fencing.controller.core.health import node_health
+from fencing.controller.core.policy import intent
+from fencing.controller.core.runtime.context import ReconcileContext
+from fencing.controller.core.runtime.memory import NodeHealth
 
 
 class Diagnosis(NamedTuple):
@@ -21,44 +21,44 @@ class Diagnosis(NamedTuple):
     worth_marking: bool = True
 
 
-def diagnose(view: View, node: Node, chart: Chart) -> Diagnosis | None:
+def diagnose(ctx: ReconcileContext, node: Node, health: NodeHealth) -> Diagnosis | None:
     """None for a healthy node."""
-    if not chart.unhealthy:
+    if not health.unhealthy:
         return None
-    triggers = chart.policy.spec.triggers
-    sign = planned_sign(view, node, chart)
+    triggers = health.policy.spec.triggers
+    sign = planned_sign(ctx, node, health)
     grace = seconds(triggers.planned_grace) if sign else 0.0
     because = f", since it {sign}" if sign else ""
     # Safety rule 6: after an outage, a restart or a storm the clocks start again.
-    start = max(view.sight.since, chart.restarted, view.memory.tallies[chart.policy.name].storm_ended)
+    start = max(ctx.freshness.since, health.restarted, ctx.memory.policy_health[health.policy.name].storm_ended)
 
-    late = chart.late_at is not None
+    late = health.late_at is not None
     off_wait = max(seconds(triggers.heartbeat_late), grace)
-    due_if_off = late and view.seen_through(max(view.silent_since(node.name), chart.restarted) + off_wait)
+    due_if_off = late and ctx.seen_through(max(ctx.silent_since(node.name), health.restarted) + off_wait)
 
     timed: list[tuple[float, float, str, str]] = []
-    for trigger in census.bad_conditions(node, chart):
+    for trigger in node_health.bad_conditions(node, health):
         wait = max(seconds(trigger.wait), grace)
-        since = max(chart.bad_since.get(trigger.type, view.now), start)
+        since = max(health.bad_since.get(trigger.type, ctx.now), start)
         timed.append((since + wait, wait, "BadCondition", f"has {trigger.type}={trigger.status}"))
-    overdue = [each for each in timed if view.seen_through(each[0])]
+    overdue = [each for each in timed if ctx.seen_through(each[0])]
 
-    if quiet := census.quiet_of(view, node, chart):
+    if silence := node_health.silence_of(ctx, node, health):
         wait = max(seconds(triggers.machine_silent), grace)
-        end = max(quiet.since, view.pulse(node.name).seen, start) + wait
+        end = max(silence.since, ctx.heartbeats(node.name).seen, start) + wait
         silent = (end, wait, "MachineSilent", "answers nobody")
-        if quiet.through > quiet.since:
+        if silence.through > silence.since:
             timed.append(silent)
         # The echo is asked for as soon as the wait is over, so that it is here when the witnesses' word comes.
-        if view.seen_through(end) and quiet.through >= end:
+        if ctx.seen_through(end) and silence.through >= end:
             overdue.append(silent)
 
-    marked = late or bool(chart.bad_since) or bool(overdue) or node.holds(keys.TRIAGED)
+    marked = late or bool(health.bad_since) or bool(overdue) or node.holds(keys.TRIAGED)
     if timed:
         end, wait, reason, symptom = min(overdue or timed)
-        when = f"after {spoken(wait)}{because}" + ("" if end == math.inf else f", at {view.stamp(end)}")
+        when = f"after {spoken(wait)}{because}" + ("" if end == math.inf else f", at {ctx.stamp(end)}")
         return Diagnosis(reason, symptom, when, bool(overdue), due_if_off, marked)
-    if not (late or quiet):
+    if not (late or silence):
         return None
     unknown = [seconds(t.wait) for t in triggers.conditions if (t.type, t.status) == (keys.READY, "Unknown")]
     ways = [f"once Ready has been Unknown for {spoken(max(min(unknown), grace))}"] if unknown else []
@@ -66,10 +66,10 @@ def diagnose(view: View, node: Node, chart: Chart) -> Diagnosis | None:
     return Diagnosis("HeartbeatLate", "has missed its heartbeat", ", or ".join(ways), False, due_if_off, marked)
 
 
-def planned_sign(view: View, node: Node, chart: Chart) -> str:
+def planned_sign(ctx: ReconcileContext, node: Node, health: NodeHealth) -> str:
     """What suggests that the node is down on purpose, completing "it ...". Empty if nothing does."""
     ready = node.condition(keys.READY)
-    if wishes.in_maintenance(view, node):
+    if intent.in_maintenance(ctx, node):
         return "is in maintenance"
     if node.spec.unschedulable:
         return "is cordoned"
@@ -79,13 +79,13 @@ def planned_sign(view: View, node: Node, chart: Chart) -> str:
         return "is being removed by an autoscaler"
     if node.holds(keys.SHUTTING_DOWN) or (ready and "shutting down" in ready.message.lower()):
         return "is shutting down"
-    return "" if ever_ready(view, node, chart) else "has never been Ready"
+    return "" if ever_ready(ctx, node, health) else "has never been Ready"
 
 
-def ever_ready(view: View, node: Node, chart: Chart) -> bool:
-    if chart.was_ready:
+def ever_ready(ctx: ReconcileContext, node: Node, health: NodeHealth) -> bool:
+    if health.was_ready:
         return True
-    life = wishes.lifecycle_of(view, node)
+    life = intent.lifecycle_of(ctx, node)
     if life and life.status.phase:
         return life.status.was_ready
     # No leader has seen it Ready, so go by what its condition shows of its past.

@@ -16,7 +16,7 @@ class Report(NamedTuple):
 
 
 @dataclass(slots=True)
-class Effort:
+class DrainProgress:
     """This leader's work on one node's drain."""
 
     first_pods: frozenset[str]  # by UID
@@ -26,9 +26,9 @@ class Effort:
 
 
 @dataclass
-class Board:
+class DrainReports:
     reports: dict[str, Report] = field(default_factory=dict)  # by node
-    efforts: dict[str, Effort] = field(default_factory=dict)  # by node
+    drains: dict[str, DrainProgress] = field(default_factory=dict)  # by node
     # By a maintenance's UID, the first turn that has a pod on any of its nodes. It is missing until all have reported.
     fronts: dict[str, Turn | None] = field(default_factory=dict)
 

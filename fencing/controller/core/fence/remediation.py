@@ -15,72 +15,72 @@ from fencing.api.fence import FenceSpec, NodeFence, Source
 from fencing.api.objects import Meta, Node
 from fencing.api.remediation import FencingRemediation
 from fencing.api.schema import with_conditions
-from fencing.controller.core.memory import Hold
-from fencing.controller.core.steps import Announce, Create, Step, UpdateStatus
-from fencing.controller.core.view import Reconciler, View
-from fencing.controller.core.world import World
+from fencing.controller.core.runtime.cache import ClusterCache
+from fencing.controller.core.runtime.context import ReconcileContext, Reconciler
+from fencing.controller.core.runtime.memory import WaitReason
+from fencing.controller.core.runtime.steps import Announce, Create, Step, UpdateStatus
 
 
-def serve(view: View, key: str) -> Step | None:
-    request = view.world.all(FencingRemediation).get(key)
+def serve(ctx: ReconcileContext, key: str) -> Step | None:
+    request = ctx.cache.all(FencingRemediation).get(key)
     if request is None or request.deleting or request.settled:
         return None
     if not request.status.node_name:
-        return _bind(view, request)
-    if fence := _its_fence(view, request):
-        return _follow(view, request, fence)
+        return _bind(ctx, request)
+    if fence := _its_fence(ctx, request):
+        return _follow(ctx, request, fence)
     if request.status.fence:
-        return _report(view, request, False, Hold("Cancelled", f"NodeFence {request.status.fence} was deleted."))
-    return _open_fence(view, request)
+        return _report(ctx, request, False, WaitReason("Cancelled", f"NodeFence {request.status.fence} was deleted."))
+    return _open_fence(ctx, request)
 
 
-def withdrawal(view: View, fence: NodeFence, node: Node) -> Step | str | None:
+def withdrawal(ctx: ReconcileContext, fence: NodeFence, node: Node) -> Step | str | None:
     """For a fence that has not acted: why the health checker's request no longer stands, or the read that will tell."""
     key = fence.metadata.annotations.get(keys.REMEDIATION, "")
     if not all(key.partition("/")) or fence.spec.force or fence.spec.confirmed_off:
         return None
-    request = view.world.all(FencingRemediation).get(key)
+    request = ctx.cache.all(FencingRemediation).get(key)
     if request is None or request.deleting or _fence_name(request) != fence.name:
         # The watch may be behind the fence, if an earlier leader made that.
-        return view.read_lately(FencingRemediation, key) or f"FencingRemediation {key}, which asked for it, is gone."
+        return ctx.read_lately(FencingRemediation, key) or f"FencingRemediation {key}, which asked for it, is gone."
     objection = _objection(request, node)
     return objection and objection.message
 
 
-def _objection(request: FencingRemediation, node: Node) -> Hold | None:
+def _objection(request: FencingRemediation, node: Node) -> WaitReason | None:
     if keys.NHC_TIMED_OUT in request.metadata.annotations:
-        return Hold("TimedOut", "NodeHealthCheck has given up on it.")
+        return WaitReason("TimedOut", "NodeHealthCheck has given up on it.")
     if node.excluded:
-        return Hold("Excluded", f"The label of {node.name} excludes it from automatic fencing.")
+        return WaitReason("Excluded", f"The label of {node.name} excludes it from automatic fencing.")
     return None
 
 
-def _bind(view: View, request: FencingRemediation) -> Step | None:
-    node = _its_node(view, request)
-    if isinstance(node, Hold):
-        return _report(view, request, False, node)
-    accepted = Hold("Accepted", f"{node.name} is to be fenced.")
-    return view.read_lately(Node, node.name) or _report(
-        view, request, None, accepted, node_name=node.name, node_uid=node.uid, boot_id=node.boot_id
+def _bind(ctx: ReconcileContext, request: FencingRemediation) -> Step | None:
+    node = _its_node(ctx, request)
+    if isinstance(node, WaitReason):
+        return _report(ctx, request, False, node)
+    accepted = WaitReason("Accepted", f"{node.name} is to be fenced.")
+    return ctx.read_lately(Node, node.name) or _report(
+        ctx, request, None, accepted, node_name=node.name, node_uid=node.uid, boot_id=node.boot_id
     )
 
 
-def _its_node(view: View, request: FencingRemediation) -> Node | Hold:
+def _its_node(ctx: ReconcileContext, request: FencingRemediation) -> Node | WaitReason:
     """The right to create a request in just any namespace must not be the right to switch off just any node."""
-    meta, ours, machine = request.metadata, view.settings.namespace, request.owner("Machine")
+    meta, ours, machine = request.metadata, ctx.settings.namespace, request.owner("Machine")
     named = meta.annotations.get(keys.NHC_NODE_NAME, "")
     if meta.namespace == ours and (named or not machine):
         name = named or meta.name
-        return view.world.nodes.get(name) or Hold("NoNode", f"There is no Node {name[:253]!r}.")
+        return ctx.cache.nodes.get(name) or WaitReason("NoNode", f"There is no Node {name[:253]!r}.")
     if not machine:
         why = f"A request that no Machine owns is served only in namespace {ours}. Put its template there."
-        return Hold("WrongNamespace", why)
+        return WaitReason("WrongNamespace", why)
     # Never by its name: a management cluster also holds the Machines of other clusters' nodes.
     key = f"{meta.namespace}/{machine[:253]}"
-    nodes = [node for node in view.world.nodes.values() if key in _machines_of(node)]
+    nodes = [node for node in ctx.cache.nodes.values() if key in _machines_of(node)]
     if len(nodes) > 1:
-        return Hold("Ambiguous", f"Both {nodes[0].name} and {nodes[1].name} are annotated with Machine {key}.")
-    return nodes[0] if nodes else Hold("NoNode", f"No Node of this cluster is annotated with Machine {key}.")
+        return WaitReason("Ambiguous", f"Both {nodes[0].name} and {nodes[1].name} are annotated with Machine {key}.")
+    return nodes[0] if nodes else WaitReason("NoNode", f"No Node of this cluster is annotated with Machine {key}.")
 
 
 def _machines_of(node: Node) -> tuple[str, str]:
@@ -93,14 +93,14 @@ def _fence_name(request: FencingRemediation) -> str:
     return f"{request.status.node_name[:244].rstrip('.-')}-{suffix}"
 
 
-def _its_fence(view: View, request: FencingRemediation) -> NodeFence | None:
+def _its_fence(ctx: ReconcileContext, request: FencingRemediation) -> NodeFence | None:
     """Its own, or else the one that was under way already: a node is not fenced twice for one failure."""
     status = request.status
-    fences = {fence.name: fence for fence in view.world.fences_of(status.node_name)}
+    fences = {fence.name: fence for fence in ctx.cache.fences_of(status.node_name)}
     own = fences.get(status.fence or _fence_name(request))
     if (own and own.status.reason != "Duplicate") or (status.fence and not own):
         return own
-    active = view.world.active_fence(status.node_name)
+    active = ctx.cache.active_fence(status.node_name)
     if active is None or active.spec.node_uid != status.node_uid:
         return own
     # A policy's fence may wait for long, and gives way to a request. One that is being withdrawn serves nobody.
@@ -108,20 +108,20 @@ def _its_fence(view: View, request: FencingRemediation) -> NodeFence | None:
     return own if gives_way else active
 
 
-def _open_fence(view: View, request: FencingRemediation) -> Step | None:
+def _open_fence(ctx: ReconcileContext, request: FencingRemediation) -> Step | None:
     status = request.status
-    node = view.world.nodes.get(status.node_name)
+    node = ctx.cache.nodes.get(status.node_name)
     if node is None or (node.uid, node.boot_id) != (status.node_uid, status.boot_id):
-        return _report(view, request, False, Hold("Cancelled", f"{status.node_name} has rebooted or gone since."))
+        return _report(ctx, request, False, WaitReason("Cancelled", f"{status.node_name} has rebooted or gone since."))
     if objection := _objection(request, node):
-        return _report(view, request, False, objection)
-    if (last := view.world.active_fence(node.name)) and last.status.ending:
+        return _report(ctx, request, False, objection)
+    if (last := ctx.cache.active_fence(node.name)) and last.status.ending:
         return None  # Until that has ended, a new fence would be cancelled as its duplicate.
     meta = Meta(_fence_name(request), annotations={keys.REMEDIATION: request.key}, finalizers=(keys.FENCE_FINALIZER,))
     reason = f"FencingRemediation {request.key} asks for it."
     spec = FenceSpec(node.name, node.uid, node.boot_id, request.spec.action, reason, source=_source(request))
     news = Announce((node,), "Requested", f"NodeFence {meta.name} is opened. {reason}", warning=True)
-    return view.read_lately(FencingRemediation, request.key) or Create(NodeFence(meta, spec), news=news)
+    return ctx.read_lately(FencingRemediation, request.key) or Create(NodeFence(meta, spec), news=news)
 
 
 def _source(request: FencingRemediation) -> Source:
@@ -131,20 +131,25 @@ def _source(request: FencingRemediation) -> Source:
     return "MachineHealthCheck" if request.owner("Machine") else "Admin"
 
 
-def _follow(view: View, request: FencingRemediation, fence: NodeFence) -> Step | None:
+def _follow(ctx: ReconcileContext, request: FencingRemediation, fence: NodeFence) -> Step | None:
     status = fence.status
     if status.phase in ("Released", "Recovered"):
-        outcome: tuple[bool | None, Hold] = True, Hold("Released", f"{fence.spec.node_name} is fenced and released.")
+        outcome: tuple[bool | None, WaitReason] = (
+            True,
+            WaitReason("Released", f"{fence.spec.node_name} is fenced and released."),
+        )
     else:
-        outcome = False if fence.finished else None, Hold(status.phase, status.message)
-    return _report(view, request, *outcome, fence=fence.name)
+        outcome = False if fence.finished else None, WaitReason(status.phase, status.message)
+    return _report(ctx, request, *outcome, fence=fence.name)
 
 
-def _report(view: View, request: FencingRemediation, succeeded: bool | None, why: Hold, **changes: Any) -> Step | None:
+def _report(
+    ctx: ReconcileContext, request: FencingRemediation, succeeded: bool | None, why: WaitReason, **changes: Any
+) -> Step | None:
     """Succeeded is Unknown until the end, since NodeHealthCheck takes False for a failure and escalates at once."""
     conditions = [(keys.PROCESSING, succeeded is None, *why), (keys.SUCCEEDED, succeeded, *why)]
     status = replace(
-        request.status, conditions=with_conditions(request.status.conditions, conditions, view.wall), **changes
+        request.status, conditions=with_conditions(request.status.conditions, conditions, ctx.wall), **changes
     )
     news = Announce((), "RemediationFailed", f"FencingRemediation {request.key}: {why.message}", warning=True)
     if status == request.status:
@@ -152,16 +157,16 @@ def _report(view: View, request: FencingRemediation, succeeded: bool | None, why
     return UpdateStatus(replace(request, status=status), news=news if succeeded is False else None)
 
 
-def _its_key(world: World, old: Any, new: Any) -> Iterable[str]:
+def _its_key(cache: ClusterCache, old: Any, new: Any) -> Iterable[str]:
     return ((new or old).key,)
 
 
-def _requests_for_its_node(world: World, old: Any, new: Any) -> Iterable[str]:
+def _requests_for_its_node(cache: ClusterCache, old: Any, new: Any) -> Iterable[str]:
     name = (new or old).spec.node_name
-    return [key for key, request in world.all(FencingRemediation).items() if request.status.node_name == name]
+    return [key for key, request in cache.all(FencingRemediation).items() if request.status.node_name == name]
 
 
-def node_it_is_about(world: World, old: Any, new: Any) -> Iterable[str]:
+def node_it_is_about(cache: ClusterCache, old: Any, new: Any) -> Iterable[str]:
     return {request.status.node_name for request in (old, new) if request} - {""}
 
 

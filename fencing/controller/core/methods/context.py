@@ -10,29 +10,29 @@ from fencing.api.fence import Entry, FenceStatus, NodeFence
 from fencing.api.objects import Node
 from fencing.api.policy import NO_POLICY
 from fencing.api.schema import with_conditions
-from fencing.controller.core.devices import Machine
-from fencing.controller.core.memory import Effort, Hold
-from fencing.controller.core.steps import Announce, Step, UpdateStatus
-from fencing.controller.core.view import View
+from fencing.controller.core.health.devices import Machine
+from fencing.controller.core.runtime.context import ReconcileContext
+from fencing.controller.core.runtime.memory import FenceProgress, WaitReason
+from fencing.controller.core.runtime.steps import Announce, Step, UpdateStatus
 
 STEPS_KEPT = 64
 _WARNINGS = ("Fencing", "ProofVoid", "ProofWithdrawn", "LeftOff")
 
 
-class Case:
-    def __init__(self, view: View, fence: NodeFence) -> None:
-        self.view = view
+class FenceContext:
+    def __init__(self, ctx: ReconcileContext, fence: NodeFence) -> None:
+        self.ctx = ctx
         self.fence = fence
         self.spec, self.status = fence.spec, fence.status
         self.name = fence.spec.node_name
-        efforts = view.memory.efforts
-        self.effort = efforts.get(fence.uid) or efforts.setdefault(fence.uid, Effort(fence.name, view.now))
-        found = view.world.nodes.get(self.name)
+        known = ctx.memory.progress
+        self.progress = known.get(fence.uid) or known.setdefault(fence.uid, FenceProgress(fence.name, ctx.now))
+        found = ctx.cache.nodes.get(self.name)
         # Safety rule 4: a later Node of the same name is not this fence's node.
         self.node: Node | None = found if found and fence.spec.node_uid in ("", found.uid) else None
         self.later_node = None if self.node else found
-        self.chart = view.memory.charts.get(self.name) if self.node else None
-        self.policy = (self.chart.policy if self.chart else NO_POLICY).spec
+        self.health = ctx.memory.health.get(self.name) if self.node else None
+        self.policy = (self.health.policy if self.health else NO_POLICY).spec
 
     @property
     def machine(self) -> Machine:
@@ -45,22 +45,22 @@ class Case:
 
     def record(self, step: str, message: str, *, condition: str = "", **changes: Any) -> Step:
         """Stores a step in the journal, with the changes to the status. `condition` turns True for good."""
-        entries = [*self.status.steps, Entry(step, times.micro_stamp(self.view.wall), message)]
+        entries = [*self.status.steps, Entry(step, times.micro_stamp(self.ctx.wall), message)]
         if not self.status.steps:
-            asked = times.micro_stamp(self.effort.began + self.view.wall_offset)
+            asked = times.micro_stamp(self.progress.began + self.ctx.wall_offset)
             entries.insert(0, Entry("Requested", asked, self.spec.reason or f"Asked for by {self.spec.source}."))
         if len(entries) > STEPS_KEPT:
             del entries[STEPS_KEPT // 4]
         status = replace(self.status, reason=step, message=message, steps=tuple(entries), **changes)
         if condition:
-            raised = with_conditions(status.conditions, [(condition, True, step, message)], self.view.wall)
+            raised = with_conditions(status.conditions, [(condition, True, step, message)], self.ctx.wall)
             status = replace(status, conditions=raised)
         return self._store(status, warning=step in _WARNINGS)
 
-    def wait(self, hold: Hold, *, warning: bool = True, **changes: Any) -> Step | None:
+    def wait(self, hold: WaitReason, *, warning: bool = True, **changes: Any) -> Step | None:
         """Says what the fence waits for, unless it says so already."""
         status = replace(self.status, reason=hold.reason, message=hold.message, **changes)
-        unchanged = status == self.status and status.leader == self.view.memory.term
+        unchanged = status == self.status and status.leader == self.ctx.memory.term
         return None if unchanged else self._store(status, warning)
 
     def _store(self, status: FenceStatus, warning: bool) -> Step:
@@ -76,8 +76,8 @@ class Case:
         # Naming the term changes the fence, which fails any write that an earlier leader still has on its way.
         status = replace(
             status,
-            leader=self.view.memory.term,
-            conditions=with_conditions(status.conditions, conditions, self.view.wall),
+            leader=self.ctx.memory.term,
+            conditions=with_conditions(status.conditions, conditions, self.ctx.wall),
         )
         said_before = (status.reason, status.message) == (self.status.reason, self.status.message)
         about = (self.fence, self.node) if self.node else (self.fence,)

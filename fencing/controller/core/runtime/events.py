@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from fencing.api.changes import Change, Listed
 from fencing.api.objects import Object
-from fencing.controller.core.steps import Job
+from fencing.controller.core.runtime.steps import Job
 from fencing_drivers import Outcome
 
 
@@ -61,7 +61,7 @@ class Powered(Struct, frozen=True):
     outcome: Outcome
 
 
-class Quiet(Struct, frozen=True):
+class Silent(Struct, frozen=True):
     """Nothing on the machine answered between two instants, though its agent had been answering.
 
     With `needs_late_heartbeat` the evidence is weaker, so the kubelet's Lease must be late as well. With
@@ -89,4 +89,4 @@ class Acknowledged(Struct, frozen=True):
     witness: str
 
 
-Event = Change | Elected | Deposed | Renewed | Done | Powered | Quiet | Answering | Acknowledged
+Event = Change | Elected | Deposed | Renewed | Done | Powered | Silent | Answering | Acknowledged

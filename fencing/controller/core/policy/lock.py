@@ -13,88 +13,88 @@ from fencing.api.fence import NodeFence
 from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.maintenance import NodeMaintenance
 from fencing.api.objects import Lease, Meta, Namespace, Node
-from fencing.controller.core.memory import Hold
-from fencing.controller.core.planned import wishes
-from fencing.controller.core.steps import Announce, Create, Delete, Step, Update
-from fencing.controller.core.view import Reconciler, View, its_name, its_node
-from fencing.controller.core.world import World
+from fencing.controller.core.policy import intent
+from fencing.controller.core.runtime.cache import ClusterCache
+from fencing.controller.core.runtime.context import ReconcileContext, Reconciler, its_name, its_node
+from fencing.controller.core.runtime.memory import WaitReason
+from fencing.controller.core.runtime.steps import Announce, Create, Delete, Step, Update
 
 
-def keep(view: View, name: str) -> Step | None:
-    node = view.world.nodes.get(name)
+def keep(ctx: ReconcileContext, name: str) -> Step | None:
+    node = ctx.cache.nodes.get(name)
     if node is None:
-        view.memory.locked.pop(name, None)
+        ctx.memory.locked.pop(name, None)
         return None
-    fenced = _for_a_fence(view, node)
-    needed = fenced or wishes.needs_lease(view, node)
-    view.urgent = fenced or (needed and wishes.urgent(view, node))
-    lease = view.world.leases.get(locks.key_of(name))
+    fenced = _for_a_fence(ctx, node)
+    needed = fenced or intent.needs_lease(ctx, node)
+    ctx.urgent = fenced or (needed and intent.urgent(ctx, node))
+    lease = ctx.cache.leases.get(locks.key_of(name))
     if lease is None:
         # An installation of the CRDs alone has no namespace for the leases.
-        homeless = f'namespaces "{keys.MAINTENANCE_LEASES}" not found' in _last_error(view, name)
+        homeless = f'namespaces "{keys.MAINTENANCE_LEASES}" not found' in _last_error(ctx, name)
         return Create(Namespace(Meta(keys.MAINTENANCE_LEASES)) if homeless else locks.blank(node))
     owners = [owner.uid for owner in lease.metadata.owner_references if owner.kind == "Node"]
     if owners and node.uid not in owners and not lease.deleting:
-        # It belongs to an earlier Node of this name, unless our view of the Node is the older one.
-        return view.read_lately(Node, name) or Delete(lease)
+        # It belongs to an earlier Node of this name, unless our ctx of the Node is the older one.
+        return ctx.read_lately(Node, name) or Delete(lease)
     if not (owners or lease.deleting):
         meta = replace(lease.metadata, owner_references=(*lease.metadata.owner_references, node.as_owner()))
         return Update(replace(lease, metadata=meta))
-    expiry = locks.expiry(lease) - view.wall_offset
+    expiry = locks.expiry(lease) - ctx.wall_offset
     renewal = lease.spec.holder_identity == locks.OUR_HOLDER
     if renewal and not needed:
-        view.urgent = True
-        view.memory.locked.pop(name, None)
+        ctx.urgent = True
+        ctx.memory.locked.pop(name, None)
         return Update(locks.released(lease))
-    if ours(view, name):
-        if not view.after(expiry - locks.LONGEST / 2):
+    if ours(ctx, name):
+        if not ctx.after(expiry - locks.LONGEST / 2):
             return None
-    elif renewal or (needed and view.after(expiry)):
-        view.memory.locked[name] = lease.metadata.resource_version
+    elif renewal or (needed and ctx.after(expiry)):
+        ctx.memory.locked[name] = lease.metadata.resource_version
     else:
         return None
     news = Announce((node,), "LeaseTaken", f"We hold the maintenance lease of {name}.")
-    return Update(locks.taken(lease, locks.OUR_HOLDER, locks.LONGEST, view.wall), news=None if renewal else news)
+    return Update(locks.taken(lease, locks.OUR_HOLDER, locks.LONGEST, ctx.wall), news=None if renewal else news)
 
 
-def _for_a_fence(view: View, node: Node) -> bool:
-    fence = view.world.active_fence(node.name)
+def _for_a_fence(ctx: ReconcileContext, node: Node) -> bool:
+    fence = ctx.cache.active_fence(node.name)
     return fence is not None and fence.status.phase != "Pending" and fence.spec.node_uid == node.uid
 
 
-def ours(view: View, node_name: str) -> bool:
+def ours(ctx: ReconcileContext, node_name: str) -> bool:
     """Only once this leader has written it, since a write that gives it back may be on its way until then."""
-    lease, before = view.world.leases.get(locks.key_of(node_name)), view.memory.locked.get(node_name)
+    lease, before = ctx.cache.leases.get(locks.key_of(node_name)), ctx.memory.locked.get(node_name)
     written = lease is not None and before not in (None, lease.metadata.resource_version)
-    return written and locks.holder(lease, view.wall) == locks.OUR_HOLDER
+    return written and locks.holder(lease, ctx.wall) == locks.OUR_HOLDER
 
 
-def cannot_be_taken(view: View, node_name: str) -> Hold | None:
+def cannot_be_taken(ctx: ReconcileContext, node_name: str) -> WaitReason | None:
     """For a task that waits until the lease is ours."""
-    error = _last_error(view, node_name)
-    view.after(view.now + 1.0)
-    return Hold("ApiError", f"The maintenance lease cannot be taken: {error[:500]}") if error else None
+    error = _last_error(ctx, node_name)
+    ctx.after(ctx.now + 1.0)
+    return WaitReason("ApiError", f"The maintenance lease cannot be taken: {error[:500]}") if error else None
 
 
-def _last_error(view: View, node_name: str) -> str:
-    return view.memory.trouble.get(("lock", node_name), (None, ""))[1]
+def _last_error(ctx: ReconcileContext, node_name: str) -> str:
+    return ctx.memory.trouble.get(("lock", node_name), (None, ""))[1]
 
 
-def held_by_another(view: View, node_name: str, *, honour_medik8s: bool = True) -> Hold | None:
+def held_by_another(ctx: ReconcileContext, node_name: str, *, honour_medik8s: bool = True) -> WaitReason | None:
     leases = [locks.key_of(node_name), *([locks.medik8s_key_of(node_name)] if honour_medik8s else [])]
     for key in leases:
-        lease = view.world.leases.get(key)
+        lease = ctx.cache.leases.get(key)
         if lease is None or lease.spec.holder_identity == locks.OUR_HOLDER:
             continue
         expiry = locks.expiry(lease)
-        if not view.after(expiry - view.wall_offset):
+        if not ctx.after(expiry - ctx.wall_offset):
             until = "it releases it" if expiry == math.inf else f"{times.stamp(expiry)}, unless it renews it"
             holder = (lease.spec.holder_identity or "")[:200]
-            return Hold("MaintenanceLease", f"{holder} holds the maintenance lease {key} until {until}.")
+            return WaitReason("MaintenanceLease", f"{holder} holds the maintenance lease {key} until {until}.")
     return None
 
 
-def node_it_locks(world: World, old: Lease | None, new: Lease | None) -> Iterable[str]:
+def node_it_locks(cache: ClusterCache, old: Lease | None, new: Lease | None) -> Iterable[str]:
     lease = new or old
     if lease and lease.metadata.namespace == keys.MAINTENANCE_LEASES:
         return (lease.name,)
@@ -110,7 +110,7 @@ RECONCILER = Reconciler(
         Node: its_name,
         NodeFence: its_node,
         NodeLifecycle: its_name,
-        NodeMaintenance: wishes.nodes_it_selects,
+        NodeMaintenance: intent.nodes_it_selects,
         Lease: node_it_locks,
     },
 )

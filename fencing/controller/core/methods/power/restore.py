@@ -4,10 +4,10 @@ from fencing.api import identity
 from fencing.api.device import FenceDevice
 from fencing.api.durations import seconds
 from fencing.api.fence import Command, CommandState
-from fencing.controller.core import devices
-from fencing.controller.core.fence.case import Case
-from fencing.controller.core.memory import Hold
-from fencing.controller.core.steps import Step
+from fencing.controller.core.health import devices
+from fencing.controller.core.methods.context import FenceContext
+from fencing.controller.core.runtime.memory import WaitReason
+from fencing.controller.core.runtime.steps import Step
 from fencing_drivers import Power
 
 RETRY = 5.0
@@ -15,9 +15,9 @@ IMPATIENT_TRIES = 3
 NOT_SWITCHED_ON = "Its machine could not be switched on again: do that by hand, if it is to come back."
 
 
-def _states(case: Case) -> tuple[dict[str, CommandState], list[FenceDevice]]:
+def _states(case: FenceContext) -> tuple[dict[str, CommandState], list[FenceDevice]]:
     """Each device's last command, and the devices that have not read back On since."""
-    known = case.view.world.devices
+    known = case.ctx.cache.devices
     states = {command.device: command.state for command in case.status.commands}
     if case.spec.rejoin and case.status.proof:
         for name in case.status.proof.devices:
@@ -25,21 +25,19 @@ def _states(case: Case) -> tuple[dict[str, CommandState], list[FenceDevice]]:
     return states, [known[name] for name, state in states.items() if name in known and state != "On"]
 
 
-def settle(case: Case) -> tuple[bool, Step | None]:
+def settle(case: FenceContext) -> tuple[bool, Step | None]:
     """Whether no Off can still take effect, and if one can, the next step."""
-    view, (states, owed) = case.view, _states(case)
-    settled = max((_settled_at(case, device) for device in owed), default=view.now)
-    if any(devices.gauge_of(view, case.machine, device).busy and states[device.name] == "OffSent" for device in owed):
+    ctx, (states, owed) = case.ctx, _states(case)
+    settled = max((_settled_at(case, device) for device in owed), default=ctx.now)
+    if any(devices.state_of(ctx, case.machine, device).busy and states[device.name] == "OffSent" for device in owed):
         return False, None
-    if not view.after(settled):
-        why = (
-            f"An Off that was sent to {case.name} may take effect until {view.stamp(settled)}, so it waits until then."
-        )
-        return False, case.wait(Hold("Settling", why), warning=False)
+    if not ctx.after(settled):
+        why = f"An Off that was sent to {case.name} may take effect until {ctx.stamp(settled)}, so it waits until then."
+        return False, case.wait(WaitReason("Settling", why), warning=False)
     return True, None
 
 
-def restore(case: Case, *, patient: bool) -> tuple[bool, Step | None]:
+def restore(case: FenceContext, *, patient: bool) -> tuple[bool, Step | None]:
     """Whether the power is as it should be left, and if not, the next step.
 
     Unless `patient`, it gives up on a device that keeps failing, so that a dead BMC cannot keep a live node out.
@@ -58,14 +56,16 @@ def restore(case: Case, *, patient: bool) -> tuple[bool, Step | None]:
     if on := [device for device in owed if found[device.name] is True]:
         states.update({device.name: "On" for device in on})
         return False, case.record("PoweredOn", f"{devices.names(on)} read back On.", commands=_commands(states))
-    failures = case.effort.restore_failures
+    failures = case.progress.restore_failures
     if not patient and all(failures[device.name] >= IMPATIENT_TRIES for device in owed):
         return True, None
-    hold = next((each for each in found.values() if isinstance(each, Hold)), None)
-    return False, hold and case.wait(Hold(hold.reason, f"{case.name} could not be switched on yet. {hold.message}"))
+    hold = next((each for each in found.values() if isinstance(each, WaitReason)), None)
+    return False, hold and case.wait(
+        WaitReason(hold.reason, f"{case.name} could not be switched on yet. {hold.message}")
+    )
 
 
-def unpaid(case: Case) -> str:
+def unpaid(case: FenceContext) -> str:
     """What a fence that ends must add to its message, if it has given up on an On."""
     return f" {NOT_SWITCHED_ON}" if any(command.state == "OnSent" for command in case.status.commands) else ""
 
@@ -74,7 +74,7 @@ def _commands(states: dict[str, CommandState]) -> tuple[Command, ...]:
     return tuple(Command(name, state) for name, state in states.items())
 
 
-def _wanted_on(case: Case) -> bool:
+def _wanted_on(case: FenceContext) -> bool:
     later = case.later_node
     # If another machine has taken the name, this one would come up as a second kubelet of that Node.
     if later and identity.compare(later.status.node_info.system_uuid, case.status.system_uuid) == "Mismatch":
@@ -82,31 +82,31 @@ def _wanted_on(case: Case) -> bool:
     return case.status.action == "Reboot" or case.spec.rejoin
 
 
-def _settled_at(case: Case, device: FenceDevice) -> float:
+def _settled_at(case: FenceContext, device: FenceDevice) -> float:
     """Safety rule 3: an earlier leader's Off may be on its way, whatever the device reads."""
-    memory = case.view.memory
+    memory = case.ctx.memory
     inherited = case.fence.uid in memory.switched_before
-    pending = devices.gauge_of(case.view, case.machine, device).off_pending_until
+    pending = devices.state_of(case.ctx, case.machine, device).off_pending_until
     return max(pending, memory.began + seconds(device.spec.timeout)) if inherited else pending
 
 
-def _switch_on(case: Case, device: FenceDevice, patient: bool) -> bool | Hold:
+def _switch_on(case: FenceContext, device: FenceDevice, patient: bool) -> bool | WaitReason:
     """True once the device has read back On. The switch reads first, and sends nothing to a device that is on."""
-    view, machine, effort = case.view, case.machine, case.effort
-    gauge, reading = devices.gauge_of(view, machine, device), devices.reading_of(view, machine, device)
-    if gauge.busy:
+    ctx, machine, progress = case.ctx, case.machine, case.progress
+    state, reading = devices.state_of(ctx, machine, device), devices.reading_of(ctx, machine, device)
+    if state.busy:
         return False
-    if reading is None or reading.operation != "on" or reading.started < effort.began:
-        devices.operate(view, machine, device, "on")
+    if reading is None or reading.operation != "on" or reading.started < progress.began:
+        devices.operate(ctx, machine, device, "on")
         return False
-    fault = devices.fault_in(view, machine, device, reading)
+    fault = devices.fault_in(ctx, machine, device, reading)
     if fault is None and reading.outcome.power is Power.ON:
         return True
-    if effort.restore_counted.get(device.name) != reading.finished:
-        effort.restore_counted[device.name] = reading.finished
-        effort.restore_failures[device.name] += 1
-    given_up = not patient and effort.restore_failures[device.name] >= IMPATIENT_TRIES
+    if progress.restore_counted.get(device.name) != reading.finished:
+        progress.restore_counted[device.name] = reading.finished
+        progress.restore_failures[device.name] += 1
+    given_up = not patient and progress.restore_failures[device.name] >= IMPATIENT_TRIES
     # An On is not repeated while it may still take effect: the second one could land in a later fence.
-    if not given_up and view.after(max(reading.finished + RETRY, gauge.on_pending_until)):
-        devices.operate(view, machine, device, "on")
+    if not given_up and ctx.after(max(reading.finished + RETRY, state.on_pending_until)):
+        devices.operate(ctx, machine, device, "on")
     return fault or False

@@ -10,15 +10,15 @@ from typing import Any, NamedTuple, TypeVar
 from fencing.api.changes import Scope
 from fencing.api.objects import Object
 from fencing.api.policy import FencingPolicy
-from fencing.controller.core.events import Quiet
-from fencing.controller.core.steps import Operate, Operation, Task
+from fencing.controller.core.runtime.events import Silent
+from fencing.controller.core.runtime.steps import Operate, Operation, Task
 from fencing_drivers import Outcome, Power
 
 T = TypeVar("T")
 NEVER = -math.inf
 
 
-class Hold(NamedTuple):
+class WaitReason(NamedTuple):
     """Why we wait: one word, and the sentence that reaches the condition, the Event, the log and `fencing why`."""
 
     reason: str
@@ -26,7 +26,7 @@ class Hold(NamedTuple):
 
 
 @dataclass(slots=True)
-class Chart:
+class NodeHealth:
     """One Node's health, on our own clock."""
 
     uid: str
@@ -36,7 +36,7 @@ class Chart:
     restarted: float  # no wait counts from before this
     late_at: float | None = None  # when its heartbeat turned late
     bad_since: dict[str, float] = field(default_factory=dict)  # by condition type
-    quiet: Quiet | None = None
+    silence: Silent | None = None
     was_ready: bool = False
     unhealthy: bool = False
     domain: str = ""
@@ -44,7 +44,7 @@ class Chart:
 
 
 @dataclass(slots=True)
-class Tally:
+class PolicyHealth:
     """The nodes of one policy."""
 
     nodes: int = 0
@@ -70,7 +70,7 @@ class Reading(NamedTuple):
 
 
 @dataclass(slots=True)
-class Gauge:
+class DeviceState:
     """One device, as it serves one node."""
 
     reading: Reading | None = None
@@ -94,7 +94,7 @@ class Gauge:
 
 
 @dataclass(slots=True)
-class Effort:
+class FenceProgress:
     """This leader's work on one fence."""
 
     fence: str
@@ -106,7 +106,7 @@ class Effort:
     alive_since: float | None = None  # when a heartbeat first followed that proof
     marked: float | None = None  # since when the Node has carried the marks of a release
     pods_seen: dict[str, float] = field(default_factory=dict)  # by UID
-    failures: dict[int, Hold] = field(default_factory=dict)  # by level
+    failures: dict[int, WaitReason] = field(default_factory=dict)  # by level
     retry_at: dict[int, float] = field(default_factory=dict)
     retries: Counter[int] = field(default_factory=Counter)
     restore_failures: Counter[str] = field(default_factory=Counter)  # by device
@@ -139,10 +139,10 @@ class Memory:
     def __init__(self, term: str, now: float) -> None:
         self.term = term
         self.began = now
-        self.charts: dict[str, Chart] = {}
-        self.tallies: defaultdict[str, Tally] = defaultdict(Tally)
-        self.gauges: defaultdict[str, defaultdict[str, Gauge]] = defaultdict(lambda: defaultdict(Gauge))
-        self.efforts: dict[str, Effort] = {}  # by the fence's UID
+        self.health: dict[str, NodeHealth] = {}
+        self.policy_health: defaultdict[str, PolicyHealth] = defaultdict(PolicyHealth)
+        self.devices: defaultdict[str, defaultdict[str, DeviceState]] = defaultdict(lambda: defaultdict(DeviceState))
+        self.progress: dict[str, FenceProgress] = {}  # by the fence's UID
         # A fence's resourceVersion by its UID. While it still has that version, a write that claims a place for it,
         # or stores a cut, may be on its way: ours, or an earlier leader's.
         self.claims: dict[str, str] = {}

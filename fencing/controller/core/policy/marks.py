@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 
 from fencing.api import keys
 from fencing.api.objects import Condition, Node, Taint
-from fencing.controller.core.memory import Hold
-from fencing.controller.core.steps import Announce, PatchNode, SetConditions, Step
-from fencing.controller.core.view import View
+from fencing.controller.core.runtime.context import ReconcileContext
+from fencing.controller.core.runtime.memory import WaitReason
+from fencing.controller.core.runtime.steps import Announce, PatchNode, SetConditions, Step
 
 # Our own FencingRequired marks carry these, so that one that is left over is never taken for a request.
 OUR_REASON = "FenceUnderWay"
@@ -26,11 +26,11 @@ _TYPES = (keys.TRIAGED, keys.REQUIRED, keys.COMPLETE)
 class Marks(NamedTuple):
     """What a Node should carry. The default is nothing."""
 
-    triaged: Hold | None = None
+    triaged: WaitReason | None = None
     triaged_effect: str = "None"
     required: str = ""  # the condition's message
     no_execute: bool = False
-    complete: Hold | None = None
+    complete: WaitReason | None = None
     out_of_service: bool = False
 
 
@@ -46,18 +46,20 @@ def has_request_taint(node: Node) -> bool:
     return any(taint.key == keys.REQUIRED_TAINT and taint.value != OUR_VALUE for taint in node.spec.taints)
 
 
-def apply(view: View, node: Node, marks: Marks) -> Step | None:
+def apply(ctx: ReconcileContext, node: Node, marks: Marks) -> Step | None:
     """The next write that brings the Node closer to `marks`."""
-    return _conditions(view, node, marks) or _taints(view, node, marks)
+    return _conditions(ctx, node, marks) or _taints(ctx, node, marks)
 
 
-def _conditions(view: View, node: Node, marks: Marks) -> Step | None:
-    required = Hold(OUR_REASON, marks.required) if marks.required else None
+def _conditions(ctx: ReconcileContext, node: Node, marks: Marks) -> Step | None:
+    required = WaitReason(OUR_REASON, marks.required) if marks.required else None
     wanted = dict(zip(_TYPES, (marks.triaged, required, marks.complete), strict=True))
-    return set_conditions(view, node, wanted, None if marks.required else _triage_news(node, marks.triaged))
+    return set_conditions(ctx, node, wanted, None if marks.required else _triage_news(node, marks.triaged))
 
 
-def set_conditions(view: View, node: Node, wanted: dict[str, Hold | None], news: Announce | None = None) -> Step | None:
+def set_conditions(
+    ctx: ReconcileContext, node: Node, wanted: dict[str, WaitReason | None], news: Announce | None = None
+) -> Step | None:
     """Each is True with its sentence, or False. While all are to be False, missing ones are not added."""
     if all(_says(node.condition(name), hold) for name, hold in wanted.items()):
         return None
@@ -65,17 +67,17 @@ def set_conditions(view: View, node: Node, wanted: dict[str, Hold | None], news:
     for name, hold in wanted.items():
         old, status = node.condition(name), "True" if hold else "False"
         since = old.last_transition_time if old and old.status == status else None
-        conditions.append(Condition(name, status, *(hold or ("Clear", "")), since or view.stamp(view.now)))
+        conditions.append(Condition(name, status, *(hold or ("Clear", "")), since or ctx.stamp(ctx.now)))
     return SetConditions(node, tuple(conditions), news=news)
 
 
-def _says(condition: Condition | None, hold: Hold | None) -> bool:
+def _says(condition: Condition | None, hold: WaitReason | None) -> bool:
     if hold is None:
         return condition is None or not condition.holds
     return condition is not None and (condition.status, condition.reason, condition.message) == ("True", *hold)
 
 
-def _triage_news(node: Node, hold: Hold | None) -> Announce | None:
+def _triage_news(node: Node, hold: WaitReason | None) -> Announce | None:
     old = node.condition(keys.TRIAGED)
     if hold and not (old and old.holds and old.reason == hold.reason):
         return Announce((node,), "Triaged", hold.message, warning=True)
@@ -84,7 +86,7 @@ def _triage_news(node: Node, hold: Hold | None) -> Announce | None:
     return None
 
 
-def _taints(view: View, node: Node, marks: Marks) -> Step | None:
+def _taints(ctx: ReconcileContext, node: Node, marks: Marks) -> Step | None:
     owned = keys.OWNS_OUT_OF_SERVICE in node.metadata.annotations
     if not (node.spec.taints or owned or marks.triaged or marks.required):
         return None
@@ -113,7 +115,7 @@ def _taints(view: View, node: Node, marks: Marks) -> Step | None:
     added = [taint for taint in wanted if not node.tainted(taint.key, taint.effect)]
     taints = (
         *filter(stays, node.spec.taints),
-        *(Taint(t.key, t.effect, t.value, view.stamp(view.now) if t.effect == "NoExecute" else None) for t in added),
+        *(Taint(t.key, t.effect, t.value, ctx.stamp(ctx.now) if t.effect == "NoExecute" else None) for t in added),
     )
     # The note of ownership travels in the same write as the taint, so the two never disagree.
     owns = marks.out_of_service and (owned or OUT_OF_SERVICE in added)

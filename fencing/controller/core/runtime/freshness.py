@@ -7,13 +7,13 @@ a renewal that we sent at some instant comes back, we have seen every heartbeat 
 import math
 from collections import deque
 
-from fencing.controller.core.events import Renewed
+from fencing.controller.core.runtime.events import Renewed
 
 LONGEST_GAP = 5.0
 """Renewals further apart than this, or an echo later than this, mean that the kubelets may have been shut out too."""
 
 
-class Sight:
+class WatchFreshness:
     """Every heartbeat stored before `through` has been seen. Clocks run from `since`, which is inf while blind."""
 
     def __init__(self) -> None:
@@ -46,7 +46,7 @@ class Sight:
         return echoed
 
 
-class Pulse:
+class Heartbeats:
     """A kubelet's heartbeats. Each was stored after the `through` that held when we saw it, and before we saw it."""
 
     __slots__ = ("previous_stored_after", "seen", "stored_after")
@@ -54,17 +54,17 @@ class Pulse:
     def __init__(self) -> None:
         self.seen = self.stored_after = self.previous_stored_after = -math.inf
 
-    def beat(self, now: float, sight: Sight) -> None:
+    def beat(self, now: float, freshness: WatchFreshness) -> None:
         self.previous_stored_after = self.stored_after
-        self.seen, self.stored_after = now, sight.through
+        self.seen, self.stored_after = now, freshness.through
 
-    def stirred_after(self, instant: float) -> bool:
+    def renewed_after(self, instant: float) -> bool:
         """One heartbeat was stored after the instant. It may have been on its way when the machine stopped."""
         return self.stored_after >= instant
 
-    def lived_after(self, instant: float) -> bool:
+    def running_after(self, instant: float) -> bool:
         """Two were. A kubelet sends one at a time, so it was running after the instant."""
         return self.previous_stored_after >= instant
 
 
-NO_PULSE = Pulse()
+NO_HEARTBEATS = Heartbeats()

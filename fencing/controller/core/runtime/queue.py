@@ -4,13 +4,13 @@ import heapq
 import math
 from collections.abc import Hashable, Iterable
 
-from fencing.controller.core.steps import Task
+from fencing.controller.core.runtime.steps import Task
 
 BACKGROUND_STEPS = 4
 LONGEST_BACKOFF = 5.0
 
 
-class Agenda:
+class WorkQueue:
     def __init__(self, reconcilers: Iterable[str]) -> None:
         self._woken: dict[str, dict[str, None]] = {name: {} for name in reconcilers}
         self._queues = list(self._woken.items())

@@ -7,30 +7,30 @@ from msgspec.structs import replace
 from fencing.api import keys
 from fencing.api.policy import FencingPolicy, PolicySpec, PolicyStatus
 from fencing.api.schema import with_conditions
-from fencing.controller.core.memory import Tally
-from fencing.controller.core.steps import Step, UpdateStatus
-from fencing.controller.core.view import Reconciler, View, its_name
+from fencing.controller.core.runtime.context import ReconcileContext, Reconciler, its_name
+from fencing.controller.core.runtime.memory import PolicyHealth
+from fencing.controller.core.runtime.steps import Step, UpdateStatus
 
 _LABEL_KEY = re.compile(r"([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
 
 
-def report(view: View, name: str) -> Step | None:
-    policy = view.world.policies.get(name)
+def report(ctx: ReconcileContext, name: str) -> Step | None:
+    policy = ctx.cache.policies.get(name)
     if policy is None:
         return None
-    tally = view.memory.tallies.get(name) or Tally()
+    counts = ctx.memory.policy_health.get(name) or PolicyHealth()
     flaw = _flaw(policy.spec)
     storm = "Too many nodes are unhealthy at once. They are triaged, and fenced only if found off."
     conditions = (
         (keys.POLICY_VALID, not flaw, "Invalid" if flaw else "Valid", flaw),
-        (keys.HOLDING_BACK, tally.storm, *(("Storm", storm) if tally.storm else ("WithinLimits", ""))),
+        (keys.HOLDING_BACK, counts.storm, *(("Storm", storm) if counts.storm else ("WithinLimits", ""))),
     )
     status = PolicyStatus(
         policy.metadata.generation,
-        tally.nodes,
-        tally.unhealthy,
-        tally.storm,
-        with_conditions(policy.status.conditions, conditions, view.wall),
+        counts.nodes,
+        counts.unhealthy,
+        counts.storm,
+        with_conditions(policy.status.conditions, conditions, ctx.wall),
     )
     return None if status == policy.status else UpdateStatus(replace(policy, status=status))
 

@@ -3,8 +3,8 @@
 import pytest
 
 from fencing.api.witness import HELLO_PERIOD, Sighting, Status
-from fencing.controller.core import events
-from fencing.controller.core.steps import Collect
+from fencing.controller.core.runtime import events
+from fencing.controller.core.runtime.steps import Collect
 
 SILENT = 3.0
 
@@ -136,7 +136,7 @@ def test_a_group_that_dies_whole_is_counted_before_anyone_is_due(leader):
         if leader.silence(other) >= SILENT:
             break
         leader.run(0.05)
-    tally = leader.engine.view.memory.tallies["default"]
+    tally = leader.engine.ctx.memory.policy_health["default"]
     assert tally.storm and tally.unhealthy == 7
 
 
@@ -151,7 +151,7 @@ def test_an_agent_that_has_lost_the_api_is_silent_if_its_kubelet_is_late(five):
 
 
 def test_acknowledgements_are_asked_for_and_passed_on(five):
-    polls = five.lookout.collect(five.now, Collect("a", "uid", "boot", ("b", "c")))
+    polls = five.monitor.collect(five.now, Collect("a", "uid", "boot", ("b", "c")))
     assert [(send.to, send.message.revocation.subject) for send in polls] == [
         (name, ("a", "uid", "boot")) for name in "bc"
     ]
@@ -161,10 +161,10 @@ def test_acknowledgements_are_asked_for_and_passed_on(five):
 
 def test_a_replay_or_a_reply_to_another_leader_is_refused(five):
     status = Status(five.polls[-1].message.session, "boot", 10**9, acknowledged=("a", "uid", "boot"))
-    assert five.lookout.received(five.now, "b", status) and five.lookout.received(five.now, "b", status) is None
+    assert five.monitor.received(five.now, "b", status) and five.monitor.received(five.now, "b", status) is None
     five.elect()
     five.run(1)
-    assert five.lookout.received(five.now, "c", status) is None
+    assert five.monitor.received(five.now, "c", status) is None
 
 
 def test_a_standby_sends_nothing(five):

@@ -12,12 +12,12 @@ from fencing.api.device import PROBLEMS_KEPT, DeviceStatus, FenceDevice, Problem
 from fencing.api.durations import seconds
 from fencing.api.objects import Node, Secret
 from fencing.api.schema import with_conditions
-from fencing.controller.core import devices
-from fencing.controller.core.devices import Machine
-from fencing.controller.core.memory import NEVER, Hold, Reading
-from fencing.controller.core.steps import Announce, Operate, Step, UpdateStatus
-from fencing.controller.core.view import Reconciler, View, its_name, nodes_it_serves
-from fencing.controller.core.world import World
+from fencing.controller.core.health import devices
+from fencing.controller.core.health.devices import Machine
+from fencing.controller.core.runtime.cache import ClusterCache
+from fencing.controller.core.runtime.context import ReconcileContext, Reconciler, its_name, nodes_it_serves
+from fencing.controller.core.runtime.memory import NEVER, Reading, WaitReason
+from fencing.controller.core.runtime.steps import Announce, Operate, Step, UpdateStatus
 from fencing_drivers import Power
 
 PERIOD = 600.0
@@ -29,7 +29,7 @@ LONGEST_CHECK = 15.0
 class Finding(NamedTuple):
     power: str
     identity: str
-    problem: Hold | None
+    problem: WaitReason | None
 
 
 @dataclass(slots=True)
@@ -47,126 +47,128 @@ class Check:
 
 
 @dataclass
-class Rounds:
+class DeviceChecks:
     checks: dict[str, dict[str, Check]] = field(default_factory=dict)  # by node, then by device
     next_turn: float = NEVER
     reported: dict[str, float] = field(default_factory=dict)
     stored: dict[str, tuple[DeviceStatus, frozenset[str]]] = field(default_factory=dict)
 
 
-def check_node(view: View, name: str) -> None:
-    rounds, node = view.memory.part(Rounds), view.world.nodes.get(name)
+def check_node(ctx: ReconcileContext, name: str) -> None:
+    rounds, node = ctx.memory.part(DeviceChecks), ctx.cache.nodes.get(name)
     old = rounds.checks.pop(name, {})
-    served_by = view.world.devices_of(name)
-    fenced = view.world.active_fence(name) is not None
+    served_by = ctx.cache.devices_of(name)
+    fenced = ctx.cache.active_fence(name) is not None
     for device in served_by:
-        secret = view.world.all(Secret).get(f"{view.settings.namespace}/{device.spec.secret_name}")
+        secret = ctx.cache.all(Secret).get(f"{ctx.settings.namespace}/{device.spec.secret_name}")
         subject = (device.edition, secret.metadata.resource_version if secret else "", node.uid if node else "")
         check = old.pop(device.name, None)
         if check is None or check.subject != subject:
-            check = _open_check(view, node, device, subject, first=check is None)
-            view.wake("device", device.name)
+            check = _open_check(ctx, node, device, subject, first=check is None)
+            ctx.wake("device", device.name)
         rounds.checks.setdefault(name, {})[device.name] = check
         if not fenced:
-            _pursue(view, node, Machine.of(node) if node else Machine(name, "", ""), device, check)
+            _pursue(ctx, node, Machine.of(node) if node else Machine(name, "", ""), device, check)
     for device_name in old:
-        view.wake("device", device_name)
+        ctx.wake("device", device_name)
     if not (served_by or fenced):
-        view.memory.gauges.pop(name, None)
+        ctx.memory.devices.pop(name, None)
 
 
 def _open_check(
-    view: View, node: Node | None, device: FenceDevice, subject: tuple[str, str, str], first: bool
+    ctx: ReconcileContext, node: Node | None, device: FenceDevice, subject: tuple[str, str, str], first: bool
 ) -> Check:
-    seen_on = node is not None and device.hash_for(node) in _stored_seen_on(view, device)
+    seen_on = node is not None and device.hash_for(node) in _stored_seen_on(ctx, device)
     # What an earlier leader found good is checked again at its own point in the period, not all at once.
     known_good = first and seen_on and not device.status.failing
     spread = zlib.crc32(subject[2].encode()) / 2**32 * PERIOD if known_good else 0.0
-    return Check(subject, view.now, view.now + spread, seen_on)
+    return Check(subject, ctx.now, ctx.now + spread, seen_on)
 
 
-def _stored_seen_on(view: View, device: FenceDevice) -> frozenset[str]:
-    stored = view.memory.part(Rounds).stored
+def _stored_seen_on(ctx: ReconcileContext, device: FenceDevice) -> frozenset[str]:
+    stored = ctx.memory.part(DeviceChecks).stored
     if device.name not in stored or stored[device.name][0] is not device.status:
         stored[device.name] = (device.status, frozenset(device.status.seen_on))
     return stored[device.name][1]
 
 
-def was_seen_on(view: View, node: Node, device: FenceDevice) -> bool:
+def was_seen_on(ctx: ReconcileContext, node: Node, device: FenceDevice) -> bool:
     """Whether the device read On while the node was healthy, which is what makes its Off worth acting on."""
-    check = view.memory.part(Rounds).checks.get(node.name, {}).get(device.name)
+    check = ctx.memory.part(DeviceChecks).checks.get(node.name, {}).get(device.name)
     if check and (check.subject[0], check.subject[2]) == (device.edition, node.uid):
         return check.seen_on
-    return device.hash_for(node) in _stored_seen_on(view, device)
+    return device.hash_for(node) in _stored_seen_on(ctx, device)
 
 
-def has_working_level(view: View, node: Node) -> bool:
+def has_working_level(ctx: ReconcileContext, node: Node) -> bool:
     """Whether the node has a level of which no device has failed its last check."""
-    checks = view.memory.part(Rounds).checks.get(node.name, {})
+    checks = ctx.memory.part(DeviceChecks).checks.get(node.name, {})
     failing = {name for name, check in checks.items() if check.finding and check.finding.problem}
-    levels = devices.levels_of(view, node.name).values()
+    levels = devices.levels_of(ctx, node.name).values()
     return any(failing.isdisjoint(device.name for device in level) for level in levels)
 
 
-def _pursue(view: View, node: Node | None, machine: Machine, device: FenceDevice, check: Check) -> None:
-    chart = view.memory.charts.get(machine.name)
-    healthy = bool(node and chart and not chart.unhealthy and node.holds(keys.READY))
-    reading = devices.reading_of(view, machine, device)
+def _pursue(ctx: ReconcileContext, node: Node | None, machine: Machine, device: FenceDevice, check: Check) -> None:
+    health = ctx.memory.health.get(machine.name)
+    healthy = bool(node and health and not health.unhealthy and node.holds(keys.READY))
+    reading = devices.reading_of(ctx, machine, device)
     if reading and reading.operation == "read" and reading.started >= check.began and reading.finished > check.judged:
-        _judge(view, machine, device, check, reading, healthy)
-    if devices.gauge_of(view, machine, device).busy:
-        view.wait_for(("gauge", machine.name))
+        _judge(ctx, machine, device, check, reading, healthy)
+    if devices.state_of(ctx, machine, device).busy:
+        ctx.wait_for(("gauge", machine.name))
         return
     finding = check.finding
     outdated = healthy and finding and not finding.problem and not (check.seen_on and finding.power == "On")
-    if check.turn is None and (outdated or view.after(check.due)):
-        rounds = view.memory.part(Rounds)
-        check.turn = max(view.now, rounds.next_turn)
+    if check.turn is None and (outdated or ctx.after(check.due)):
+        rounds = ctx.memory.part(DeviceChecks)
+        check.turn = max(ctx.now, rounds.next_turn)
         rounds.next_turn = check.turn + 1 / CHECKS_PER_SECOND
-    if check.turn is not None and view.after(check.turn):
+    if check.turn is not None and ctx.after(check.turn):
         check.turn = None
         timeout = min(seconds(device.spec.timeout), LONGEST_CHECK)
-        view.also(Operate(machine.name, device, "read", machine.system_uuid, machine.provider_id, timeout, True))
+        ctx.also(Operate(machine.name, device, "read", machine.system_uuid, machine.provider_id, timeout, True))
 
 
-def _judge(view: View, machine: Machine, device: FenceDevice, check: Check, reading: Reading, healthy: bool) -> None:
+def _judge(
+    ctx: ReconcileContext, machine: Machine, device: FenceDevice, check: Check, reading: Reading, healthy: bool
+) -> None:
     power = reading.outcome.power
-    problem = devices.distrust(view, machine.name, device) or devices.fault_in(view, machine, device, reading)
+    problem = devices.distrust(ctx, machine.name, device) or devices.fault_in(ctx, machine, device, reading)
     before = (check.finding, check.seen_on)
     if problem is None and healthy:
         if power is Power.ON:
             check.seen_on = True
         else:
             advice = "Check that its address is that of this machine."
-            problem = Hold("NotOn", f"{device.name} reads {power.value} while {machine.name} is Ready. {advice}")
+            problem = WaitReason("NotOn", f"{device.name} reads {power.value} while {machine.name} is Ready. {advice}")
             # A machine that has just lost power still looks healthy. Only a kubelet that outlives the Off refutes it.
-            pulse = view.pulse(machine.name)
-            if pulse.lived_after(devices.gauge_of(view, machine, device).off_since):
+            heartbeats = ctx.heartbeats(machine.name)
+            if heartbeats.running_after(devices.state_of(ctx, machine, device).off_since):
                 check.seen_on = False
     check.judged = reading.finished
-    check.finding = Finding(power.value, devices.identity_of(view, machine, device, reading), problem)
-    check.due = view.now + (min(FIRST_RETRY * 2 ** min(check.retries, 10), PERIOD) if problem else PERIOD)
+    check.finding = Finding(power.value, devices.identity_of(ctx, machine, device, reading), problem)
+    check.due = ctx.now + (min(FIRST_RETRY * 2 ** min(check.retries, 10), PERIOD) if problem else PERIOD)
     check.retries = check.retries + 1 if problem else 0
     if before != (check.finding, check.seen_on):
-        view.wake("device", device.name)
+        ctx.wake("device", device.name)
 
 
-def report(view: View, name: str) -> Step | None:
+def report(ctx: ReconcileContext, name: str) -> Step | None:
     """Writes the findings to the device's status, if they have changed."""
-    rounds, device = view.memory.part(Rounds), view.world.devices.get(name)
+    rounds, device = ctx.memory.part(DeviceChecks), ctx.cache.devices.get(name)
     if device is None:
         rounds.reported.pop(name, None)
         rounds.stored.pop(name, None)
         return None
     single = device.spec.node_name
     # A device of thousands of nodes has a large status, so its changes are gathered.
-    if not single and not view.after(rounds.reported.get(name, NEVER) + len(view.world.nodes) / 200):
+    if not single and not ctx.after(rounds.reported.get(name, NEVER) + len(ctx.cache.nodes) / 200):
         return None
     old = device.status if device.status.observed_generation == device.metadata.generation else DeviceStatus()
     served = [single] if single else [each for each, checks in rounds.checks.items() if name in checks]
-    status = _summary(view, device, old, sorted(served))
+    status = _summary(ctx, device, old, sorted(served))
     if not single:
-        rounds.reported[name] = view.now
+        rounds.reported[name] = ctx.now
     if status is None or status == device.status:
         return None
     news = None
@@ -177,18 +179,18 @@ def report(view: View, name: str) -> Step | None:
     return UpdateStatus(replace(device, status=status), news=news)
 
 
-def _summary(view: View, device: FenceDevice, old: DeviceStatus, served: list[str]) -> DeviceStatus | None:
+def _summary(ctx: ReconcileContext, device: FenceDevice, old: DeviceStatus, served: list[str]) -> DeviceStatus | None:
     """None until some node has been checked."""
-    checks = view.memory.part(Rounds).checks
+    checks = ctx.memory.part(DeviceChecks).checks
     earlier = {problem.node: problem for problem in old.problems}
     problems, seen_on, finding = [], [], None
     for name in served:
-        check, node = checks.get(name, {}).get(device.name), view.world.nodes.get(name)
-        if node and was_seen_on(view, node, device):
+        check, node = checks.get(name, {}).get(device.name), ctx.cache.nodes.get(name)
+        if node and was_seen_on(ctx, node, device):
             seen_on.append(device.hash_for(node))
         if check and check.finding and check.subject[0] == device.edition:
             finding = check.finding
-            missing = None if node else Hold("NoNode", f"There is no Node {name}. Correct nodeName.")
+            missing = None if node else WaitReason("NoNode", f"There is no Node {name}. Correct nodeName.")
             if hold := finding.problem or missing:
                 problems.append(Problem(name, *hold))
         elif name in earlier:
@@ -208,14 +210,14 @@ def _summary(view: View, device: FenceDevice, old: DeviceStatus, served: list[st
         len(problems),
         tuple(problems[:PROBLEMS_KEPT]),
         tuple(seen_on),
-        with_conditions(device.status.conditions, [(keys.DEVICE_READY, *ready)], view.wall),
+        with_conditions(device.status.conditions, [(keys.DEVICE_READY, *ready)], ctx.wall),
     )
 
 
-def nodes_that_use(world: World, old: Secret | None, new: Secret | None) -> Iterable[str]:
+def nodes_that_use(cache: ClusterCache, old: Secret | None, new: Secret | None) -> Iterable[str]:
     secret = new or old
-    users = world.devices_using(secret.name) if secret else ()
-    return [name for device in users for name in nodes_it_serves(world, None, device)]
+    users = cache.devices_using(secret.name) if secret else ()
+    return [name for device in users for name in nodes_it_serves(cache, None, device)]
 
 
 NODES = Reconciler("check", check_node, {Node: its_name, FenceDevice: nodes_it_serves, Secret: nodes_that_use})

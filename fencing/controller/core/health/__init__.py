@@ -1,0 +1,1 @@
+"""What we observe: which nodes are unhealthy, and what their devices read."""

@@ -1,0 +1,1 @@
+"""Fencing through power devices."""
