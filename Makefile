@@ -36,10 +36,10 @@ $(READY): .venv/.product requirements-dev.txt
 
 .PHONY: simulate mutants
 
-# On every core. A run that is stopped prints the SEEDS to go on with.
-SEEDS ?= 0:1000000
+# Fresh seeds on every core. It prints them, and SEEDS=FIRST:END replays a range.
+MINUTES ?= 10
 simulate: .venv/.product
-	$(BIN)/python -m simulation --seeds $(SEEDS)
+	$(BIN)/python -m simulation $(if $(SEEDS),--seeds $(SEEDS),--minutes $(MINUTES))
 
 mutants: .venv/.product
 	$(BIN)/python -m simulation.mutants

@@ -1,14 +1,15 @@
 """Running a range of seeds on several cores, in order, so that a run that is stopped can be taken up again."""
 
 import signal
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from multiprocessing import Pool
 
 from simulation import seeds
 
-_CHUNK = 100
+_CHUNK = 25
 
 
 @dataclass
@@ -45,4 +46,8 @@ def in_chunks(numbers: range, jobs: int) -> Iterator[Tally]:
         yield from map(run_range, chunks)
     else:
         with Pool(jobs, _leave_stopping_to_the_parent) as pool:
-            yield from pool.imap(run_range, chunks)
+            # A pool takes in its whole input at once, and the range may be far longer than the run.
+            waiting = deque(pool.apply_async(run_range, [chunk]) for chunk in islice(chunks, 2 * jobs))
+            while waiting:
+                yield waiting.popleft().get()
+                waiting.extend(pool.apply_async(run_range, [chunk]) for chunk in islice(chunks, 1))

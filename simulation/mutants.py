@@ -1,180 +1,210 @@
-"""Breaks each safety rule's code in turn, in memory, and shows that the seeds notice."""
+"""Breaks the code of each safety rule in turn, in memory, and shows that the seeds notice.
+
+The product marks that code with `@upholds(NAME)`. A mutant names one such function and stands in for it, so renaming
+or rewriting the function leaves the mutant as it is.
+"""
 
 import argparse
-import ast
-import inspect
+import copy
 import os
 import sys
-import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from multiprocessing import Pool
-from types import CodeType
-from typing import NamedTuple
+from types import FunctionType
+from typing import Any, NamedTuple
 
-from fencing.agent.feeder import Feeder
-from fencing.api.agent_lease import AgentLease
-from fencing.controller.core.fence import admission, proof, release, triage
-from fencing.controller.core.health import devices
-from fencing.controller.core.methods import context, watchdog
-from fencing.controller.core.methods.power import levels as power_levels
-from fencing.controller.core.methods.power import restore
-from fencing.controller.core.planned import marking, task
-from fencing.controller.core.policy import intent, limits, lock, marks, triggers
-from fencing.controller.core.runtime.context import ReconcileContext
-from fencing.controller.core.runtime.memory import DeviceState
+from msgspec.structs import replace
+
+from fencing.api import keys, locks
+from fencing.api.objects import Node
+from fencing.api.safety import GUARDS
+from fencing.controller.core.methods.method import Attempt
+from fencing.controller.core.runtime import steps
+from fencing.controller.core.runtime.memory import NEVER
+from fencing.controller.core.runtime.result import Result
+from fencing_drivers import Outcome, Power
 from simulation import seeds
+from simulation.model.api import with_meta
 from simulation.model.controller import NO_CRASH
+
+Real = Callable[..., Any]
 
 
 class Mutant(NamedTuple):
-    """`old` and `new` are matched against the function as `ast.unparse` writes it, so its layout does not matter."""
-
-    rule: str
+    guard: str
     name: str
-    function: Callable[..., object]
-    old: str
-    new: str
+    stand_in: Real  # takes the real function, and then its arguments
+
+
+def _always(value: object) -> Real:
+    return lambda real, *arguments: value
+
+
+def _result(change: Real) -> Real:
+    return lambda real, *arguments: change(real(*arguments))
+
+
+def _argument(index: int, change: Real) -> Real:
+    return lambda real, *given, **named: real(*given[:index], change(given[index]), *given[index + 1 :], **named)
+
+
+def _with_spec(fence: Any, **changes: Any) -> Any:
+    changed = copy.copy(fence)
+    changed.spec = replace(fence.spec, **changes)
+    return changed
+
+
+def _annotated(node: Node, key: str, wanted: bool) -> Node:
+    return with_meta(node, annotations={**node.metadata.annotations, key: "true"}) if wanted else node
+
+
+def _accepted_is_off(real: Real, state: Any, step: steps.Operate, outcome: Outcome, *times: float) -> None:
+    real(state, step, Outcome(Power.OFF, outcome.uuid) if outcome.sent and step.operation == "off" else outcome, *times)
+
+
+def _complete_is_proof(real: Real, method: Any, fence: Any, node: Node) -> Any:
+    return real(method, _with_spec(fence, confirmed_off=True) if node.holds(keys.COMPLETE) else fence, node)
+
+
+def _taint_at_once(real: Real, fence: Any, since: float) -> Any:
+    step = real(fence, since)
+    fence.progress.may_evict |= isinstance(step, steps.SetPodFinalizer)
+    return fence.mark() if isinstance(step, steps.SetPodFinalizer) else step
+
+
+def _all_stopped(pods: list[Any]) -> list[Any]:
+    return [replace(pod, status=replace(pod.status, phase="Failed")) for pod in pods]
+
+
+def _off_unstored(real: Real, method: Any, fence: Any, node: Node, live: Any) -> Any:
+    attempt = real(method, fence, node, live)
+    unstored = isinstance(attempt.result.step, steps.UpdateStatus)
+    return Attempt(Result(*(fence.machine.operate(device, "off") for device in live))) if unstored else attempt
+
+
+def _only_if_inherited(wanted: bool) -> Real:
+    def settled_at(real: Real, fence: Any, device: Any) -> Any:
+        return real(fence, device) if (fence.resource.uid in fence.ctx.memory.switched_before) == wanted else NEVER
+
+    return settled_at
+
+
+def _on_this_boot(fence: Any) -> Any:
+    return _with_spec(fence, boot_id=fence.node.boot_id) if fence.node else fence
+
+
+def _unbound(resource: Any) -> Any:
+    return replace(resource, spec=replace(resource.spec, node_uid=""))
+
+
+def _request_stays(real: Real, ctx: Any, node: Node, marks: Any) -> Any:
+    asking = tuple(taint for taint in node.spec.taints if taint.key == keys.REQUIRED_TAINT and not taint.value)
+    step = real(ctx, node, marks)
+    taints = step and (*step.taints, *(taint for taint in asking if taint not in step.taints))
+    return step and (None if taints == node.spec.taints else replace(step, taints=taints))
+
+
+def _any_lease_is_ours(real: Real, ctx: Any, node: Node, needed: bool) -> Any:
+    lease = ctx.cache.leases.get(locks.key_of(node.name))
+    held = lease and lease.spec.holder_identity and not needed
+    return steps.Update(locks.released(lease)) if held else real(ctx, node, needed)
+
+
+def _without_hooks(work: Any) -> Any:
+    spec = work.life.spec
+    return work._replace(life=replace(work.life, spec=replace(spec, lifecycle_hooks=type(spec.lifecycle_hooks)())))
 
 
 MUTANTS = (
+    Mutant("1: only a reading is Off", "an accepted Off is proof", _accepted_is_off),
     Mutant(
-        "1",
-        "an accepted Off is proof",
-        DeviceState.take,
-        "self.busy = False",
-        "self.busy = False\n"
-        "    outcome = Outcome(Power.OFF, outcome.uuid) if outcome.sent and step.operation == 'off' else outcome\n"
-        "    off = outcome.power is Power.OFF",
+        "1: a level is all its devices",
+        "one outlet of two is proof",
+        _result(lambda levels: {number: level[:1] for number, level in levels.items()}),
     ),
-    Mutant("1", "one outlet of two is proof", devices.levels_of, "list(members)", "list(members)[:1]"),
+    Mutant("1: only an admin's word confirms", "someone's FencingComplete is proof", _complete_is_proof),
+    Mutant("1: void if alive", "a proof is never void", _result(lambda step: None)),
+    Mutant("1: the watchdog's deadline", "the deadline is too short", lambda real, agent: agent.isolation_timeout - 4),
+    Mutant("1: acknowledgements", "no witness need acknowledge", _always(True)),
+    Mutant("1: feed only with leave", "the agent feeds without leave", _always(True)),
+    Mutant("1: hold abrupt pods", "pods with no grace period are not held", _taint_at_once),
+    Mutant("1: only stopped pods after a boot", "a new boot's pods are deleted unseen", _argument(1, _all_stopped)),
+    Mutant("2: pods go before the On", "On comes before the pods are gone", _result(lambda found: (found[0], []))),
     Mutant(
-        "1",
-        "someone's FencingComplete is proof",
-        proof.seek,
-        "case.spec.confirmed_off",
-        "case.spec.confirmed_off or node.holds(keys.COMPLETE)",
-    ),
-    Mutant(
-        "1", "a proof is never void", proof.void_if_alive, "not heartbeats.renewed_after(progress.proof_held)", "True"
-    ),
-    Mutant("1", "the watchdog's deadline is too short", AgentLease.wait, "3 * self.watchdog_timeout + 2", "-4"),
-    Mutant("1", "no witness need acknowledge", AgentLease.enough, "not listed or", "True or"),
-    Mutant("1", "the agent feeds without proof", Feeder._has_proof, "self._clock() < order.until", "True"),
-    Mutant(
-        "1",
-        "pods with no grace period are not held",
-        watchdog._hold_pods,
-        "termination_grace_period_seconds == 0",
-        "termination_grace_period_seconds < 0",
-    ),
-    Mutant("1", "a new boot's pods are deleted unseen", release._after_reboot, "if pod.stopped", "if True"),
-    Mutant("2", "On comes before the pods are gone", release.next_step, "step is None and left", "False"),
-    Mutant(
-        "2",
-        "a machine found off is switched on",
-        restore._states,
-        "case.spec.rejoin and case.status.proof",
-        "case.status.proof",
-    ),
-    Mutant("2", "the On that is owed is not paid", restore._wanted_on, "case.status.action == 'Reboot' or", ""),
-    Mutant("2", "an Off that may still act is ignored", restore._settled_at, ".off_pending_until", ".on_pending_until"),
-    Mutant("3", "Off is sent before it is stored", proof._cut, "(unstored := ", "False and (unstored := "),
-    Mutant("3", "a new leader does not read the power", release._if_still_off, "proof.kind != 'PowerOff'", "True"),
-    Mutant("3", "a new leader does not wait before On", restore._settled_at, "if inherited", "if False"),
-    Mutant("4", "a fence follows the node into a new boot", proof.seek, "node.boot_id != case.spec.boot_id", "False"),
-    Mutant(
-        "4",
-        "a fence follows the name to a later Node",
-        context.FenceContext.__init__,
-        "fence.spec.node_uid in ('', found.uid)",
-        "True",
-    ),
-    Mutant("4", "a withdrawn fence acts", admission.next_step, "fence.deleting or case.spec.cancel", "False"),
-    Mutant("4", "a served request stays on the Node", marks._taints, "bool(marks.required) and", ""),
-    Mutant("5", "a device of another UUID gives proof", devices.fault_in, "== 'Mismatch'", "== ''"),
-    Mutant("5", "Off with no UUID is proof at once", power_levels.examine, "not matched or", ""),
-    Mutant(
-        "6",
-        "silence counts while we are blind",
-        ReconcileContext.seen_through,
-        "self.freshness.through >= instant and self.freshness.live(self.now)",
-        "self.after(instant)",
+        "2: found off is left off", "a machine found off is switched on", _argument(0, partial(_with_spec, rejoin=True))
     ),
     Mutant(
-        "6", "a new leader does not start the clocks again", triggers.diagnose, "since + wait, wait", "ctx.now, wait"
+        "2: an On is owed", "the On that is owed is not paid", lambda real, fence: fence.spec.rejoin and real(fence)
     ),
-    Mutant("6", "an excluded node is fenced", triage.judge, "node.excluded", "False"),
-    Mutant("7", "a storm holds nothing back", limits._too_many, "_storm(ctx, health) or", ""),
-    Mutant("7", "maxConcurrent holds nothing back", limits._concurrency, "places < limit", "True"),
-    Mutant("7", "quorum holds nothing back", limits._quorum, "2 * ready > len(members)", "True"),
-    Mutant("7", "control-plane nodes take no turns", limits._too_many, "_control_plane_turn(ctx, node) or", ""),
+    Mutant("2: Offs settle first", "an Off that may still act is ignored", _only_if_inherited(True)),
+    Mutant("2: Offs settle first", "a new leader does not wait before On", _only_if_inherited(False)),
+    Mutant("3: store before the Off", "Off is sent before it is stored", _off_unstored),
+    Mutant("3: recheck before each step", "a new leader does not read the power", lambda *given: Result(given[-1])),
+    Mutant("4: one boot", "a fence follows the node into a new boot", _argument(0, _on_this_boot)),
+    Mutant("4: one Node", "a fence follows the name to a later Node", _argument(2, _unbound)),
+    Mutant("4: withdrawal", "a withdrawn fence acts", _argument(0, partial(_with_spec, cancel=False))),
+    Mutant("9: our taints", "a served request stays on the Node", _request_stays),
+    Mutant("5: identity", "another UUID gives proof", _result(lambda found: found.replace("Mismatch", "Unknown"))),
+    Mutant("5: identity", "no UUID is as good as a match", _result(lambda found: found.replace("Unknown", "Match"))),
+    Mutant("6: live watch", "silence counts while we are blind", lambda real, ctx, instant: ctx.now >= instant),
     Mutant(
-        "7",
-        "the maintenance lease is not awaited",
-        admission.next_step,
-        "case.spec.force or lock.ours",
-        "True or lock.ours",
+        "6: whole waits",
+        "a new leader does not start the clocks again",
+        _result(lambda found: found and found._replace(due=found.due or found.reason == "BadCondition")),
     ),
-    Mutant("7", "a node is rebooted without end", limits.is_last_allowed, ">= limit.count", "< 0"),
-    Mutant("8", "the leader fences its own node", limits._own_node, "node.name != ctx.settings.node_name", "True"),
-    Mutant("9", "someone's out-of-service taint is removed", marks._taints, "not (owned and", "not (True and"),
+    Mutant("6: exclusion", "an excluded node is fenced", _argument(1, partial(with_meta, labels={}))),
+    Mutant("7: storm", "a storm holds nothing back", _always(None)),
+    Mutant("7: concurrency", "maxConcurrent holds nothing back", _always(None)),
+    Mutant("7: quorum", "quorum holds nothing back", _always(None)),
+    Mutant("7: control-plane turns", "control-plane nodes take no turns", _always(None)),
+    Mutant("7: maintenance lease", "the maintenance lease is not awaited", _always(True)),
+    Mutant("7: repeats", "a node is rebooted without end", _always(False)),
+    Mutant("8: own node", "the leader fences its own node", _always(None)),
     Mutant(
-        "9",
-        "someone's lease is taken away",
-        lock.keep,
-        "renewal and (not needed)",
-        "lease.spec.holder_identity and (not needed)",
+        "9: our taints",
+        "someone's out-of-service taint is removed",
+        _argument(1, lambda node: _annotated(node, keys.OWNS_OUT_OF_SERVICE, node.tainted(keys.OUT_OF_SERVICE))),
     ),
+    Mutant("9: our leases", "someone's lease is taken away", _any_lease_is_ours),
     Mutant(
-        "9",
+        "9: our cordons",
         "someone's cordon is lifted",
-        marking.apply,
-        "keys.OWNS_CORDON in meta.annotations",
-        "node.spec.unschedulable",
+        _argument(0, lambda node: _annotated(node, keys.OWNS_CORDON, node.spec.unschedulable)),
     ),
     Mutant(
-        "planned",
-        "a drain does not wait for the lease",
-        task._lease_hold,
-        "(hold := lock.held_by_another(ctx, node.name)):\n        return hold",
-        "lock.held_by_another(ctx, node.name):\n        return None",
+        "election: a term runs out",
+        "a leader trusts its term for ever",
+        lambda real, me, term, now: real(me, term, NEVER),
     ),
-    Mutant(
-        "planned",
-        "hooks hold nothing back",
-        task._say,
-        "work.life.spec.lifecycle_hooks",
-        "type(work.life.spec.lifecycle_hooks)()",
-    ),
-    Mutant("planned", "a drained node is fenced", intent.down_on_purpose, "if life and", "if False and"),
+    Mutant("planned: lease", "a drain does not wait for the lease", _argument(2, lambda hold: None)),
+    Mutant("planned: hooks", "hooks hold nothing back", _argument(1, _without_hooks)),
+    Mutant("planned: drained nodes", "a drained node is fenced", _always(None)),
 )
 
 
-def mutated(mutant: Mutant) -> CodeType:
-    source = ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(mutant.function))))
-    if source.count(mutant.old) != 1:
-        where = f"{mutant.function.__module__}.{mutant.function.__qualname__}"
-        raise LookupError(f"{where} must hold {mutant.old!r} exactly once. Bring the mutant {mutant.name!r} up to date")
-    module = compile(source.replace(mutant.old, mutant.new), f"<mutant: {mutant.name}>", "exec")
-    return next(code for code in module.co_consts if isinstance(code, CodeType))
+def _redirect(*arguments: Any, _to: Real = print, **named: Any) -> Any:
+    return _to(*arguments, **named)
 
 
 @contextmanager
-def applied(mutant: Mutant, code: CodeType) -> Iterator[None]:
-    original, mutant.function.__code__ = mutant.function.__code__, code
+def applied(mutant: Mutant) -> Iterator[None]:
+    """It swaps the function's code, so that every reference to the function meets the mutant."""
+    guard: Any = GUARDS[mutant.guard]
+    real = FunctionType(guard.__code__, guard.__globals__, guard.__name__, guard.__defaults__)
+    real.__kwdefaults__ = guard.__kwdefaults__
+    guard.__code__, guard.__kwdefaults__ = _redirect.__code__, {"_to": partial(mutant.stand_in, real)}
     try:
         yield
     finally:
-        mutant.function.__code__ = original
+        guard.__code__, guard.__kwdefaults__ = real.__code__, real.__kwdefaults__
 
 
 def hunt(index: int, most: int) -> seeds.Result | None:
     """The first seed that fails with the mutant, and passes without it. A mutant that only raises is not caught."""
-    code = mutated(MUTANTS[index])
     for seed in range(most):
-        with applied(MUTANTS[index], code):
+        with applied(MUTANTS[index]):
             result = seeds.run(seed)
         if result.rule not in ("", NO_CRASH) and not seeds.run(seed).rule:
             return result
@@ -195,7 +225,7 @@ def main(argv: list[str] | None = None) -> int:
         for index, found in zip(chosen, pool.imap(partial(hunt, most=args.most), chosen), strict=True):
             survivors += found is None
             verdict = found.report.partition("\n")[0] if found else f"SURVIVED {args.most} seeds"
-            print(f"{MUTANTS[index].rule:8}{MUTANTS[index].name:46}{verdict}", flush=True)
+            print(f"{MUTANTS[index].guard:35}{MUTANTS[index].name:46}{verdict}", flush=True)
     print(f"The simulation caught {len(chosen) - survivors} of {len(chosen)} mutants.")
     return int(bool(survivors))
 

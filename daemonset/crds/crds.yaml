@@ -758,6 +758,11 @@ spec:
               providerID:
                 type: string
                 description: The Node's providerID, kept likewise.
+              actedBy:
+                type: array
+                items:
+                  type: string
+                description: The methods of fencing that have touched the machine.
               commands:
                 type: array
                 items:

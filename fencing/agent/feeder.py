@@ -10,6 +10,7 @@ from typing import Protocol
 import msgspec
 
 from fencing.api.agent_lease import WatchdogKind
+from fencing.api.safety import upholds
 
 SHORTEST_TIMEOUT = 1
 _RETRY_PERIOD = 2.0
@@ -85,6 +86,7 @@ class Feeder:
             self._asked, self._refusal = 0, str(why)
         return WatchdogState(order.epoch, bool(self._asked), self._timeout, self._kind, self._refusal)
 
+    @upholds("1: feed only with leave")
     def _has_proof(self, order: Order) -> bool:
         return self._clock() < order.until
 

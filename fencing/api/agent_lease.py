@@ -19,6 +19,7 @@ from msgspec.structs import replace
 
 from fencing.api import keys
 from fencing.api.objects import Lease
+from fencing.api.safety import upholds
 
 FORMAT = 1
 MAX_NODE_NAME = 253 - len(keys.AGENT_LEASE_PREFIX)
@@ -198,6 +199,7 @@ class AgentLease(msgspec.Struct, frozen=True):
     def service_account(self) -> str:
         return self.report.service_account
 
+    @upholds("1: the watchdog's deadline")
     def wait(self) -> float:
         """Seconds from the last acknowledgement needed until the machine must have reset."""
         return self.isolation_timeout + 3 * self.watchdog_timeout + 2
@@ -205,6 +207,7 @@ class AgentLease(msgspec.Struct, frozen=True):
     def to_ask(self) -> tuple[str, ...]:
         return self.witnesses
 
+    @upholds("1: acknowledgements")
     def enough(self, acks: Set[str]) -> bool:
         """Whether the witnesses that have not acknowledged are too few to make up the half.
 

@@ -100,6 +100,10 @@ class FenceDevice(Resource, frozen=True):
         """The node's entry in `status.seenOn`."""
         return _short_hash(f"{node.uid} {self.edition}")
 
+    def was_seen_on(self, node: Node) -> bool:
+        """Whether its stored status says that it read On while the node was healthy."""
+        return self.hash_for(node) in _as_set(self.status.seen_on)
+
     def resolve(self, node_name: str, provider_id: str) -> tuple[str, dict[str, str]]:
         """The address and the options for one node.
 
@@ -114,6 +118,11 @@ class FenceDevice(Resource, frozen=True):
         if not provider_id.startswith(_CLOUDS):
             raise ValueError(f"the Node's providerID {provider_id[:80]!r} starts with none of {', '.join(_CLOUDS)}")
         return provider_id, options
+
+
+@lru_cache(maxsize=64)
+def _as_set(hashes: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(hashes)
 
 
 @lru_cache(maxsize=8192)

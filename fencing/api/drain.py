@@ -6,6 +6,8 @@ The controller and the dry run both ask here, so that they cannot disagree.
 from collections.abc import Iterable
 from typing import NamedTuple, get_args
 
+from msgspec.structs import replace
+
 from fencing.api import keys
 from fencing.api.agent_lease import AgentLease
 from fencing.api.maintenance import DrainEntry, PodNote, PodType
@@ -107,3 +109,13 @@ def why_it_stays(pod: Pod) -> PodNote | None:
         why = f"{pod.key} tolerates the taint {DRAINING.key}, so its DaemonSet would start it again at once."
         return PodNote(pod.key, "ToleratesTaint", why)
     return None
+
+
+def is_due(reached: Iterable[DrainEntry], pod: Pod) -> bool:
+    return any(covers(entry, pod) for entry in reached)
+
+
+def within(entry: DrainEntry, other: DrainEntry) -> bool:
+    """Whether `other` covers every pod that `entry` does."""
+    wider = replace(entry, pod_priority=max(entry.pod_priority, other.pod_priority))
+    return other in (wider, replace(wider, pod_selector=None))

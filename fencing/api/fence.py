@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import field
 
-from fencing.api import keys
+from fencing.api import keys, times
 from fencing.api.objects import Model
 from fencing.api.policy import Action, Rejoin, Release
 from fencing.api.schema import IMMUTABLE, Conditions, Resource, column, doc, object_name, our_kind, rule
@@ -74,6 +74,7 @@ class FenceStatus(Model, frozen=True):
         default="", name="systemUUID"
     )
     provider_id: Annotated[str, doc("The Node's providerID, kept likewise.")] = field(default="", name="providerID")
+    acted_by: Annotated[tuple[str, ...], doc("The methods of fencing that have touched the machine.")] = ()
     commands: Annotated[tuple[Command, ...], doc("The devices that we have switched.")] = ()
     all_levels_failed: Annotated[bool, doc("Every device level has failed once.")] = False
     watchdog: Annotated[WatchdogRecord | None, doc("Set once the fence relies on the watchdog.")] = None
@@ -108,15 +109,32 @@ class NodeFence(Resource, frozen=True):
         return self.status.phase in ("Recovered", "Cancelled")
 
     @property
+    def touched_machine(self) -> bool:
+        """Release 1 stored no `actedBy`, only the records of its two methods."""
+        return bool(self.status.acted_by or self.status.commands or self.status.watchdog)
+
+    @property
     def acted(self) -> bool:
         """It may have touched the machine or its pods, so it can no longer be withdrawn."""
-        status = self.status
-        return bool(status.commands or status.watchdog or status.proof)
+        return self.touched_machine or self.status.proof is not None
+
+    @property
+    def switched_off(self) -> bool:
+        return bool(self.step("PoweringOff")) or any(each.state == "OffSent" for each in self.status.commands)
+
+    @property
+    def switched_on(self) -> bool:
+        return any(each.state != "OffSent" for each in self.status.commands)
 
     @property
     def automatic(self) -> bool:
         """The policy asked for it, and no admin has since put their word behind it."""
         return self.spec.source == "Policy" and not (self.spec.force or self.spec.confirmed_off)
+
+    @property
+    def last_step_time(self) -> float:
+        steps = self.status.steps
+        return times.parse(steps[-1].time if steps else self.metadata.creation_timestamp) or 0.0
 
     def holds(self, condition: str) -> bool:
         return any(each.type == condition and each.status == "True" for each in self.status.conditions)

@@ -67,6 +67,11 @@ class NodeLifecycle(Resource, frozen=True):
     spec: Annotated[LifecycleSpec, doc("What is asked of the node.")] = LifecycleSpec()
     status: Annotated[LifecycleStatus, doc("Where it stands.")] = LifecycleStatus()
 
+    @property
+    def drains(self) -> bool:
+        """Whether its retirement has come to the drain."""
+        return bool(self.spec.retire) and not self.spec.lifecycle_hooks.pre_drain
+
     def belongs_to(self, node: Node) -> bool:
         """False for one that an earlier Node of the same name has left behind."""
         return any(owner.uid == node.uid for owner in self.metadata.owner_references)

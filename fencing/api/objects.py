@@ -69,6 +69,11 @@ class Object(Model, frozen=True):
     def deleting(self) -> bool:
         return self.metadata.deletion_timestamp is not None
 
+    def toggled(self, finalizer: str) -> tuple[str, ...]:
+        """Its finalizers with this one added, or with it removed if it is there."""
+        present = self.metadata.finalizers
+        return tuple(each for each in present if each != finalizer) if finalizer in present else (*present, finalizer)
+
     def as_owner(self) -> OwnerReference:
         return OwnerReference(self.KIND.api_version, self.KIND.name, self.name, self.uid)
 
@@ -155,6 +160,13 @@ class Node(Object, frozen=True):
     def excluded(self) -> bool:
         labels = self.metadata.labels
         return "true" in (labels.get(keys.EXCLUDE, "").lower(), labels.get(keys.MEDIK8S_EXCLUDE, "").lower())
+
+    @property
+    def machines(self) -> tuple[str, str]:
+        """The keys of its Machine, as Cluster API and as OpenShift annotate it."""
+        notes = self.metadata.annotations
+        cluster_api = f"{notes.get(keys.CAPI_NAMESPACE, '')}/{notes.get(keys.CAPI_MACHINE)}"
+        return cluster_api, notes.get(keys.OPENSHIFT_MACHINE, "")
 
     @property
     def control_plane(self) -> bool:

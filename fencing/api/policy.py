@@ -1,5 +1,6 @@
 """FencingPolicy: when and how nodes are fenced."""
 
+import re
 from collections.abc import Iterable
 from typing import Annotated, ClassVar, Literal
 
@@ -13,6 +14,7 @@ Action = Literal["Reboot", "PowerOff"]
 Release = Literal["OutOfService", "DeleteNode", "None"]
 Rejoin = Literal["Automatic", "Manual"]
 FENCES_KEPT = 10
+_LABEL_KEY = re.compile(r"([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
 
 
 class ConditionTrigger(Model, frozen=True):
@@ -119,6 +121,23 @@ class PolicySpec(Model, frozen=True):
     rejoin: Annotated[Rejoin, doc("With Manual, a rebooted node waits for `fencing rejoin`.")] = "Automatic"
     retire_on_delete: Annotated[bool, doc("Whether deleting a Node retires it first.")] = False
     self_fence: Annotated[SelfFence, doc("The agent's watchdog.")] = SelfFence()
+
+    @property
+    def flaw(self) -> str:
+        """What is wrong with a policy that the API server has accepted."""
+        for key in [*self.node_selector.keys, *filter(None, [self.limits.topology_key])]:
+            if not _LABEL_KEY.fullmatch(key):
+                return f"{key[:80]!r} is not a label key, so no node can carry it. Correct it."
+        pairs = [f"{trigger.type}={trigger.status}" for trigger in self.triggers.conditions]
+        twice = next((pair for pair in pairs if pairs.count(pair) > 1), "")
+        return twice and f"The trigger {twice} stands twice, and the shorter wait holds. Remove one."
+
+    def bad_conditions(self, node: Node) -> list[ConditionTrigger]:
+        """The triggers that the Node meets."""
+        found = ((trigger, node.condition(trigger.type)) for trigger in self.triggers.conditions)
+        return [
+            trigger for trigger, condition in found if condition and condition.status.lower() == trigger.status.lower()
+        ]
 
 
 class PolicyStatus(Model, frozen=True, omit_defaults=False):

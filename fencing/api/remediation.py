@@ -4,11 +4,13 @@ Both read a namespaced `<Kind>Template`, create a `<Kind>` from its `spec.templa
 delete that when the node is healthy again.
 """
 
+import hashlib
 from typing import Annotated
 
 from msgspec import field
 
 from fencing.api import keys
+from fencing.api.fence import Source
 from fencing.api.objects import Model
 from fencing.api.policy import Action
 from fencing.api.schema import Conditions, Resource, column, doc, our_kind
@@ -48,6 +50,19 @@ class FencingRemediation(Resource, frozen=True):
     def owner(self, kind: str) -> str:
         """The name of its owner of that kind, if it has one."""
         return next((owner.name for owner in self.metadata.owner_references if owner.kind == kind), "")
+
+    @property
+    def fence_name(self) -> str:
+        """Of the one NodeFence that it may open."""
+        suffix = hashlib.sha256(self.uid.encode()).hexdigest()[:8]
+        return f"{self.status.node_name[:244].rstrip('.-')}-{suffix}"
+
+    @property
+    def source(self) -> Source:
+        # medik8s also serves OpenShift's MachineHealthChecks. It annotates those too, and takes its lease first.
+        if self.owner("NodeHealthCheck") or keys.NHC_NODE_NAME in self.metadata.annotations:
+            return "NodeHealthCheck"
+        return "MachineHealthCheck" if self.owner("Machine") else "Admin"
 
 
 class Template(Model, frozen=True):

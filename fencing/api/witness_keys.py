@@ -8,6 +8,8 @@ from typing import Self
 
 import msgspec
 
+from fencing.api.objects import Secret
+
 
 class KeyPair(msgspec.Struct, frozen=True):
     secret: str
@@ -32,3 +34,27 @@ class KeyRing(msgspec.Struct, frozen=True):
 
     def rotated(self, fresh: KeyPair) -> Self:
         return type(self)(current=self.following, following=fresh, previous=self.current)
+
+
+KEYS_FORMAT = 1
+_FIELD = "keys.json"
+
+
+class StoredKeys(msgspec.Struct, frozen=True):
+    """The controller's keys, as their Secret holds them."""
+
+    version: int
+    ring: KeyRing
+    rotated: float  # on the wall clock
+
+    @classmethod
+    def parse(cls, secret: Secret) -> "StoredKeys | None":
+        try:
+            stored = msgspec.json.decode(secret.data.get(_FIELD, b""), type=cls)
+        except (ValueError, RecursionError):
+            return None
+        return stored if stored.version == KEYS_FORMAT else None
+
+    @property
+    def data(self) -> dict[str, bytes]:
+        return {_FIELD: msgspec.json.encode(self)}

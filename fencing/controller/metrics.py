@@ -12,17 +12,15 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from fencing.api import keys, times
+from fencing.api import keys, times, waits
 from fencing.api.fence import NodeFence
 from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.witness_seal import REASONS
 from fencing.controller.core.engine import Engine
-from fencing.controller.core.health import device_checks
-from fencing.controller.core.methods import watchdog
 from fencing.controller.core.runtime.context import ReconcileContext
 
 _PHASES = ("Pending", "Fencing", "Fenced", "Released")
-_HOLDS = ("Storm", "Quorum", "Concurrency", "MaintenanceLease", "Maintenance", "OwnNode")
+_HOLDS = (*waits.SKIPPED_BY_FORCE, "OwnNode")
 _BUCKETS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900)
 
 
@@ -124,12 +122,13 @@ def _nodes(ctx: ReconcileContext) -> Iterator[GaugeMetricFamily]:
         yield _gauge(
             name, meaning, {policy: getattr(tally, field) for policy, tally in policy_health.items()}, "policy"
         )
-    held = dict.fromkeys(_HOLDS, 0) | Tally(chart.held for chart in memory.health.values() if chart.held)
+    held = dict.fromkeys(_HOLDS, 0) | Tally(memory.held.values())
     yield _gauge("fencing_held_nodes", "Nodes whose fence is due, and held back by a limit.", held, "reason")
     unfenceable = sum(
-        not (node.excluded or device_checks.has_working_level(ctx, node) or watchdog.usable(ctx, node))
+        not (node.excluded or life.holds(keys.FENCEABLE))
         for name, node in cache.nodes.items()
-        if (chart := memory.health.get(name)) and chart.policy.name
+        if (health := memory.health.get(name)) and health.policy.name
+        if (life := cache.all(NodeLifecycle).get(name)) and life.condition(keys.FENCEABLE)
     )
     yield _gauge("fencing_unfenceable_nodes", "Nodes of a policy with no working device or watchdog.", unfenceable)
     states = dict.fromkeys(("ready", "failing", "unchecked"), 0)

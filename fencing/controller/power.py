@@ -4,6 +4,8 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import assert_never
 
 from fencing.api import identity
 from fencing.api.objects import Secret
@@ -46,11 +48,16 @@ class Devices:
         except (ConfigError, ValueError) as error:
             done(Outcome(error=str(error), cause=ConfigError.cause))
             return
-        if step.operation == "read":
-            outcome = session.switch.read(step.timeout)
-        else:
-            want = Power.OFF if step.operation == "off" else Power.ON
-            outcome = session.switch.set(want, step.timeout, lambda uuid: self._refusal(term, step, uuid))
+        permit = partial(self._refusal, term, step)
+        match step.operation:
+            case "read":
+                outcome = session.switch.read(step.timeout)
+            case "off":
+                outcome = session.switch.set(Power.OFF, step.timeout, permit)
+            case "on":
+                outcome = session.switch.set(Power.ON, step.timeout, permit)
+            case _:
+                assert_never(step.operation)
         session.idle_since = time.monotonic()
         done(outcome)
         if step.routine:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, assert_never
 
 import msgspec
 
@@ -42,8 +42,9 @@ class Requests:
         return self._guarded(job, getattr(job.step, "obj", None), lambda: self._send(job))
 
     def _send(self, job: Job) -> Done:
-        client = self._client
-        match job.step:
+        client, step = self._client, job.step
+        assert isinstance(step, steps.Request)
+        match step:
             case steps.Read(kind, key, cached):
                 return _found(job, cached, client.get(kind, key))
             case steps.Relist(scope):
@@ -56,7 +57,7 @@ class Requests:
                 return _written(job, client.update(obj, "status"))
             case steps.Delete(obj):
                 return self._delete(job, obj, {})
-            case steps.PatchNode() as step:
+            case steps.PatchNode():
                 return _written(job, client.patch(Node, step.obj.name, _node_patch(step)))
             case steps.SetConditions(node, conditions):
                 patch = {"metadata": _unchanged(node), "status": _conditions(conditions, "lastHeartbeatTime")}
@@ -72,7 +73,8 @@ class Requests:
             case steps.MarkNotReady(pods, condition):
                 status = _conditions([condition], "lastProbeTime")
                 return self._each(job, pods, lambda pod: self._patch_pod(job, pod, {}, status))
-        raise TypeError(f"{type(job.step).__name__} is no API step")
+            case _:
+                assert_never(step)
 
     def _guarded(self, job: Job, obj: Object | None, send: Callable[[], Done]) -> Done:
         if not self._leads(job.term):

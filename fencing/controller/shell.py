@@ -8,13 +8,16 @@ import queue
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import assert_never
 
 from fencing.api import times
 from fencing.api.changes import Scope
 from fencing.api.fence import NodeFence
-from fencing.api.objects import Lease, Pod, Secret
+from fencing.api.objects import Lease, Pod
 from fencing.controller.announcer import Announcer
 from fencing.controller.core.engine import Engine
+from fencing.controller.core.reconcilers import reconcilers
 from fencing.controller.core.runtime import events, steps
 from fencing.controller.core.runtime.context import Settings
 from fencing.controller.core.runtime.steps import Job
@@ -39,7 +42,7 @@ log = logging.getLogger(__name__)
 class Controller:
     def __init__(self, client: Client, settings: Settings) -> None:
         self._client, self._settings = client, settings
-        self._engine = Engine(settings)
+        self._engine = Engine(settings, reconcilers())
         self._lock = threading.Lock()
         self._inbox: queue.SimpleQueue[events.Event | None] = queue.SimpleQueue()
         self._stopping = self._standing = False
@@ -104,16 +107,16 @@ class Controller:
             return jobs
 
     def _dispatch(self, job: Job) -> None:
-        match job.step:
-            case steps.Step():
-                self._under_way += 1
-                self._calm.clear()
-                self._workers.submit(self._request, job)
-            case steps.Operate() as step:
-                secret = self._engine.cache.all(Secret).get(
-                    f"{self._settings.namespace}/{step.device.spec.secret_name}"
-                )
-                self._devices.start(job.term, step, secret, lambda outcome: self._powered(job, step, outcome))
+        step = job.step
+        if isinstance(step, steps.Request):
+            self._under_way += 1
+            self._calm.clear()
+            self._workers.submit(self._request, job)
+            return
+        match step:
+            case steps.Operate():
+                secret = self._engine.cache.secret_of(step.device)
+                self._devices.start(job.term, step, secret, partial(self._powered, job, step))
             case steps.Collect() as collection:
                 self._witnesses.collect(collection)
             case steps.StartWatch(scope):
@@ -128,6 +131,8 @@ class Controller:
                 self._announce(news)
             case steps.Crashed(error):
                 self._crashed(job, error)
+            case _:
+                assert_never(step)
 
     def _start_watch(self, scope: Scope) -> None:
         table, gather = self._engine.cache.tables.get(scope), _GATHER_BY_KIND.get(scope.kind, 0.0)

@@ -1,10 +1,12 @@
-"""The monitor's I/O: datagrams to and from the agents, and probes of the kubelets' ports. One thread, which never waits
-for any one machine.
+"""The witness monitor's I/O: datagrams to and from the agents, and probes of the kubelets' ports.
+
+It is one thread, which never waits for any one machine.
 """
 
 import contextlib
 import errno
 import logging
+import math
 import selectors
 import socket
 import threading
@@ -17,7 +19,7 @@ from msgspec.structs import replace
 from fencing.api.agent_lease import endpoint
 from fencing.api.witness import CONTROLLER, Poll, Send, Status
 from fencing.api.witness_seal import MAX_DATAGRAM, Rejected, Sealer
-from fencing.controller.core.agents.monitor import Output, Probe, WitnessMonitor
+from fencing.controller.core.agents.monitor import Output, Probe, WitnessMonitor, monitor_of
 from fencing.controller.core.agents.roster import Roster
 from fencing.controller.core.engine import Engine
 from fencing.controller.core.runtime.steps import Collect
@@ -37,7 +39,7 @@ class Witnesses:
         self, engine: Engine, lock: threading.Lock, wake: Callable[[], object], rejected: Callable[[str], object]
     ) -> None:
         self._engine, self._lock, self._wake, self._rejected = engine, lock, wake, rejected
-        self._monitor = WitnessMonitor(engine)
+        self._monitor: WitnessMonitor | None = None  # as of this turn
         self._sealer: Sealer | None = None
         self._trusted: tuple[Roster | None, int] = None, 0
         self._collects: deque[Collect] = deque()
@@ -58,7 +60,7 @@ class Witnesses:
 
     def engine_ran(self) -> None:
         """Call it under the lock."""
-        if self._monitor.wake_at < self._wake_at:
+        if (monitor := monitor_of(self._engine.ctx)) and monitor.wake_at < self._wake_at:
             self._ring()
 
     def close(self) -> None:
@@ -87,6 +89,7 @@ class Witnesses:
     def _turn(self) -> None:
         # The clock is read before the sockets, so however late we are, no probe that was answered counts as failed.
         looked = time.monotonic()
+        monitor = self._monitor = monitor_of(self._engine.ctx)
         self._refresh_keys()
         for key, _ in self._selector.select(0):
             ready = key.fileobj
@@ -104,12 +107,13 @@ class Witnesses:
             if probe.sent + probe.timeout <= looked:
                 self._end_probe(connection, False)
         while self._collects:
-            self._apply(self._monitor.collect(time.monotonic(), self._collects.popleft()))
-        self._apply(self._monitor.tick(time.monotonic()))
-        self._wake_at = self._monitor.wake_at
+            step = self._collects.popleft()
+            self._apply(monitor.collect(time.monotonic(), step) if monitor else ())
+        self._apply(monitor.tick(time.monotonic()) if monitor else ())
+        self._wake_at = monitor.wake_at if monitor else math.inf
 
     def _refresh_keys(self) -> None:
-        roster = self._monitor.roster
+        roster = self._monitor.roster if self._monitor else None
         if roster is None or roster.ring is None:
             self._sealer = None
         elif self._sealer is None or roster is not self._trusted[0] or roster.edition != self._trusted[1]:
@@ -131,7 +135,7 @@ class Witnesses:
                 self._rejected(rejection.reason)
                 continue
             assert isinstance(status, Status)
-            outputs = self._monitor.received(time.monotonic(), sender, status)
+            outputs = self._monitor.received(time.monotonic(), sender, status) if self._monitor else None
             if outputs is None:
                 self._rejected("replayed")
             else:
@@ -148,7 +152,7 @@ class Witnesses:
                 self._wake()
 
     def _send(self, send: Send) -> None:
-        roster, sealer, poll = self._monitor.roster, self._sealer, send.message
+        roster, sealer, poll = self._trusted[0], self._sealer, send.message
         entry = roster and roster.entries.get(send.to)
         address = entry and endpoint(entry.lease.report.address)
         if not (sealer and address and isinstance(poll, Poll)):
@@ -192,7 +196,8 @@ class Witnesses:
                 probe.node,
                 *probe.address,
             )
-        self._apply(self._monitor.probed(time.monotonic(), probe, answered))
+        if self._monitor and answered is not None:
+            self._apply(self._monitor.probed(time.monotonic(), probe, answered))
 
 
 def _family(address: tuple[str, int]) -> socket.AddressFamily:

@@ -29,7 +29,8 @@ class Overtaken(Exception):
 def covers(scope: Scope, obj: Object) -> bool:
     if scope.namespace and scope.namespace != obj.metadata.namespace:
         return False
-    return not scope.fields or (isinstance(obj, Pod) and scope.fields == f"spec.nodeName={obj.spec.node_name}")
+    on_node = f"spec.nodeName={obj.spec.node_name}" if isinstance(obj, Pod) else ""
+    return scope.fields in ("", on_node, f"metadata.name={obj.name}")
 
 
 def with_meta(obj: T, **changes: Any) -> T:

@@ -1,11 +1,12 @@
 """What every part of the model shares: the clock, the dice, the network, the API server and the record of the run."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from random import Random
 from typing import Any
 
 from fencing.api.witness_keys import KeyPair
+from fencing.controller.core.methods.method import Method
 from simulation.model.api import Api
 from simulation.model.clock import Clock
 from simulation.model.network import Network
@@ -23,14 +24,15 @@ class Hook(list[Callable[..., None]]):
 
 
 class Base:
-    def __init__(self, random: Random, latency: float) -> None:
-        self.random = random
+    def __init__(self, random: Random, latency: float, methods: Sequence[Method]) -> None:
+        self.random, self.methods = random, methods
         self._keys = 0
         self.clock = Clock()
         self.api = Api(self.clock)
         self.network = Network(self.clock, random, latency)
         self.trace = Trace(self.clock)
         self.reached: Counter[str] = Counter()
+        self.elected = Hook()  # the controller
         self.decided = Hook()  # the controller, and a job that its engine has just handed out
         self.commanded = Hook()  # the controller, the job, the device, and the order that it was sent
         self.was_read = Hook()  # the job, the device, and the power that it reported

@@ -12,7 +12,7 @@ from fencing.api.policy import FencingPolicy
 from simulation.model.agent import ACCOUNT, AgentHost
 from simulation.model.api import Actor
 from simulation.model.base import NAMESPACE, Base
-from simulation.model.controller import Controller, Election
+from simulation.model.controller import Controller
 from simulation.model.kubernetes import Kubernetes
 from simulation.model.machine import Machine
 from simulation.model.power import Device
@@ -22,13 +22,12 @@ from simulation.model.witnesses import Witnesses
 
 class Cluster(Base):
     def __init__(self, setup: Setup, random: Random) -> None:
-        super().__init__(random, setup.latency)
+        super().__init__(random, setup.latency, setup.methods)
         self.setup = setup
         self.machines: dict[str, Machine] = {}
         self.devices: dict[str, Device] = {}
         self.agents: dict[str, AgentHost] = {}
-        self.election = Election(self)
-        self.controllers = self.election.candidates
+        self.controllers: list[Controller] = []
         self._started = 0
         for number in range(1, setup.nodes + 1):
             self._add_machine(number)
@@ -62,7 +61,7 @@ class Cluster(Base):
         machine = self.machines.get(place)
         if machine is None or machine.up:
             self._started += 1
-            controller = Controller(self, f"c{self._started}", place, self.election, self.devices)
+            controller = Controller(self, f"c{self._started}", place, self.controllers, self.devices)
             if self.agents:
                 Witnesses(self, controller, self.agents)
 

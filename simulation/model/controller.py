@@ -1,23 +1,22 @@
-"""One controller process: the real engine, inside a model of its shell and of the leader's election."""
+"""One controller process: the real engine, and the real election, inside a model of their threads."""
 
 import math
 from collections.abc import Callable, Generator, Mapping
-from typing import Any
+from typing import Any, assert_never
 
 from msgspec.structs import replace
 
-from fencing.api import keys
 from fencing.api.changes import Change, Gone, Listed, Scope, Seen
-from fencing.api.objects import Lease, LeaseSpec, Meta
 from fencing.controller.core.engine import Engine
+from fencing.controller.core.reconcilers import reconcilers
 from fencing.controller.core.runtime import events, steps
 from fencing.controller.core.runtime.context import Settings
 from fencing.controller.core.runtime.steps import Job
-from fencing.kube.election import DURATION, RENEW_EVERY, VALID
 from fencing_drivers import Outcome
 from simulation.model import power
 from simulation.model.base import NAMESPACE, Base, Hook
 from simulation.model.clock import EPOCH, TICK, Violation
+from simulation.model.election import Election
 from simulation.model.network import OUTSIDE
 from simulation.model.requests import carry_out
 from simulation.model.watch import Watch
@@ -25,49 +24,34 @@ from simulation.model.watch import Watch
 NO_CRASH = "no decision raises"
 REQUEST_TIMEOUT = 5.0
 LATEST_LANDING = 20.0
-_REST_AFTER_HANDOVER = 15.0
-
-
-class Election:
-    """The leader's Lease. A standby takes it once it has gone unchanged for its whole duration."""
-
-    def __init__(self, base: Base) -> None:
-        self._base = base
-        self._lease = base.api.create(Lease(Meta(keys.LEADER_LEASE, NAMESPACE)), "")
-        self.holder: Controller | None = None
-        self.free_at = 0.0
-        self.candidates: list[Controller] = []
-
-    def store(self, holder: "Controller | None") -> int:
-        api = self._base.api
-        self.holder, self.free_at = holder, self._base.clock.now + (DURATION if holder else 0.0)
-        self._lease = api.put(self._lease, Lease(self._lease.metadata, LeaseSpec(lease_transitions=api.version)), "")
-        return api.version
 
 
 class Controller:
     def __init__(
-        self, base: Base, name: str, place: str, election: Election, devices: Mapping[str, power.Device]
+        self, base: Base, name: str, place: str, peers: list["Controller"], devices: Mapping[str, power.Device]
     ) -> None:
         self._base, self._clock, self._network = base, base.clock, base.network
-        self._election, self._devices = election, devices
+        self._peers, self._devices = peers, devices
         self.name, self.place = name, place
         self.alive, self.paused = True, False
-        self.term, self.elected = "", math.inf
-        self.engine = Engine(Settings(NAMESPACE, "" if place == OUTSIDE else place, new_key=base.new_key))
+        self.elected = math.inf
+        self.engine = Engine(
+            Settings(NAMESPACE, "" if place == OUTSIDE else place, new_key=base.new_key), reconcilers(base.methods)
+        )
         self.watches = {scope: self._watch(scope) for scope in self.engine.cache.scopes}
         self._wall = EPOCH + base.between(-1.0, 1.0)
         self.ran, self.collects = Hook(), Hook()  # after each run of its engine; with each Collect job
-        self._terms = 0
-        self._valid_until = self._renewed = self._rest_until = -math.inf
-        self._timer = self._next_renewal = math.inf
-        self._renewing = False
-        self._backlog: list[tuple[Callable[..., None], tuple[Any, ...]]] = []
-        election.candidates.append(self)
-        self._renew_in(2 * base.network.latency)
+        self._timer = math.inf
+        self._backlog: list[tuple[bool, Callable[..., None], tuple[Any, ...]]] = []
+        self.election = Election(base, self)
+        peers.append(self)
+
+    @property
+    def term(self) -> str:
+        return self.election.candidate.term if self.alive else ""
 
     def leads(self, term: str) -> bool:
-        return term == self.term != "" and self._clock.now < self._valid_until
+        return self.alive and self.election.candidate.leads(term, self._clock.now)
 
     def told(self, scope: Scope) -> int:
         """The version up to which its engine has been told of every change in the scope."""
@@ -84,10 +68,7 @@ class Controller:
         if self.alive and not self.paused:
             self._base.trace.note(self.name, "stops")
             self._end()
-            if self._election.holder is self and self._network.reaches_api(self.place):
-                self._election.store(None)
-                for standby in self._election.candidates:
-                    standby._renew_in(self._network.delay())
+            self.election.resign()
 
     def pause(self, seconds: float) -> None:
         if self.alive and not self.paused:
@@ -96,8 +77,9 @@ class Controller:
             self._clock.after(seconds, self._resume)
 
     def _end(self) -> None:
-        self.alive, self.term = False, ""
-        self._election.candidates.remove(self)
+        self.alive = False
+        self._peers.remove(self)
+        self.election.close()
         for watch in self.watches.values():
             watch.close()
 
@@ -105,21 +87,32 @@ class Controller:
         self.paused = False
         backlog, self._backlog = self._backlog, []
         # Its threads wake in any order, though each watch keeps its own.
-        ranks = [(self._base.random.random(), entry) for entry in backlog]
-        first = self._base.random.random()
-        for _, (action, arguments) in sorted(ranks, key=lambda each: first if each[1][0] == self._told else each[0]):
+        ranks = [self._base.random.random() for _ in backlog]
+        watches = self._base.random.random()
+        for _, (_, action, arguments) in sorted(
+            zip(ranks, backlog, strict=True), key=lambda each: watches if each[1][0] else each[0]
+        ):
             self.do(action, *arguments)
+
+    def in_order(self, action: Callable[..., None], *arguments: Any) -> None:
+        """As `do`, for what a watch delivers."""
+        if self.paused:
+            self._backlog.append((True, action, arguments))
+        elif self.alive:
+            action(*arguments)
 
     def do(self, action: Callable[..., None], *arguments: Any) -> None:
         """Runs it inside the process: later if that is paused, and never if it is dead."""
         if self.paused:
-            self._backlog.append((action, arguments))
+            self._backlog.append((False, action, arguments))
         elif self.alive:
             action(*arguments)
 
     # The engine's loop
 
     def handle(self, event: events.Event) -> None:
+        if isinstance(event, events.Elected | events.Deposed):
+            self._timer = math.inf
         self.engine.handle(event, self._clock.now)
         self._run()
 
@@ -142,13 +135,13 @@ class Controller:
         step = job.step
         if isinstance(step, steps.Announce):
             return
-        if isinstance(step, steps.Step):
+        if isinstance(step, steps.Request):
             self._request(job)
         elif isinstance(step, steps.Operate):
             self._base.decided(self, job)
             self._advance(job, self._call(job, self._devices[step.device.name]))
         elif isinstance(step, steps.Renew):
-            self._renew_in(self._renewed + 0.1 - self._clock.now)
+            self.election.renew_now()
         elif isinstance(step, steps.StartWatch):
             self.watches[step.scope] = self._watch(step.scope)
         elif isinstance(step, steps.StopWatch):
@@ -156,9 +149,11 @@ class Controller:
         elif isinstance(step, steps.Collect):
             self.collects(job)
         elif isinstance(step, steps.HandOver):
-            self._clock.after(self._network.delay(), self.do, self._hand_over)
+            self.election.hand_over()
         elif isinstance(step, steps.Crashed):
             raise Violation(NO_CRASH, f"the task {job.task} raised {step.error!r}") from step.error
+        else:
+            assert_never(step)
 
     # Watches
 
@@ -166,10 +161,7 @@ class Controller:
         return Watch(self._base, scope, self.place, self._deliver)
 
     def _deliver(self, watch: Watch, changes: list[Change]) -> None:
-        if self.paused:
-            self._backlog.append((self._told, (watch, changes)))
-        else:
-            self._told(watch, changes)
+        self.in_order(self._told, watch, changes)
 
     def _told(self, watch: Watch, changes: list[Change]) -> None:
         if watch.closed:
@@ -183,6 +175,8 @@ class Controller:
             watch.told = last.version
         if self.term:
             self._run()
+        elif self.engine.cache.synced:
+            self.election.start()
 
     # API steps
 
@@ -237,69 +231,3 @@ class Controller:
             self._clock.after(next(call), self.do, self._advance, job, call)
         except StopIteration as end:
             self._reply(0.0, events.Powered(job, end.value))
-
-    # The election
-
-    def _renew_in(self, delay: float) -> None:
-        due = self._clock.now + max(delay, 0.0)
-        if due < self._next_renewal:
-            self._next_renewal = due
-            self._clock.after(due - self._clock.now, self.do, self._campaign, due)
-
-    def _campaign(self, due: float) -> None:
-        if due != self._next_renewal:
-            return
-        self._next_renewal = math.inf
-        now, election = self._clock.now, self._election
-        if self.term and now >= self._valid_until:
-            self._depose("could not renew its Lease")
-        if self._renewing:
-            self._renew_in(0.1)
-        elif election.holder is not self and now < election.free_at:
-            self._renew_in(election.free_at - now + self._network.delay())
-        elif not (self.term or self.engine.cache.synced):
-            self._renew_in(0.25)
-        else:
-            self._renewing, self._renewed = True, now
-            self._clock.after(self._network.delay(), self._store_lease, now)
-
-    def _store_lease(self, sent: float) -> None:
-        election, version = self._election, 0
-        if self._network.reaches_api(self.place) and (election.holder is self or self._clock.now >= election.free_at):
-            version = election.store(self)
-        self._clock.after(self._network.delay() if version else 1.0, self.do, self._lease_stored, sent, version)
-
-    def _lease_stored(self, sent: float, version: int) -> None:
-        now, self._renewing = self._clock.now, False
-        self._renew_in(sent + RENEW_EVERY - now if version else 0.0)
-        if not version:
-            return
-        if self.term and now >= self._valid_until:
-            self._depose("could not renew its Lease")
-        if self._election.holder is not self and not self.term:
-            return
-        self._valid_until = sent + VALID
-        if not self.term:
-            self._terms += 1
-            self.term, self.elected = f"{self.name}/{self._terms}", now
-            self._base.trace.note(self.term, "leads")
-            self.engine.handle(events.Elected(self.term), now)
-        self.handle(events.Renewed(sent, version))
-
-    def _depose(self, why: str) -> None:
-        self._base.trace.note(self.term, f"no longer leads: it {why}")
-        self.term, self._timer = "", math.inf
-        self.handle(events.Deposed())
-
-    def _hand_over(self) -> None:
-        now, election = self._clock.now, self._election
-        if not (self.leads(self.term) and self._network.reaches_api(self.place)):
-            return
-        for standby in election.candidates:
-            volunteers = not standby.paused and now >= standby._rest_until and self._network.reaches_api(standby.place)
-            if volunteers and standby.place != self.place:
-                self._depose(f"hands over to {standby.name}")
-                self._rest_until = now + _REST_AFTER_HANDOVER
-                election.store(standby)
-                standby._renew_in(self._network.delay())
-                return

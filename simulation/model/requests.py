@@ -1,7 +1,7 @@
 """The model of fencing/controller/requests.py: an API step goes in, and its `Done` comes out."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, assert_never
 
 from msgspec.structs import replace
 
@@ -16,6 +16,7 @@ from simulation.model.api import Api, Overtaken, with_meta
 
 def carry_out(api: Api, job: Job) -> Done:
     step = job.step
+    assert isinstance(step, steps.Request)
     try:
         match step:
             case steps.UpdateStatus():
@@ -45,9 +46,10 @@ def carry_out(api: Api, job: Job) -> Done:
                 return _each(api, job, step.pods, lambda pod: api.put(pod, _held(pod, step.present), job))
             case steps.MarkNotReady():
                 return _each(api, job, step.pods, lambda pod: api.put(pod, with_conditions(pod, [step.condition]), job))
+            case _:
+                assert_never(step)
     except Overtaken:
         return _overtaken(api, job, step.obj)  # type: ignore[union-attr]
-    raise TypeError(f"the model of the API server has no case for {type(step).__name__}")
 
 
 def with_conditions(obj: Any, conditions: Sequence[Condition]) -> Any:

@@ -1,10 +1,12 @@
 """What a simulated cluster consists of."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from fencing.api.policy import ConditionTrigger, PolicySpec, SelfFence, Triggers
+from fencing.controller.core.methods.method import Method
+from fencing.controller.core.reconcilers import METHODS
 from simulation.model.machine import CHASSIS
 from simulation.model.network import OUTSIDE
 
@@ -48,5 +50,6 @@ class Setup:
     controllers: tuple[str, ...] = (OUTSIDE,)  # where each runs; the first one leads first
     pods: tuple[str, ...] = ("db",)  # on each node; see `kubernetes.pod_of`
     agents: bool = False
+    methods: Sequence[Method] = METHODS
     latency: float = 0.02
     monitor_grace: float = 20.0  # how long Kubernetes waits before it turns a silent node Unknown

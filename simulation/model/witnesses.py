@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 
 from fencing.api.witness import CONTROLLER, Send, Status
-from fencing.controller.core.agents.monitor import Output, Probe, WitnessMonitor
+from fencing.controller.core.agents.monitor import Output, Probe, WitnessMonitor, monitor_of
 from fencing.controller.core.runtime.steps import Collect, Job
 from simulation.model.agent import AgentHost
 from simulation.model.base import Base
@@ -16,27 +16,30 @@ class Witnesses:
     def __init__(self, base: Base, controller: Controller, hosts: Mapping[str, AgentHost]) -> None:
         self._clock, self._network = base.clock, base.network
         self._controller, self._hosts = controller, hosts
-        self._monitor = WitnessMonitor(controller.engine)
         self._wake_at = math.inf
         controller.ran.append(self._look_again)
         controller.collects.append(self._collect)
+
+    @property
+    def _monitor(self) -> WitnessMonitor | None:
+        return monitor_of(self._controller.engine.ctx)
 
     def _collect(self, job: Job) -> None:
         self._clock.after(0.0, self._controller.do, self._ask, job.step)
 
     def _ask(self, step: Collect) -> None:
-        self._apply(self._monitor.collect(self._clock.now, step))
+        self._apply(self._monitor.collect(self._clock.now, step) if self._monitor else ())
 
     def _look_again(self) -> None:
         now = self._clock.now
-        if (due := max(self._monitor.wake_at, now)) < self._wake_at:
+        if self._monitor and (due := max(self._monitor.wake_at, now)) < self._wake_at:
             self._wake_at = due
             self._clock.after(due - now + TICK, self._controller.do, self._tick, due)
 
     def _tick(self, due: float) -> None:
         if due == self._wake_at:
             self._wake_at = math.inf
-            self._apply(self._monitor.tick(self._clock.now))
+            self._apply(self._monitor.tick(self._clock.now) if self._monitor else ())
 
     def _apply(self, outputs: Iterable[Output]) -> None:
         for output in outputs:
@@ -49,7 +52,7 @@ class Witnesses:
         self._look_again()
 
     def _send(self, send: Send) -> None:
-        roster = self._monitor.roster
+        roster = self._monitor.roster if self._monitor else None
         if roster and roster.ring and (entry := roster.entries.get(send.to)):
             sealed = roster.ring.current.public, entry.lease.report.keys, send.message
             target = self._hosts[send.to].receive
@@ -60,10 +63,10 @@ class Witnesses:
         self._network.datagram(sender, controller.place, controller.do, self._receive, sender, key, sealed_for, status)
 
     def _receive(self, sender: str, key: str, sealed_for: tuple[str, ...], status: Status) -> None:
-        roster = self._monitor.roster
+        roster = self._monitor.roster if self._monitor else None
         entry = roster and roster.entries.get(sender)
         ours = roster and roster.ring and any(each.public in sealed_for for each in roster.ring.held)
-        if ours and entry and key in entry.lease.report.keys:
+        if self._monitor and ours and entry and key in entry.lease.report.keys:
             self._apply(self._monitor.received(self._clock.now, sender, status) or ())
 
     def _probe(self, probe: Probe) -> None:
@@ -75,4 +78,4 @@ class Witnesses:
         )
 
     def _probed(self, probe: Probe, answered: bool) -> None:
-        self._apply(self._monitor.probed(self._clock.now, probe, answered))
+        self._apply(self._monitor.probed(self._clock.now, probe, answered) if self._monitor else ())

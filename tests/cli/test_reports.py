@@ -144,7 +144,7 @@ def test_why_gives_the_silence_the_controllers_sentence_and_the_ways_out(stage):
     lines = stage.run("why", "worker-1").out.splitlines()
     assert lines[0].startswith("worker-1 has been silent for 2 h")
     assert lines[1] == "It will be fenced after 2 m, through bmc."
-    assert lines[2].startswith("kubeadm-alice holds its maintenance lease until it is released")
+    assert lines[2].startswith("kubeadm-alice holds the maintenance lease kube-node-maintenance/worker-1 until it")
     assert "To fence it now: fencing node worker-1" in lines
     assert "Watchdog:   armed (hardware). A fence by watchdog waits 52 s." in lines
     assert "Witnesses:  w-a, w-b" in lines

@@ -1,16 +1,20 @@
-"""The first 2,000 seeds, and that a run which passes could have failed."""
+"""The first 2,000 seeds, those that ever found a fault, and that a run which passes could have failed."""
 
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
+from fencing.api.safety import GUARDS
 from simulation import __main__ as command
 from simulation import batch, mutants, seeds
 from simulation.faults import FAULTS
 from tests.support.manual import ROOT
 
 CHUNK = 250
+# Add each seed that finds a fault. A seed's schedule moves with the code, so give the fault a story as well.
+FOUND_A_FAULT = (252823, 278417, 424195, 488151, 505424, 506603, 541946, 564338, 695930, 923805, 966594, 978341)
 
 
 def mutant(name):
@@ -25,6 +29,22 @@ def test_no_schedule_of_faults_breaks_a_rule(first):
     assert sum(f"fault: {each.name}" in tally.reached for each in FAULTS) > len(FAULTS) * 3 / 4
 
 
+@pytest.mark.parametrize("seed", FOUND_A_FAULT)
+def test_a_seed_that_once_found_a_fault_passes(seed):
+    result = seeds.run(seed)
+    assert not result.rule, result.report
+
+
+def test_a_timed_run_takes_fresh_seeds_and_prints_them_for_a_replay(capsys, monkeypatch):
+    ran = []
+    monkeypatch.setattr(seeds, "run", lambda seed: ran.append(seed) or seeds.Result(seed, "", "", Counter()))
+    for _ in range(2):
+        ran_before = len(ran)
+        assert command.main(["--minutes", "0.0001", "--jobs", "1"]) == 0
+        assert f"({ran[ran_before]}:{ran[-1] + 1})" in capsys.readouterr().out
+    assert ran[0] != ran[ran_before]
+
+
 def test_a_seed_gives_the_same_trace_in_every_process():
     script = "from simulation import seeds\nfor seed in range(40): print(seeds.run(seed, whole_trace=True).report)"
     first, second = (
@@ -33,14 +53,13 @@ def test_a_seed_gives_the_same_trace_in_every_process():
     assert first == second and first.count(b"passed") >= 40
 
 
-@pytest.mark.parametrize("each", mutants.MUTANTS, ids=lambda each: each.name)
-def test_a_mutant_still_fits_the_code(each):
-    assert mutants.mutated(each).co_name == each.function.__name__
+def test_each_named_safety_rule_has_a_mutant_and_each_mutant_a_rule():
+    assert {each.guard for each in mutants.MUTANTS} == GUARDS.keys()
 
 
 def test_a_violation_prints_its_seed_and_a_short_trace(capsys):
     broken = mutant("Off is sent before it is stored")
-    with mutants.applied(broken, mutants.mutated(broken)):
+    with mutants.applied(broken):
         status = command.main(["--seeds", "0:20", "--jobs", "1"])
         first = next(result for result in map(seeds.run, range(20)) if result.rule)
     printed = capsys.readouterr().out

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from fencing.api import durations, keys
+from fencing.api import durations, keys, quorum, waits
 from fencing.api.device import FenceDevice
 from fencing.api.objects import Node
 from fencing.api.policy import FencingPolicy
@@ -33,7 +33,7 @@ class Readiness(Struct, frozen=True, rename="camel"):
 
 def readiness(snapshot: Snapshot, node: Node) -> Readiness:
     devices, watchdog = means.devices_of(snapshot, node), means.watchdog_of(snapshot, node)
-    how = means.how(devices, watchdog)
+    how = means.how(snapshot, node, watchdog)
     policy = snapshot.policy(node)
     faults = [f"FenceDevice {each.name} is {each.state}: {sentence(each.problem)}" for each in devices if each.problem]
     if any(each.state == "unchecked" for each in devices):
@@ -54,13 +54,8 @@ def wants_watchdog(policy: FencingPolicy) -> bool:
 
 
 def why_not_automatic(node: Node, policy: FencingPolicy) -> str:
-    if not policy.name:
-        return "No FencingPolicy covers it, so it is fenced only on request."
-    if node.excluded:
-        return "It has an exclude label, so it is fenced only on request."
-    if policy.spec.dry_run:
-        return f"Its policy {policy.name} is a dry run, so it is fenced only on request."
-    return ""
+    why = waits.only_on_request(node, policy)
+    return f"It is fenced only on request, since {why.message}." if why else ""
 
 
 def _weaknesses(snapshot: Snapshot, node: Node, watchdog: means.Watchdog) -> Iterator[str]:
@@ -75,14 +70,8 @@ def _weaknesses(snapshot: Snapshot, node: Node, watchdog: means.Watchdog) -> Ite
         yield _WEAKER[watchdog.kind]
     if watchdog.usable and not watchdog.witnesses:
         yield "It has no witnesses, so losing the API server alone resets it."
-    if node.control_plane:
-        peers = [each for each in snapshot.all(Node) if each.control_plane]
-        others = sum(each.holds(keys.READY) for each in peers if each.name != node.name)
-        if others * 2 <= len(peers):
-            yield (
-                f"Without it {others} of {len(peers)} control-plane nodes are Ready, which is no majority. "
-                "Its fence waits for that, or for --force."
-            )
+    if lost := quorum.shortfall(node, snapshot.control_plane, lambda other: other.holds(keys.READY)):
+        yield f"{lost} Its fence waits until more of them are, or for --force."
 
 
 def configuration_warnings(snapshot: Snapshot, policies: list[FencingPolicy], devices: list[FenceDevice]) -> list[str]:

@@ -109,6 +109,10 @@ class Snapshot:
         return active_fence(f for f in self.fences.get(name, ()) if not node or f.spec.node_uid in ("", node.uid))
 
     @cached_property
+    def control_plane(self) -> list[Node]:
+        return [node for node in self.all(Node) if node.control_plane]
+
+    @cached_property
     def maintenances(self) -> list[NodeMaintenance]:
         return self.all(NodeMaintenance)
 

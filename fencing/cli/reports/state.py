@@ -4,23 +4,21 @@ The controller's own sentences are passed on unchanged. This adds what it cannot
 controller runs.
 """
 
-import math
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from fencing.api import durations, keys, locks, times
+from fencing.api import durations, keys, locks, waits
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Lease, Node
 from fencing.api.policy import NO_POLICY
+from fencing.api.requests import request_on
 from fencing.cli.output import Tone, sentence
 from fencing.cli.reports import means, planned
 from fencing.cli.reports.readiness import why_not_automatic
 from fencing.cli.reports.snapshot import Snapshot, began
 
 HEALTHY = "Healthy"
-# The reasons of triage that would hold an admin's request back too.
-_LIMITS = ("Storm", "Quorum", "Concurrency", "MaintenanceLease", "Maintenance")
 _ASKED_BY = {
     "Admin": "an admin",
     "Condition": f"the condition {keys.REQUIRED}",
@@ -70,7 +68,7 @@ class NodeState(Struct, frozen=True, rename="camel"):
         return "good" if self.state == HEALTHY else "bad" if self.state in _PHASES else "warn"
 
 
-class _Standing(NamedTuple):
+class _Explanation(NamedTuple):
     state: str
     reason: str
     sentences: list[str]
@@ -101,26 +99,26 @@ def node_state(snapshot: Snapshot, name: str) -> NodeState:
         silence = None
     work = planned.work_on(snapshot, node) if node else planned.Work()
     if fence:
-        standing = _fenced(snapshot, fence, gone=node is None)
+        explained = _fenced(snapshot, fence, gone=node is None)
     elif node:
-        standing = _unfenced(snapshot, node, work, silence is not None)
+        explained = _unfenced(snapshot, node, work, silence is not None)
     else:
-        standing = _Standing("Gone", "", [f"The Node {name} no longer exists."])
-    sentences = [*standing.sentences, *work.sentences]
+        explained = _Explanation("Gone", "", [f"The Node {name} no longer exists."])
+    sentences = [*explained.sentences, *work.sentences]
     if silence is not None and not (fence and fence.status.proof):
         sentences.insert(0, f"{name} has been silent for {durations.spoken(silence)}.")
-    if standing.reason != "MaintenanceLease":
+    if explained.reason != "MaintenanceLease":
         sentences += _lease_holder(snapshot, name)
-    ways = list(standing.ways_out)
+    ways = list(explained.ways_out)
     if work.maintained:
         ways.append(WayOut("To end its maintenance", f"fencing resume {name}"))
     if work.retiring and node and not node.deleting and not (fence and fence.acted):
         ways.append(WayOut("To withdraw its retirement", f"fencing retire {name} --cancel"))
     return NodeState(
         name,
-        standing.state,
-        standing.reason,
-        standing.message,
+        explained.state,
+        explained.reason,
+        explained.message,
         fence.name if fence else "",
         policy.name,
         None if silence is None else round(silence),
@@ -131,7 +129,7 @@ def node_state(snapshot: Snapshot, name: str) -> NodeState:
     )
 
 
-def _fenced(snapshot: Snapshot, fence: NodeFence, gone: bool) -> _Standing:
+def _fenced(snapshot: Snapshot, fence: NodeFence, gone: bool) -> _Explanation:
     name, status = fence.spec.node_name, fence.status
     ago = durations.spoken(snapshot.now - began(fence))
     because = f": {sentence(fence.spec.reason)}" if fence.spec.reason else "."
@@ -157,7 +155,7 @@ def _fenced(snapshot: Snapshot, fence: NodeFence, gone: bool) -> _Standing:
     held_out = status.rejoin == "Manual" or (fence.holds(keys.LEFT_OFF) and not needs_a_hand(fence))
     if status.proof and held_out and not fence.spec.rejoin and fence.spec.source != "Retirement":
         ways.append(WayOut("To let it come back", f"fencing rejoin {name}"))
-    return _Standing(status.phase, status.reason, sentences, tuple(ways), status.message)
+    return _Explanation(status.phase, status.reason, sentences, tuple(ways), status.message)
 
 
 def _force(name: str) -> WayOut:
@@ -168,10 +166,12 @@ def _confirm(name: str) -> WayOut:
     return WayOut("Only if you have seen that the machine is off", f"fencing confirm {name}")
 
 
-def _unfenced(snapshot: Snapshot, node: Node, work: planned.Work, silent: bool) -> _Standing:
+def _unfenced(snapshot: Snapshot, node: Node, work: planned.Work, silent: bool) -> _Explanation:
     name, ready = node.name, node.condition(keys.READY)
-    if node.holds(keys.REQUIRED) or node.tainted(keys.REQUIRED_TAINT):
-        return _Standing("Pending", "", [f"A condition or taint asks to fence {name}. No controller has taken it up."])
+    if request_on(node):
+        return _Explanation(
+            "Pending", "", [f"A condition or taint asks to fence {name}. No controller has taken it up."]
+        )
     not_ready = ""
     if not (ready and ready.holds):
         not_ready = f"{name} is not Ready{f': {sentence(ready.message)}' if ready and ready.message else '.'}"
@@ -187,21 +187,20 @@ def _unfenced(snapshot: Snapshot, node: Node, work: planned.Work, silent: bool) 
         facts = ["" if silent else not_ready or f"{name} is triaged.", sentence(triaged.message)]
         if policy.status.holding_back and triaged.reason != "Storm":
             facts.append(f"Policy {policy.name} is holding back in a storm, so no power is cut while that lasts.")
-        if policy.status.holding_back or triaged.reason in _LIMITS:
+        if policy.status.holding_back or triaged.reason in waits.SKIPPED_BY_FORCE:
             ways = (_force(name), _confirm(name))
-        return _Standing("Triaged", triaged.reason, facts, (*ways, *keep), triaged.message)
+        return _Explanation("Triaged", triaged.reason, facts, (*ways, *keep), triaged.message)
     if work.phase:
-        return _Standing(work.phase, "", [f"{name} {planned.PHASES[work.phase]}.", not_ready], message=work.message)
+        return _Explanation(work.phase, "", [f"{name} {planned.PHASES[work.phase]}.", not_ready], message=work.message)
     if silent or not_ready:
-        return _Standing("NotReady" if not_ready else "Silent", "", [not_ready, manual or "It is not triaged."], ways)
-    return _Standing(HEALTHY, "", [f"{name} is healthy.", "It is cordoned." if node.spec.unschedulable else "", manual])
+        return _Explanation(
+            "NotReady" if not_ready else "Silent", "", [not_ready, manual or "It is not triaged."], ways
+        )
+    return _Explanation(
+        HEALTHY, "", [f"{name} is healthy.", "It is cordoned." if node.spec.unschedulable else "", manual]
+    )
 
 
 def _lease_holder(snapshot: Snapshot, name: str) -> list[str]:
-    lease = snapshot.get(Lease, locks.key_of(name))
-    holder = locks.holder(lease, snapshot.now)
-    if lease is None or holder in ("", locks.OUR_HOLDER):
-        return []
-    expiry = locks.expiry(lease)
-    until = "until it is released" if math.isinf(expiry) else f"until {times.stamp(expiry)}"
-    return [f"{holder} holds its maintenance lease {until}. See: fencing lease show {name}"]
+    held = waits.held_by_another(snapshot.get(Lease, locks.key_of(name)), snapshot.now)
+    return [f"{held.message} See: fencing lease show {name}"] if held else []

@@ -1,1 +1,5 @@
-"""The controller's decisions: from a snapshot and a clock reading to the next step. No I/O, no clock, no threads."""
+"""The controller's decisions. They do no I/O and read no clock, so the simulation runs this very code.
+
+From the top down: `engine`, then `fence`, `planned` and `agents` side by side, then `methods`, `policy`, `health` and
+`runtime`. Imports point down only.
+"""

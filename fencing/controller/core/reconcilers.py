@@ -1,26 +1,39 @@
-"""Every job of the controller. Whenever several are due, they are decided in this order."""
+"""Every reconciler, and every method of fencing. The order of both lists matters, for the reasons given here."""
+
+from collections.abc import Sequence
 
 from fencing.controller.core.agents import groups, keys
 from fencing.controller.core.fence import history, remediation
 from fencing.controller.core.fence import task as fence
 from fencing.controller.core.health import device_checks, node_health
+from fencing.controller.core.methods.confirmation import Confirmation
+from fencing.controller.core.methods.method import Method
+from fencing.controller.core.methods.power.method import PowerDevices
+from fencing.controller.core.methods.watchdog import Watchdog
 from fencing.controller.core.planned import maintenances
 from fencing.controller.core.planned import task as planned
 from fencing.controller.core.policy import lock, policy_status
+from fencing.controller.core.runtime.reconciler import Reconciler
 
-RECONCILERS = (
-    node_health.RECONCILER,
-    lock.RECONCILER,
-    fence.RECONCILER,
-    remediation.RECONCILER,
-    groups.ROSTER,
-    keys.RECONCILER,
-    groups.GROUPS,
-    groups.ASSIGNMENTS,
-    planned.RECONCILER,
-    maintenances.RECONCILER,
-    history.RECONCILER,
-    device_checks.NODES,
-    device_checks.DEVICES,
-    policy_status.RECONCILER,
-)
+METHODS = (Confirmation(), PowerDevices(), Watchdog())
+"""Each is tried once those before it are stalled. An admin's word needs no action, and the watchdog is the slowest."""
+
+
+def reconcilers(methods: Sequence[Method] = METHODS) -> tuple[Reconciler, ...]:
+    """The work queue runs a task only when no task of an earlier reconciler is due."""
+    return (
+        node_health.RECONCILER,  # First: the rest read it, and nodes that fail together are counted before any fence.
+        lock.RECONCILER,  # Before the work that waits for the maintenance lease.
+        fence.reconciler(methods),
+        remediation.RECONCILER,
+        groups.ROSTER,  # An assignment is made from these three, so it comes after them, and is written once.
+        keys.RECONCILER,
+        groups.GROUPS,
+        groups.ASSIGNMENTS,
+        planned.reconciler(methods),
+        maintenances.RECONCILER,  # It sums up what the planned work of each node has reported.
+        history.RECONCILER,
+        device_checks.NODES,  # After `fence`, so that a routine check never takes a device that a fence needs.
+        device_checks.DEVICES,
+        policy_status.RECONCILER,
+    )

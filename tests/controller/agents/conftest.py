@@ -14,7 +14,7 @@ from fencing.api.policy import FencingPolicy, PolicySpec, Triggers
 from fencing.api.witness import Send, Sighting, Status
 from fencing.controller.core.agents import groups
 from fencing.controller.core.agents import keys as controller_keys
-from fencing.controller.core.agents.monitor import Probe, WitnessMonitor
+from fencing.controller.core.agents.monitor import Probe, monitor_of
 from fencing.controller.core.engine import Engine
 from fencing.controller.core.health import device_checks, node_health
 from fencing.controller.core.runtime import events, steps
@@ -52,11 +52,14 @@ class Leader:
         self._numbers = itertools.count(1)
         self._failing = []
         self.engine = Engine(Settings(NAMESPACE, new_key=new_key), RECONCILERS)
-        self.monitor = WitnessMonitor(self.engine)
         for scope in self.engine.cache.scopes:
             self.engine.handle(Listed(scope, [], next(self._numbers)), self.now)
         self.elect()
         self.set_policy()
+
+    @property
+    def monitor(self):
+        return monitor_of(self.engine.ctx)
 
     def elect(self):
         self.quiet.clear()
@@ -116,9 +119,9 @@ class Leader:
             self._report_the_missing()
             due = [probe for probe in self._failing if probe.sent + probe.timeout <= self.now]
             self._failing = [probe for probe in self._failing if probe not in due]
-            for probe in due:
+            for probe in due if self.monitor else ():
                 self._carry_out(self.monitor.probed(self.now, probe, False))
-            if self.monitor.wake_at <= self.now:
+            if self.monitor and self.monitor.wake_at <= self.now:
                 self._carry_out(self.monitor.tick(self.now))
 
     def _decide(self):
@@ -157,7 +160,7 @@ class Leader:
 
     def say(self, name, **fields):
         machine = self.machines[name]
-        if machine.agent and machine.polled:
+        if machine.agent and machine.polled and self.monitor:
             status = Status(self.polls[-1].message.session, "boot", next(self._numbers), **fields)
             self._carry_out(self.monitor.received(self.now, name, status) or [])
 

@@ -1,4 +1,4 @@
-"""Dealing agents into closed groups that are spread over zones, moving few of those that have a group already.
+"""Dividing agents into groups of mutual witnesses, spread over zones. Few of those that have a group are moved.
 
 Afterwards the groups of one size differ by at most one agent, both in all and for each zone.
 """

@@ -4,11 +4,9 @@ No proof rests on an assignment: a fence goes by what the agent has reported. Wh
 a node, so an agent keeps the address and keys of everybody who may still be asking it.
 """
 
-from collections.abc import Iterable
-
 from msgspec.structs import replace
 
-from fencing.api import agent_lease, keys
+from fencing.api import agent_lease, keys, waits
 from fencing.api.agent_lease import MAX_PEERS, AgentLease, Assignment, Peer
 from fencing.api.durations import seconds
 from fencing.api.objects import Lease, Node
@@ -16,10 +14,11 @@ from fencing.api.policy import FencingPolicy
 from fencing.controller.core.agents import grouping
 from fencing.controller.core.agents.roster import Entry, Roster
 from fencing.controller.core.policy import lock
-from fencing.controller.core.runtime.cache import ClusterCache
-from fencing.controller.core.runtime.context import ReconcileContext, Reconciler, every_node, its_name
-from fencing.controller.core.runtime.memory import NEVER, NodeHealth
-from fencing.controller.core.runtime.steps import Delete, Step, Update
+from fencing.controller.core.runtime.context import ReconcileContext
+from fencing.controller.core.runtime.memory import NEVER
+from fencing.controller.core.runtime.reconciler import Reconciler, every_node, its_name
+from fencing.controller.core.runtime.result import NOTHING, At, Result, Wake
+from fencing.controller.core.runtime.steps import Delete, Update
 
 STOPPED_FOR = 120.0  # long enough for an upgrade
 AWAY_FOR = 600.0  # long enough for a reboot
@@ -27,47 +26,45 @@ LINGER = 60.0  # long enough for an agent to learn that its new list of witnesse
 _LOOK_AGAIN = 5.0
 
 
-def lease_of(ctx: ReconcileContext, node_name: str) -> Lease | None:
-    return ctx.cache.leases.get(f"{ctx.settings.namespace}/{agent_lease.lease_name(node_name)}")
-
-
-def enrol(ctx: ReconcileContext, name: str) -> Step | None:
+def enrol(ctx: ReconcileContext, name: str) -> Result:
     """Keeps the roster in step with one agent's Lease and Node."""
-    roster, lease, health = ctx.memory.part(Roster), lease_of(ctx, name), ctx.memory.health.get(name)
-    entry = roster.entries.get(name)
+    roster, lease, health = ctx.memory.part(Roster), ctx.cache.agent_lease(name), ctx.memory.health.get(name)
+    entry, result = roster.entries.get(name), NOTHING
     if (entry and entry.lease.resource_version) != (lease and lease.metadata.resource_version):
-        entry = _note(ctx, roster, name, AgentLease.parse(lease) if lease else None)
-    if entry is None or lease is None:
-        return None
-    ctx.wake("assignment", name)
-    wish = None
-    if health and entry.peer and not entry.lease.deleting and not _is_away(ctx, entry):
-        spec = health.policy.spec
-        wish = spec.self_fence.witnesses + 1, ctx.cache.nodes[name].metadata.labels.get(keys.ZONE, "")
-    if wish != entry.wish or entry.members is None:
-        entry.wish = wish
-        ctx.wake("groups", "")
+        result = _note(ctx, roster, name, AgentLease.parse(lease) if lease else None)
+    if lease is None or (entry := roster.entries.get(name)) is None:
+        return result
+    result, seat = Result(result, Wake("assignment", name)), None
+    if health and entry.peer and not entry.lease.deleting:
+        # A member that never answers costs its group a witness, so after a while another takes its seat.
+        stopped, away = entry.lease.report.stopped, max(entry.alive, ctx.heartbeats(name).seen) + AWAY_FOR
+        away = (entry.reported + STOPPED_FOR if entry.group else ctx.now) if stopped else away
+        result = Result(result, At(away if stopped or ctx.now < away else ctx.now + _LOOK_AGAIN))
+        if ctx.now < away:
+            seat = health.policy.spec.self_fence.witnesses + 1, ctx.cache.nodes[name].metadata.labels.get(keys.ZONE, "")
+    if seat != entry.seat or entry.members is None:
+        entry.seat, result = seat, Result(result, Wake("groups", ""))
     if health:
         entry.orphaned, entry.machine_silent = None, seconds(health.policy.spec.triggers.machine_silent)
-        return None
+        return result
     if entry.orphaned is None or ctx.cache.active_fence(name):
         entry.orphaned = ctx.now
-    return Delete(lease) if ctx.after(entry.orphaned + AWAY_FOR) and not lease.deleting else None
+    due = entry.orphaned + AWAY_FOR
+    return Result(result, Delete(lease) if ctx.now >= due and not lease.deleting else At(due))
 
 
-def _note(ctx: ReconcileContext, roster: Roster, name: str, lease: AgentLease | None) -> Entry | None:
-    entry = roster.entries.get(name)
+def _note(ctx: ReconcileContext, roster: Roster, name: str, lease: AgentLease | None) -> Result:
+    entry, wake = roster.entries.get(name), None
     asked, peer, report = (entry.asks, entry.peer, entry.lease.report) if entry else (set(), None, None)
     if lease is None:
         del roster.entries[name]
-        entry = None
-        ctx.wake("groups", "")
+        entry, wake = None, Wake("groups", "")
     elif entry is None:
         # One that an earlier leader found to be away stays so until we hear from it.
         group = lease.assignment.group if lease.assignment else ""
         alive = NEVER if lease.assignment and not group else ctx.now
         entry = roster.entries[name] = Entry(lease, ctx.now, alive, group=group)
-        ctx.wake("keys", "")
+        wake = Wake("keys", "")
     else:
         entry.lease = lease
         if lease.report != report:
@@ -80,28 +77,16 @@ def _note(ctx: ReconcileContext, roster: Roster, name: str, lease: AgentLease | 
     if peer != (entry and entry.peer):
         roster.edition += 1
         affected |= asks | roster.asked_by.get(name, set()) | set(_stored_peers(entry) if entry else ())
-    for other in sorted(affected):
-        ctx.wake("assignment", other)
-    return entry
+    return Result(wake, *(Wake("assignment", other) for other in sorted(affected)))
 
 
-def _is_away(ctx: ReconcileContext, entry: Entry) -> bool:
-    """A member that never answers costs its group a witness, so after a while another takes its seat."""
-    if entry.lease.report.stopped:
-        return not entry.group or ctx.after(entry.reported + STOPPED_FOR)
-    if not ctx.after(max(entry.alive, ctx.heartbeats(entry.lease.node).seen) + AWAY_FOR):
-        return False
-    ctx.after(ctx.now + _LOOK_AGAIN)
-    return True
-
-
-def regroup(ctx: ReconcileContext, _: str) -> None:
+def regroup(ctx: ReconcileContext, _: str) -> Result:
     roster = ctx.memory.part(Roster)
     # A plan costs time for every agent, so a large cluster's changes are gathered.
-    if not ctx.after(roster.planned + len(roster.entries) / 1000):
-        return
-    roster.planned = ctx.now
-    seats = {name: grouping.Seat(*entry.wish, entry.group) for name, entry in roster.entries.items() if entry.wish}
+    if ctx.now < (due := roster.planned + len(roster.entries) / 1000):
+        return Result(At(due))
+    roster.planned, moved = ctx.now, []
+    seats = {name: grouping.Seat(*entry.seat, entry.group) for name, entry in roster.entries.items() if entry.seat}
     places = {name: (group, members) for group, members in grouping.plan(seats).items() for name in members}
     for name, entry in roster.entries.items():
         # One that is away keeps its witnesses: if it does run, it is still armed, and they can still revoke it.
@@ -110,20 +95,25 @@ def regroup(ctx: ReconcileContext, _: str) -> None:
         members = tuple(member for member in everybody if member != name)
         if (group, members) != (entry.group, entry.members):
             entry.group, entry.members = group, members
-            ctx.wake("assignment", name)
+            moved.append(Wake("assignment", name))
+    return Result(*moved)
 
 
-def assign(ctx: ReconcileContext, name: str) -> Step | None:
-    roster, lease, health = ctx.memory.part(Roster), lease_of(ctx, name), ctx.memory.health.get(name)
+def assign(ctx: ReconcileContext, name: str) -> Result:
+    roster, lease, health = ctx.memory.part(Roster), ctx.cache.agent_lease(name), ctx.memory.health.get(name)
     entry = roster.entries.get(name)
     if lease is None or entry is None or entry.members is None or roster.ring is None or lease.deleting:
-        return None
+        return NOTHING
+    # NodeHealthCheck takes medik8s's lease before it asks for a fence, and that fence may need the watchdog.
+    locked, (peers, recheck) = lock.held_by_another(ctx, name, honour_medik8s=False), _peers(ctx, roster, entry)
     wanted = Assignment(
-        hold=_hold(ctx, name, health, len(entry.members)) if health else f"there is no Node {name}",
+        hold=_why_not_arm(ctx.cache.nodes[name], health.policy, entry, bool(locked))
+        if health
+        else f"there is no Node {name}",
         machine_silent=entry.machine_silent,
         group=entry.group,
         members=entry.members,
-        peers=_peers(ctx, roster, entry),
+        peers=peers,
         controller_keys=roster.ring.published,
     )
     if health:
@@ -134,27 +124,20 @@ def assign(ctx: ReconcileContext, name: str) -> Step | None:
             watchdog_timeout=seconds(asked.watchdog_timeout),
             vouching=asked.witnesses > 0,
         )
-    if wanted == entry.lease.assignment:
-        return None
-    roster.changed[name] = None
-    return Update(agent_lease.assign(lease, wanted))
+    if changed := wanted != entry.lease.assignment:
+        roster.changed[name] = None
+    return Result(Update(agent_lease.assign(lease, wanted)) if changed else None, recheck, locked and locked.result)
 
 
-def _hold(ctx: ReconcileContext, name: str, health: NodeHealth, members: int) -> str:
-    """Why the agent must not arm. A node's own reset is an automatic fence, so what bars those bars arming."""
-    node, policy = ctx.cache.nodes[name], health.policy
-    if not policy.name:
-        return "no FencingPolicy selects its node"
-    if not policy.spec.self_fence.enabled:
+def _why_not_arm(node: Node, policy: FencingPolicy, entry: Entry, locked: bool) -> str:
+    """A reset by the node's own watchdog is an automatic fence, so whatever rules those out rules arming out."""
+    if policy.name and not policy.spec.self_fence.enabled:
         return f"policy {policy.name} has selfFence.enabled: false"
-    if policy.spec.dry_run:
-        return f"policy {policy.name} is a dry run"
-    if node.excluded:
-        return "its node's label excludes it from automatic fencing"
-    # NodeHealthCheck takes medik8s's lease before it asks for a fence, and that fence may need the watchdog.
-    if node.holds(keys.MAINTENANCE_IN_PROGRESS) or lock.held_by_another(ctx, name, honour_medik8s=False):
+    if manual := waits.only_on_request(node, policy):
+        return manual.message
+    if locked or node.holds(keys.MAINTENANCE_IN_PROGRESS):
         return "its node is in maintenance"
-    if policy.spec.self_fence.witnesses and members + 1 < grouping.SMALLEST:
+    if policy.spec.self_fence.witnesses and len(entry.members or ()) + 1 < grouping.SMALLEST:
         return "there are fewer than three agents. With selfFence.witnesses: 0 it would arm all the same"
     return ""
 
@@ -163,26 +146,18 @@ def _stored_peers(entry: Entry) -> dict[str, Peer]:
     return {peer.name: peer for peer in entry.lease.assignment.peers} if entry.lease.assignment else {}
 
 
-def _peers(ctx: ReconcileContext, roster: Roster, entry: Entry) -> tuple[Peer, ...]:
+def _peers(ctx: ReconcileContext, roster: Roster, entry: Entry) -> tuple[tuple[Peer, ...], At]:
     stored = _stored_peers(entry)
     own = sorted({*(entry.members or ()), *entry.asks})
     needed = own + sorted(roster.asked_by.get(entry.lease.node, set()).difference(own))
     surplus = sorted(stored.keys() - set(needed))
     entry.surplus = {name: entry.surplus.get(name, ctx.now) for name in surplus}
-    if surplus and not ctx.after(max(entry.surplus.values()) + LINGER):
+    if ctx.now < (kept_until := max(entry.surplus.values(), default=NEVER) + LINGER):
         needed += surplus
     found = ((other.peer if (other := roster.entries.get(name)) else None) or stored.get(name) for name in needed)
-    return tuple(sorted([peer for peer in found if peer][:MAX_PEERS], key=lambda peer: peer.name))
+    return tuple(sorted([peer for peer in found if peer][:MAX_PEERS], key=lambda peer: peer.name)), At(kept_until)
 
 
-def node_of_lease(cache: ClusterCache, old: Lease | None, new: Lease | None) -> Iterable[str]:
-    """For an agent's Lease, or a maintenance lease."""
-    lease = new or old
-    if lease and lease.metadata.namespace == cache.namespace and (name := agent_lease.node_of(lease.name)):
-        return (name,)
-    return lock.node_it_locks(cache, old, new)
-
-
-ROSTER = Reconciler("roster", enrol, {Lease: node_of_lease, Node: its_name, FencingPolicy: every_node})
+ROSTER = Reconciler("roster", enrol, {Lease: lock.node_of_lease, Node: its_name, FencingPolicy: every_node})
 GROUPS = Reconciler("groups", regroup, {})
 ASSIGNMENTS = Reconciler("assignment", assign, {})

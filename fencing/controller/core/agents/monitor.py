@@ -1,7 +1,7 @@
-"""The controller's half of the witness protocol, as a state machine: greeting agents, questioning the witnesses of one
+"""The controller's half of the witness protocol, as a state machine: polling agents, asking the witnesses of one
 that is missed, and collecting acknowledgements. `silence` weighs the answers.
 
-In steady state each agent is polled once in `HELLO_PERIOD`. That tells it where to report a member that goes silence.
+In steady state each agent is polled once in `HELLO_PERIOD`. That tells it where to report a member that goes silent.
 """
 
 import hashlib
@@ -14,7 +14,6 @@ from fencing.api.agent_lease import endpoint
 from fencing.api.witness import HELLO_PERIOD, Freshness, Poll, Revocation, Send, Sighting, Status
 from fencing.controller.core.agents.roster import Roster
 from fencing.controller.core.agents.silence import Suspicion
-from fencing.controller.core.engine import Engine
 from fencing.controller.core.runtime.context import ReconcileContext
 from fencing.controller.core.runtime.events import Acknowledged, Answering, Silent
 from fencing.controller.core.runtime.memory import NEVER
@@ -25,7 +24,7 @@ HELLOS_PER_SECOND = 1000
 ROUNDS_PER_SECOND = 100
 _TRIES, _RETRY_AFTER = 3, 0.2
 _EAGER_FOR = 30.0  # an agent understands us only once it has read its assignment
-_ROLL_CALLS_APART = 2.0
+_FULL_POLLS_APART = 2.0
 _SLOW_ROUNDS = 2.0
 _CALIBRATE_AGAIN = 30.0
 
@@ -81,68 +80,32 @@ class _Contact:
     boot_id: str = ""  # in which it has answered us
     alive: float = NEVER
     unanswered: int = 0
-    missed: bool = False  # there has been a roll call since it last answered
+    missed: bool = False  # everyone has been polled since it last answered
     questioned: float = NEVER
     kernel_answers: bool | None = None  # whether a probe reached it while its agent answered
     calibrated: float = NEVER
     freshness: Freshness = field(default_factory=Freshness)
 
 
+def monitor_of(ctx: ReconcileContext | None) -> "WitnessMonitor | None":
+    """None unless we lead and have our keys. Each term has its own."""
+    if ctx is None or (roster := ctx.memory.part(Roster)).ring is None:
+        return None
+    return ctx.memory.part(WitnessMonitor, ctx, roster)
+
+
 class WitnessMonitor:
     """Each input returns what to send, and the events for the engine. Call `tick` at `wake_at`."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._term: _Term | None = None
-
-    def _current(self) -> "_Term | None":
-        ctx = self._engine.ctx
-        if ctx is not (self._term and self._term.ctx):
-            self._term = _Term(ctx) if ctx else None
-        return self._term if self._term and self._term.roster.ring else None
-
-    @property
-    def roster(self) -> Roster | None:
-        """None unless we lead and have our keys."""
-        term = self._current()
-        return term.roster if term else None
-
-    @property
-    def wake_at(self) -> float:
-        term = self._current()
-        return term.wake_at if term else math.inf
-
-    def tick(self, now: float) -> list[Output]:
-        term = self._current()
-        return term.tick(now) if term else []
-
-    def collect(self, now: float, step: Collect) -> list[Output]:
-        """The revocation in each poll is still to be signed."""
-        term, revocation = self._current(), Revocation(step.node, step.lease_uid, step.boot_id)
-        return [term.poll(now, witness, revocation=revocation) for witness in step.witnesses] if term else []
-
-    def received(self, now: float, sender: str, status: Status) -> list[Output] | None:
-        """A message that is known to come from `sender`. None if it is replayed, or was meant for another leader."""
-        term = self._current()
-        return term.received(now, sender, status) if term else None
-
-    def probed(self, now: float, probe: Probe, answered: bool | None) -> list[Output]:
-        """None is for a probe that could not be sent."""
-        term = self._current()
-        return term.probed(now, probe, answered) if term and answered is not None else []
-
-
-class _Term:
-    def __init__(self, ctx: ReconcileContext) -> None:
-        self.ctx = ctx
-        self.roster = ctx.memory.part(Roster)
+    def __init__(self, ctx: ReconcileContext, roster: Roster) -> None:
+        self.ctx, self.roster = ctx, roster
         self._session = hashlib.sha256(ctx.memory.term.encode()).hexdigest()[:16]
         self._serial = 0
         self._contacts: dict[str, _Contact] = {}
         self._suspicions: dict[str, Suspicion] = {}
         self._hellos, self._rounds = _Timetable(HELLOS_PER_SECOND), _Timetable(ROUNDS_PER_SECOND)
         self._last_heard = "", NEVER  # who answered us last, and when we had asked
-        self._roll_called = NEVER
+        self._everyone_polled = NEVER
 
     @property
     def wake_at(self) -> float:
@@ -151,6 +114,11 @@ class _Term:
     def poll(self, now: float, name: str, about: str = "", revocation: Revocation | None = None) -> Send:
         self._serial += 1
         return Send(name, Poll(self._session, self._serial, now, about, revocation))
+
+    def collect(self, now: float, step: Collect) -> list[Output]:
+        """The revocation in each poll is still to be signed."""
+        revocation = Revocation(step.node, step.lease_uid, step.boot_id)
+        return [self.poll(now, witness, revocation=revocation) for witness in step.witnesses]
 
     def tick(self, now: float) -> list[Output]:
         for changed in self.roster.changed:
@@ -162,12 +130,12 @@ class _Term:
         self.roster.changed.clear()
         outputs: list[Output] = []
         while name := self._rounds.take(now):
-            outputs += self._question(now, name)
+            outputs += self._poll_about_suspect(now, name)
         while name := self._hellos.take(now):
-            outputs += self._greet(now, name)
+            outputs += self._poll_routinely(now, name)
         return outputs
 
-    def _greet(self, now: float, name: str) -> list[Output]:
+    def _poll_routinely(self, now: float, name: str) -> list[Output]:
         contact = self._contacts.get(name)
         if contact is None:
             return []
@@ -193,12 +161,12 @@ class _Term:
             self._rounds.set(name, max(now, contact.questioned + min(wait / 5, _SLOW_ROUNDS)))
         return self._suspicions.get(name)
 
-    def _question(self, now: float, name: str) -> list[Output]:
+    def _poll_about_suspect(self, now: float, name: str) -> list[Output]:
         suspicion = self._suspicions.get(name)
         if suspicion is None:
             return []
         if not self._expected(name, suspicion.boot_id):
-            return self._acquit(suspicion)
+            return self._drop_suspicion(suspicion)
         entry, contact = self.roster.entries[name], self._contacts[name]
         wait = suspicion.machine_silent = entry.machine_silent
         pace = min(wait / 12, 0.5) if now < suspicion.began + 2 * wait else _SLOW_ROUNDS
@@ -208,25 +176,25 @@ class _Term:
         suspicion.rounds += 1
         if suspicion.rounds > 1 and not contact.missed:
             contact.missed = True
-            self._call_the_roll(now)
+            self._poll_everyone(now)
 
-        friend, heard = self._last_heard
+        bystander, heard = self._last_heard
         if len(self.roster.entries) == 1:
             heard = now
         suspicion.cover(suspicion.in_touch, heard, heard)
         witnesses = sorted(self.roster.asked_by.get(name, ()))
         outputs: list[Output] = [self.poll(now, name), *(self.poll(now, witness, name) for witness in witnesses)]
-        if friend not in ("", name, *witnesses):
-            outputs.append(self.poll(now, friend))
+        if bystander not in ("", name, *witnesses):
+            outputs.append(self.poll(now, bystander))
         if probe := self._probe(now, name, name):
-            ally = suspicion.ally or friend
-            outputs += probe + (self._probe(now, ally, name) if ally != name else [])
+            control = suspicion.control or bystander
+            outputs += probe + (self._probe(now, control, name) if control != name else [])
         return outputs + self._judge(now, suspicion)
 
-    def _call_the_roll(self, now: float) -> None:
+    def _poll_everyone(self, now: float) -> None:
         """A group that dies whole has nobody left to report it, yet it must be counted before anyone is fenced."""
-        if now >= self._roll_called + _ROLL_CALLS_APART:
-            self._roll_called = now
+        if now >= self._everyone_polled + _FULL_POLLS_APART:
+            self._everyone_polled = now
             for name in self._contacts:
                 self._hellos.hasten(name, now)
 
@@ -260,6 +228,7 @@ class _Term:
         return self._judge(now, suspicion)
 
     def received(self, now: float, sender: str, status: Status) -> list[Output] | None:
+        """A message that is known to come from `sender`. None if it is replayed, or was meant for another leader."""
         contact, entry, echo = self._contacts.get(sender), self.roster.entries.get(sender), status.echo
         if not (contact and entry) or status.session != self._session or (echo is not None and echo > now):
             return None
@@ -290,22 +259,24 @@ class _Term:
         return self._judge(now, suspicion)
 
     def _sighted(self, now: float, witness: str, sighting: Sighting, echo: float | None) -> list[Output]:
-        """What comes unasked may be of any age, so it only starts the questions."""
+        """An unsolicited report may be stale, so it only triggers a fresh poll."""
         name = sighting.node
         suspicion = self._suspicions.get(name)
         if echo is None:
             # If it was heard after we began to suspect it, this is a new silence, which the old one would hide.
             heard = NEVER if sighting.heard_ago is None else now - sighting.heard_ago
-            outputs = self._acquit(suspicion) if suspicion and sighting.missing and heard > suspicion.began else []
+            outputs = (
+                self._drop_suspicion(suspicion) if suspicion and sighting.missing and heard > suspicion.began else []
+            )
             if opened := self._suspect(now, name, sighting.boot_id):
-                opened.ally = opened.ally or witness
+                opened.control = opened.control or witness
             return outputs
         if suspicion:
             suspicion.cover(suspicion.in_touch, echo, echo)
             if sighting.missing:
                 suspicion.cover(suspicion.witnessed, echo, echo)
             if self._contacts[witness].kernel_answers:
-                suspicion.ally = witness
+                suspicion.control = witness
         if sighting.heard_ago is None:
             return self._judge(now, suspicion) if suspicion else []
         lost_for = 0.0 if sighting.missing else sighting.api_lost_for
@@ -316,12 +287,12 @@ class _Term:
         can_probe = bool(contact and contact.kernel_answers is not False and self._kubelet_of(suspicion.node))
         verdict = suspicion.verdict(now, can_probe)
         if suspicion.over:
-            return self._acquit(suspicion)
+            return self._drop_suspicion(suspicion)
         if verdict == suspicion.said:
             return []
         suspicion.said = verdict
         return [verdict or Answering(suspicion.node)]
 
-    def _acquit(self, suspicion: Suspicion) -> list[Output]:
+    def _drop_suspicion(self, suspicion: Suspicion) -> list[Output]:
         del self._suspicions[suspicion.node]
         return [Answering(suspicion.node)] if suspicion.said else []

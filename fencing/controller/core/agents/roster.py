@@ -13,7 +13,7 @@ class Entry:
     reported: float  # when we saw its present report
     alive: float  # when it last showed that it runs
     machine_silent: float = 25.0
-    wish: tuple[int, str] | None = None  # the size of group that it wants and its zone; None keeps it out of groups
+    seat: tuple[int, str] | None = None  # the size of group that it wants and its zone; None keeps it out of groups
     group: str = ""
     members: tuple[str, ...] | None = None  # None until the groups have been planned with it in mind
     orphaned: float | None = None  # since when it has had no Node

@@ -2,7 +2,7 @@
 
 Our own unanswered questions show nothing if it is we who are cut off or starved. So silence counts only for an unbroken
 stretch in which a witness told us that it hears nothing either, and another machine's kernel answered our probes.
-Short of that, the kubelet's Lease must be late as well. With no word from any agent, nobody is accused.
+With less evidence, the kubelet's Lease must be late as well. If no agent answers us, no machine counts as silent.
 """
 
 import math
@@ -30,12 +30,12 @@ class Suspicion:
         self.alive = alive  # the latest sign of life
         self.period = 0.0  # between two rounds of questions
         self.rounds = 0
-        self.ally = ""  # a witness that answers, whose kernel is probed for comparison
+        self.control = ""  # a witness that answers, whose kernel is probed for comparison
         self.said: Silent | None = None
         self.in_touch = Stretch()  # some agent answered us
         self.witnessed = Stretch()  # a witness said that this one does not answer
         self.probes_failed = Stretch()
-        self.probes_worked = Stretch()  # on the ally
+        self.probes_worked = Stretch()  # on the control, another machine that is probed for comparison
         self._api_lost: tuple[float, float] | None = None
 
     @property

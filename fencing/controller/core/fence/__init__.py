@@ -1,1 +1,1 @@
-"""One node's way from triage through proof and release to its rejoin. Start reading at `task`."""
+"""A fence's lifecycle: `triage`, `admission`, `proof`, `release` and `rejoin`, in that order. Start at `task`."""

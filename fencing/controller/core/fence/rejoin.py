@@ -1,125 +1,120 @@
-"""After the release: switching the machine on, waiting for its new boot, and taking our marks off."""
+"""After the release: undoing what the methods did, waiting for the new boot, and taking our marks off."""
 
 from fencing.api import keys
 from fencing.api.changes import Scope, pods_on
+from fencing.api.fence import Proof
 from fencing.api.objects import Node, PersistentVolumeClaim, VolumeAttachment
-from fencing.controller.core.fence import release
-from fencing.controller.core.fence.marking import mark
-from fencing.controller.core.methods import watchdog
+from fencing.api.requests import request_on
+from fencing.api.waits import WaitReason
+from fencing.controller.core.fence import release, triage
+from fencing.controller.core.methods import eviction
 from fencing.controller.core.methods.context import FenceContext
-from fencing.controller.core.methods.power import restore
+from fencing.controller.core.methods.method import method_of, stays_off
 from fencing.controller.core.policy import intent, marks
-from fencing.controller.core.policy.marks import Marks
-from fencing.controller.core.runtime.memory import WaitReason
+from fencing.controller.core.runtime.result import NOTHING, RestartWaits, Result, Watch
 from fencing.controller.core.runtime.steps import Step
 
 
-def next_step(case: FenceContext) -> Step | None:
-    node, status, name = case.node, case.status, case.name
-    assert status.proof is not None
-    rebooted = node is not None and node.boot_id != status.proof.boot_id
-    if step := mark(case, complete=True):
-        return step
-    if node and not rebooted and status.release == "DeleteNode":
-        hold = WaitReason("AwaitingDeletion", f"Node {name} is being deleted. Its finalizers or hooks hold that up.")
-        return release.delete_node(case) or case.wait(hold, warning=False)
-    if node and intent.retirement_takes_over(case.ctx, node, case.fence):
-        settled, step = restore.settle(case)
+def next_step(fence: FenceContext, proof: Proof) -> Result:
+    node, name = fence.node, fence.name
+    rebooted = node is not None and node.boot_id != proof.boot_id
+    if step := fence.mark(complete=True):
+        return Result(step)
+    if node and not rebooted and fence.status.release == "DeleteNode":
+        why = f"Node {name} is being deleted. Its finalizers or hooks hold that up."
+        return Result(release.delete_node(fence) or fence.wait(WaitReason("AwaitingDeletion", why), warning=False))
+    if node and _retirement_takes_over(fence, node):
         why = f"The retirement of {name} takes over, and switches it off."
-        return case.record("Retiring", why, ending="Recovered") if settled else step
-    back = rebooted and _heard(case)
-    done, step = restore.restore(case, patient=not (back or case.later_node or (node is None and case.fence.deleting)))
-    if not done:
-        return step
+        settling = next(filter(None, (method.settle(fence) for method in fence.methods)), None)
+        return settling or Result(fence.record("Retiring", why, ending="Recovered"))
+    back = rebooted and _heard(fence)
+    if undoing := undo(fence, patient=not (back or fence.later_node or (node is None and fence.resource.deleting))):
+        return undoing
     if node is None:
-        unpaid = "" if case.later_node else restore.unpaid(case)
-        why = f"Node {name} is gone, so nothing is left to wait for.{unpaid}"
-        return case.record("Rejoining", why, ending="Recovered")
-    if step_or_hold := _kept_out(case, back):
-        return step_or_hold if isinstance(step_or_hold, Step) else case.wait(step_or_hold, warning=False)
+        why = f"Node {name} is gone, so nothing is left to wait for.{'' if fence.later_node else left_undone(fence)}"
+        return Result(fence.record("Rejoining", why, ending="Recovered"))
+    if kept_out := _kept_out(fence, proof, back):
+        if kept_out.reason == "LeftOff" and not fence.resource.holds(keys.LEFT_OFF):
+            return Result(fence.record(*kept_out, condition=keys.LEFT_OFF))
+        return Result(fence.wait(kept_out, warning=False))
     if not back:
         why = f"{name} rejoins once it reports a new boot ID and renews its kubelet's Lease."
-        advice = "" if status.commands else " We did not switch it off, so if it is off, switch it on."
-        return case.wait(WaitReason("AwaitingBoot", why + advice), warning=False)
-    attached = _attached_volumes(case, node)
-    if attached is None or isinstance(attached, Step):
-        return attached
-    if attached:
-        why = f"{name} is back, and rejoins once these volumes are detached: {', '.join(attached[: release.NAMED])}."
-        return case.wait(WaitReason("AwaitingVolumes", why), warning=False)
-    return case.record("Rejoining", f"{name} is back on a new boot.", ending="Recovered")
+        ours = fence.resource.switched_off or fence.resource.switched_on
+        advice = "" if ours else " We did not switch it off, so if it is off, switch it on."
+        return Result(fence.wait(WaitReason("AwaitingBoot", why + advice), warning=False))
+    return Result(Watch(Scope(VolumeAttachment)), _rejoin_once_detached(fence))
 
 
-def _heard(case: FenceContext) -> bool:
+def undo(fence: FenceContext, *, patient: bool) -> Result | None:
+    """None once every method has put back what it changed."""
+    return next(filter(None, (method.undo(fence, patient=patient) for method in fence.methods)), None)
+
+
+def left_undone(fence: FenceContext) -> str:
+    return "".join(f" {note}" for method in fence.methods if (note := method.left_undone(fence)))
+
+
+def _retirement_takes_over(fence: FenceContext, node: Node) -> bool:
+    """A fence that would wait for the machine to come back makes way for the one that switches it off for good."""
+    if fence.spec.source == "Retirement" or not intent.due_to_be_switched_off(fence.ctx, node):
+        return False
+    return bool(fence.ctx.cache.devices_of(node.name)) and not stays_off(fence.methods, fence.resource, node)
+
+
+def _heard(fence: FenceContext) -> bool:
     """Whether the kubelet's Lease is fresh. A heartbeat from before the proof was the fenced boot's."""
-    seen = case.ctx.heartbeats(case.name).seen
-    return seen >= (case.progress.proof_held or 0.0) and case.ctx.now - seen < case.heartbeat_late
+    seen = fence.ctx.heartbeats(fence.name).seen
+    return seen >= (fence.progress.proof_since or 0.0) and fence.ctx.now - seen < fence.heartbeat_late
 
 
-def _kept_out(case: FenceContext, back: bool) -> Step | WaitReason | None:
-    status, name = case.status, case.name
-    assert status.proof is not None
-    if case.spec.rejoin:
+def _kept_out(fence: FenceContext, proof: Proof, back: bool) -> WaitReason | None:
+    status, name, off = fence.status, fence.name, method_of(fence.methods, proof).leaves_machine_off
+    if fence.spec.rejoin:
         return None
-    by_watchdog = status.proof.kind in ("WatchdogDeadline", "NewBoot")
-    # Whoever switches a machine on by hand means it to come back. A watchdog reset means no such thing.
-    stays_out = (
-        status.action == "PowerOff"
-        if by_watchdog
-        else not back and not any(c.state != "OffSent" for c in status.commands)
-    )
-    if stays_out:
-        if status.repeat_limit:
-            why = "it has reached maxFencesPerNode"
-        else:
-            why = "its action is PowerOff" if status.action == "PowerOff" else "we did not switch it off"
-        how = f"fencing rejoin {name}" if by_watchdog or status.proof.devices else "switch it on"
-        hold = WaitReason(
-            "LeftOff", f"{name} is left {'out' if by_watchdog else 'off'}, since {why}. To bring it back: {how}"
-        )
-        return hold if case.fence.holds(keys.LEFT_OFF) else case.record(*hold, condition=keys.LEFT_OFF)
+    # Whoever switches a machine on by hand means it to come back. One that starts by itself shows no such wish.
+    if not (back or fence.resource.switched_on) if off else status.action == "PowerOff":
+        why = "its action is PowerOff" if status.action == "PowerOff" else "we did not switch it off"
+        why = "it has reached maxFencesPerNode" if status.repeat_limit else why
+        how = f"fencing rejoin {name}" if proof.devices or not off else "switch it on"
+        return WaitReason("LeftOff", f"{name} is left {'off' if off else 'out'}, since {why}. To bring it back: {how}")
     if status.rejoin == "Manual":
         return WaitReason("AwaitingAdmin", f"Its policy has rejoin: Manual. To let it back in: fencing rejoin {name}")
     return None
 
 
-def _attached_volumes(case: FenceContext, node: Node) -> Step | list[str] | None:
-    """The volumes that the released pods left attached. Pods that stayed keep theirs."""
-    ctx = case.ctx
-    attachments, pods = ctx.watch(Scope(VolumeAttachment)), ctx.pods(node.name)
+def _rejoin_once_detached(fence: FenceContext) -> Step | None:
+    """It waits for the volumes that the released pods left attached. Pods that stayed keep theirs."""
+    ctx, name = fence.ctx, fence.name
+    attachments, pods = ctx.watched(Scope(VolumeAttachment)), ctx.pods(name)
     if attachments is None or pods is None:
         return None
-    volumes = {each.spec.source.persistent_volume_name for each in attachments if each.spec.node_name == node.name}
+    volumes = {each.spec.source.persistent_volume_name for each in attachments if each.spec.node_name == name}
     for key in sorted({key for pod in pods if volumes and not pod.stopped for key in pod.claims}):
-        if step := ctx.read_since(PersistentVolumeClaim, key, case.progress.began):
+        if step := ctx.read_since(PersistentVolumeClaim, key, fence.progress.began):
             return step
         if claim := ctx.fetched(PersistentVolumeClaim, key):
             volumes.discard(claim.spec.volume_name)
-    return sorted(volumes - {""})
+    if attached := sorted(volumes - {""})[: release.NAMED]:
+        why = f"{name} is back, and rejoins once these volumes are detached: {', '.join(attached)}."
+        return fence.wait(WaitReason("AwaitingVolumes", why), warning=False)
+    return fence.record("Rejoining", f"{name} is back on a new boot.", ending="Recovered")
 
 
-def finish(case: FenceContext) -> Step | None:
+def finish(fence: FenceContext) -> Result:
     """Takes our marks off, and only then ends the fence, so that a request that is still on the Node is a new one."""
-    ctx, node, status = case.ctx, case.node, case.status
+    ctx, status, resource = fence.ctx, fence.status, fence.resource
     assert status.ending is not None
-    if status.watchdog:
-        pods = ctx.pods(case.name)
-        if pods is None:
-            return None
-        if step := ctx.list_since(pods_on(case.name), case.progress.began) or watchdog.let_go_of_pods(pods):
-            return step
-    if node and case.health:
-        asked_meanwhile = (
-            case.fence.automatic and not case.fence.acted and not case.spec.cancel and marks.request_on(node)
-        )
-        step = None if asked_meanwhile else marks.apply(ctx, node, Marks())
-        if step := step or watchdog.clear_stale_revocation(ctx, node):
-            return step
-        case.health.restarted = ctx.now
-    last = status.steps[-1].message if status.steps else ""
-    message = (
-        f"{last} It has rejoined."
-        if node and status.ending == "Recovered" and not case.fence.step("Retiring")
-        else last
-    )
-    return case.record(status.ending, message, phase=status.ending)
+    if fence.evicts_pods:
+        if (pods := ctx.pods(fence.name)) is None:
+            return NOTHING
+        if step := ctx.list_since(pods_on(fence.name), fence.progress.began) or eviction.let_go_of(pods):
+            return Result(step)
+    if node := fence.node if fence.health else None:
+        asked_meanwhile = resource.automatic and not (resource.acted or fence.spec.cancel) and request_on(node)
+        step = None if asked_meanwhile else marks.apply(ctx, node, marks.Marks())
+        if step := step or triage.clean_up(ctx, node, fence.methods):
+            return Result(step)
+    message = status.steps[-1].message if status.steps else ""
+    if node and status.ending == "Recovered" and not resource.step("Retiring"):
+        message += " It has rejoined."
+    return Result(fence.record(status.ending, message, phase=status.ending), RestartWaits(node.name) if node else None)

@@ -4,24 +4,29 @@ The request is bound to a Node's UID and boot before its fence is made, and its 
 it fires once, whoever leads (safety rule 4).
 """
 
-import hashlib
 from collections.abc import Iterable
 from typing import Any
 
 from msgspec.structs import replace
 
 from fencing.api import keys
-from fencing.api.fence import FenceSpec, NodeFence, Source
+from fencing.api.fence import FenceSpec, NodeFence
 from fencing.api.objects import Meta, Node
 from fencing.api.remediation import FencingRemediation
 from fencing.api.schema import with_conditions
+from fencing.api.waits import WaitReason
 from fencing.controller.core.runtime.cache import ClusterCache
-from fencing.controller.core.runtime.context import ReconcileContext, Reconciler
-from fencing.controller.core.runtime.memory import WaitReason
+from fencing.controller.core.runtime.context import ReconcileContext
+from fencing.controller.core.runtime.reconciler import Reconciler, Watches
+from fencing.controller.core.runtime.result import Result
 from fencing.controller.core.runtime.steps import Announce, Create, Step, UpdateStatus
 
 
-def serve(ctx: ReconcileContext, key: str) -> Step | None:
+def reconcile(ctx: ReconcileContext, key: str) -> Result:
+    return Result(_serve(ctx, key))
+
+
+def _serve(ctx: ReconcileContext, key: str) -> Step | None:
     request = ctx.cache.all(FencingRemediation).get(key)
     if request is None or request.deleting or request.settled:
         return None
@@ -40,7 +45,7 @@ def withdrawal(ctx: ReconcileContext, fence: NodeFence, node: Node) -> Step | st
     if not all(key.partition("/")) or fence.spec.force or fence.spec.confirmed_off:
         return None
     request = ctx.cache.all(FencingRemediation).get(key)
-    if request is None or request.deleting or _fence_name(request) != fence.name:
+    if request is None or request.deleting or request.fence_name != fence.name:
         # The watch may be behind the fence, if an earlier leader made that.
         return ctx.read_lately(FencingRemediation, key) or f"FencingRemediation {key}, which asked for it, is gone."
     objection = _objection(request, node)
@@ -77,27 +82,17 @@ def _its_node(ctx: ReconcileContext, request: FencingRemediation) -> Node | Wait
         return WaitReason("WrongNamespace", why)
     # Never by its name: a management cluster also holds the Machines of other clusters' nodes.
     key = f"{meta.namespace}/{machine[:253]}"
-    nodes = [node for node in ctx.cache.nodes.values() if key in _machines_of(node)]
+    nodes = [node for node in ctx.cache.nodes.values() if key in node.machines]
     if len(nodes) > 1:
         return WaitReason("Ambiguous", f"Both {nodes[0].name} and {nodes[1].name} are annotated with Machine {key}.")
     return nodes[0] if nodes else WaitReason("NoNode", f"No Node of this cluster is annotated with Machine {key}.")
-
-
-def _machines_of(node: Node) -> tuple[str, str]:
-    notes = node.metadata.annotations
-    return f"{notes.get(keys.CAPI_NAMESPACE, '')}/{notes.get(keys.CAPI_MACHINE)}", notes.get(keys.OPENSHIFT_MACHINE, "")
-
-
-def _fence_name(request: FencingRemediation) -> str:
-    suffix = hashlib.sha256(request.uid.encode()).hexdigest()[:8]
-    return f"{request.status.node_name[:244].rstrip('.-')}-{suffix}"
 
 
 def _its_fence(ctx: ReconcileContext, request: FencingRemediation) -> NodeFence | None:
     """Its own, or else the one that was under way already: a node is not fenced twice for one failure."""
     status = request.status
     fences = {fence.name: fence for fence in ctx.cache.fences_of(status.node_name)}
-    own = fences.get(status.fence or _fence_name(request))
+    own = fences.get(status.fence or request.fence_name)
     if (own and own.status.reason != "Duplicate") or (status.fence and not own):
         return own
     active = ctx.cache.active_fence(status.node_name)
@@ -117,18 +112,11 @@ def _open_fence(ctx: ReconcileContext, request: FencingRemediation) -> Step | No
         return _report(ctx, request, False, objection)
     if (last := ctx.cache.active_fence(node.name)) and last.status.ending:
         return None  # Until that has ended, a new fence would be cancelled as its duplicate.
-    meta = Meta(_fence_name(request), annotations={keys.REMEDIATION: request.key}, finalizers=(keys.FENCE_FINALIZER,))
+    meta = Meta(request.fence_name, annotations={keys.REMEDIATION: request.key}, finalizers=(keys.FENCE_FINALIZER,))
     reason = f"FencingRemediation {request.key} asks for it."
-    spec = FenceSpec(node.name, node.uid, node.boot_id, request.spec.action, reason, source=_source(request))
+    spec = FenceSpec(node.name, node.uid, node.boot_id, request.spec.action, reason, source=request.source)
     news = Announce((node,), "Requested", f"NodeFence {meta.name} is opened. {reason}", warning=True)
     return ctx.read_lately(FencingRemediation, request.key) or Create(NodeFence(meta, spec), news=news)
-
-
-def _source(request: FencingRemediation) -> Source:
-    # medik8s also serves OpenShift's MachineHealthChecks. It annotates those requests too, and takes its lease first.
-    if request.owner("NodeHealthCheck") or keys.NHC_NODE_NAME in request.metadata.annotations:
-        return "NodeHealthCheck"
-    return "MachineHealthCheck" if request.owner("Machine") else "Admin"
 
 
 def _follow(ctx: ReconcileContext, request: FencingRemediation, fence: NodeFence) -> Step | None:
@@ -170,6 +158,5 @@ def node_it_is_about(cache: ClusterCache, old: Any, new: Any) -> Iterable[str]:
     return {request.status.node_name for request in (old, new) if request} - {""}
 
 
-RECONCILER = Reconciler(
-    "remediation", serve, {FencingRemediation: _its_key, NodeFence: _requests_for_its_node}, urgent=True
-)
+_WATCHES: Watches = {FencingRemediation: _its_key, NodeFence: _requests_for_its_node}
+RECONCILER = Reconciler("remediation", reconcile, _WATCHES, urgent=True)

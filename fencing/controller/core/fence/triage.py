@@ -1,103 +1,100 @@
 """A node that has no fence: marking it while the policy waits, and opening a fence when one is due or asked for."""
 
-import hashlib
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from fencing.api import keys
-from fencing.api.fence import FenceSpec, NodeFence, Source
-from fencing.api.objects import Meta, Node
+from fencing.api import keys, waits
+from fencing.api.objects import Node
+from fencing.api.requests import request_on
+from fencing.api.safety import upholds
+from fencing.api.waits import WaitReason
 from fencing.controller.core.health import device_checks, devices
-from fencing.controller.core.methods import watchdog
-from fencing.controller.core.policy import intent, limits, marks, triggers
-from fencing.controller.core.policy.marks import Marks
+from fencing.controller.core.health.node_health import LIMITS
+from fencing.controller.core.methods.method import Method
+from fencing.controller.core.policy import intent, limits, marks, opening, triggers
 from fencing.controller.core.runtime.context import WATCH_CAUGHT_UP, ReconcileContext
-from fencing.controller.core.runtime.memory import NodeHealth, WaitReason
-from fencing.controller.core.runtime.steps import Announce, Create, Step
+from fencing.controller.core.runtime.result import OnTopic, Result
+from fencing.controller.core.runtime.steps import Step
 
 
 class Verdict(NamedTuple):
-    """What a policy makes of an unhealthy node. With no `hold`, it is to be fenced now."""
+    """What a policy makes of an unhealthy node. Unless it is `waiting`, the node is to be fenced now."""
 
     finding: str
-    hold: WaitReason | None
-    found_off: bool = False
+    waiting: WaitReason | None
+    result: Result
+    worth_marking: bool
     barred: bool = False  # it is never fenced automatically
-    worth_marking: bool = True
+    found_off: bool = False
 
 
-def next_step(ctx: ReconcileContext, node: Node) -> Step | None:
-    if marks.request_on(node):
-        return open_request(ctx, node)
-    health = ctx.memory.health[node.name]
-    verdict = judge(ctx, node, health)
+def next_step(ctx: ReconcileContext, node: Node, methods: Sequence[Method]) -> Result:
+    if request_on(node):
+        return Result(open_request(ctx, node))
+    verdict = judge(ctx, node, methods)
     if verdict is None or not verdict.worth_marking:
-        return marks.apply(ctx, node, Marks()) or watchdog.clear_stale_revocation(ctx, node)
-    hold = verdict.hold
-    if hold is None:
-        limit = limits.admit(ctx, node, health, None, harmless=verdict.found_off)
-        if limit is None:
-            return ctx.read_lately(Node, node.name) or open_fence(ctx, node, "Policy", verdict.finding)
-        hold = WaitReason(limit.reason, f"{verdict.finding} {limit.message}")
+        return Result(verdict and verdict.result, marks.apply(ctx, node, marks.Marks()) or clean_up(ctx, node, methods))
+    why, result, policy = verdict.waiting, verdict.result, ctx.memory.health[node.name].policy
+    if why is None:
+        blocked = limits.admit(ctx, node, None, harmless=verdict.found_off)
+        if blocked is None:
+            read = ctx.read_lately(Node, node.name)
+            return Result(result, read or opening.open_fence(ctx, node, "Policy", verdict.finding))
+        ctx.memory.held[node.name] = blocked.why.reason
+        why = WaitReason(blocked.why.reason, f"{verdict.finding} {blocked.why.message}")
+        result = Result(result, blocked.result, OnTopic(LIMITS))
     if not ctx.freshness.live(ctx.now):
-        ctx.wait_for(WATCH_CAUGHT_UP)
-        return None
-    ctx.urgent = not ctx.memory.policy_health[health.policy.name].storm
-    effect = "None" if verdict.barred else health.policy.spec.triaged_taint_effect
-    return marks.apply(ctx, node, Marks(hold, effect))
+        return Result(result, OnTopic(WATCH_CAUGHT_UP))
+    wanted = marks.Marks(why, "None" if verdict.barred else policy.spec.triaged_taint_effect)
+    return Result(result, marks.apply(ctx, node, wanted), urgent=not ctx.memory.policy_health[policy.name].storm)
 
 
-def judge(ctx: ReconcileContext, node: Node, health: NodeHealth) -> Verdict | None:
+@upholds("6: exclusion")
+def judge(ctx: ReconcileContext, node: Node, methods: Sequence[Method]) -> Verdict | None:
     """None for a node that is healthy, or has no policy."""
+    name, health = node.name, ctx.memory.health[node.name]
     diagnosis = triggers.diagnose(ctx, node, health) if health.policy.name else None
     if diagnosis is None:
         return None
-    name, policy = node.name, health.policy
-    finding = f"{name} {diagnosis.symptom}."
-    if node.excluded:
-        hold = WaitReason(
-            "Excluded", f"{finding} Its label excludes it from automatic fencing. To fence it: fencing node {name}"
+    finding, result, due = f"{name} {diagnosis.symptom}.", diagnosis.recheck, diagnosis.due
+    manual, barred = waits.only_on_request(node, health.policy), intent.down_on_purpose(ctx, node)
+    if manual and manual.reason == "Excluded":
+        barred = WaitReason(
+            "Excluded", f"Its label excludes it from automatic fencing. To fence it: fencing node {name}"
         )
-        return Verdict(finding, hold, barred=True, worth_marking=diagnosis.worth_marking)
-    if planned := intent.down_on_purpose(ctx, node):
-        hold = WaitReason(planned.reason, f"{finding} {planned.message}")
-        return Verdict(finding, hold, barred=True, worth_marking=diagnosis.worth_marking)
-    off = devices.found_off(ctx, node) if health.late_at is not None or diagnosis.due else []
+    if barred:
+        why = WaitReason(barred.reason, f"{finding} {barred.message}")
+        return Verdict(finding, why, result, diagnosis.worth_marking, barred=True)
+    off = []
+    if health.late_at is not None or due:
+        off, result = devices.found_off(ctx, node), Result(result, devices.poll(ctx, node))
     if off and diagnosis.due_if_off and all(device_checks.was_seen_on(ctx, node, device) for device in off):
         finding, due = f"{name} {diagnosis.symptom}, and {devices.names(off)} reads Off.", True
-    else:
-        due = diagnosis.due
-    if due and not policy.spec.dry_run:
-        return Verdict(finding, None, found_off=bool(off))
-    if policy.spec.dry_run:
+    if manual:
         outlook = "now" if due else diagnosis.outlook
-        hold = WaitReason("DryRun", f"{finding} It would be fenced {outlook}, but policy {policy.name} is a dry run.")
+        why = WaitReason(manual.reason, f"{finding} It would be fenced {outlook}, but {manual.message}.")
+    elif due:
+        return Verdict(finding, None, result, worth_marking=True, found_off=bool(off))
     else:
-        hold = WaitReason(diagnosis.reason, f"{finding} It will be fenced {diagnosis.outlook}, {means(ctx, node)}.")
-    return Verdict(finding, hold, barred=policy.spec.dry_run, worth_marking=diagnosis.worth_marking)
+        how = means(ctx, node, methods)
+        why = WaitReason(diagnosis.reason, f"{finding} It will be fenced {diagnosis.outlook}, {how}.")
+    return Verdict(finding, why, result, diagnosis.worth_marking, barred=manual is not None)
 
 
-def means(ctx: ReconcileContext, node: Node) -> str:
-    ways = [devices.names(level) for level in devices.levels_of(ctx, node.name).values()]
-    if watchdog.usable(ctx, node):
-        ways.append("its watchdog")
+def means(ctx: ReconcileContext, node: Node, methods: Sequence[Method]) -> str:
+    ways = [way.name for method in methods for way in method.available(ctx, node)]
     return f"through {', then '.join(ways)}" if ways else "but it has no device and no armed watchdog to give proof"
+
+
+def clean_up(ctx: ReconcileContext, node: Node, methods: Sequence[Method]) -> Step | None:
+    return next(filter(None, (method.clean_up(ctx, node) for method in methods)), None)
 
 
 def open_request(ctx: ReconcileContext, node: Node) -> Step | None:
     """Safety rule 4, a served request never fires again: the mark must be there on a fresh read."""
-    source = marks.request_on(node)
+    source = request_on(node)
     if source is None:
         return None
     condition = node.condition(keys.REQUIRED) if source == "Condition" else None
     reason = (condition and condition.message) or f"Someone set the FencingRequired {source.lower()}."
-    return ctx.read_lately(Node, node.name) or open_fence(ctx, node, source, reason)
-
-
-def open_fence(ctx: ReconcileContext, node: Node, source: Source, reason: str, **spec: object) -> Step:
-    # The same snapshot gives the same name, so a create whose reply was lost is not made twice.
-    earlier = sorted(fence.uid for fence in ctx.cache.fences_of(node.name))
-    suffix = hashlib.sha256(" ".join([node.uid, node.boot_id, *earlier]).encode()).hexdigest()[:6]
-    meta = Meta(f"{node.name[:246].rstrip('.-')}-{suffix}", finalizers=(keys.FENCE_FINALIZER,))
-    request = FenceSpec(node.name, node.uid, node.boot_id, reason=reason[:1024], source=source, **spec)  # type: ignore[arg-type]
-    news = Announce((node,), "Requested", f"NodeFence {meta.name} is opened. {request.reason}", warning=True)
-    return Create(NodeFence(meta, request), news=news)
+    return ctx.read_lately(Node, node.name) or opening.open_fence(ctx, node, source, reason)

@@ -9,21 +9,22 @@ from msgspec.structs import replace
 
 from fencing.api import keys
 from fencing.api.device import PROBLEMS_KEPT, DeviceStatus, FenceDevice, Problem
-from fencing.api.durations import seconds
 from fencing.api.objects import Node, Secret
 from fencing.api.schema import with_conditions
+from fencing.api.waits import WaitReason
 from fencing.controller.core.health import devices
 from fencing.controller.core.health.devices import Machine
 from fencing.controller.core.runtime.cache import ClusterCache
-from fencing.controller.core.runtime.context import ReconcileContext, Reconciler, its_name, nodes_it_serves
-from fencing.controller.core.runtime.memory import NEVER, Reading, WaitReason
-from fencing.controller.core.runtime.steps import Announce, Operate, Step, UpdateStatus
+from fencing.controller.core.runtime.context import ReconcileContext
+from fencing.controller.core.runtime.memory import NEVER, Reading
+from fencing.controller.core.runtime.reconciler import Reconciler, its_name, nodes_it_serves
+from fencing.controller.core.runtime.result import NOTHING, At, OnTopic, Result, Wake
+from fencing.controller.core.runtime.steps import Announce, UpdateStatus
 from fencing_drivers import Power
 
 PERIOD = 600.0
 FIRST_RETRY = 5.0
 CHECKS_PER_SECOND = 25
-LONGEST_CHECK = 15.0
 
 
 class Finding(NamedTuple):
@@ -51,45 +52,36 @@ class DeviceChecks:
     checks: dict[str, dict[str, Check]] = field(default_factory=dict)  # by node, then by device
     next_turn: float = NEVER
     reported: dict[str, float] = field(default_factory=dict)
-    stored: dict[str, tuple[DeviceStatus, frozenset[str]]] = field(default_factory=dict)
 
 
-def check_node(ctx: ReconcileContext, name: str) -> None:
-    rounds, node = ctx.memory.part(DeviceChecks), ctx.cache.nodes.get(name)
-    old = rounds.checks.pop(name, {})
+def check_node(ctx: ReconcileContext, name: str) -> Result:
+    state, node = ctx.memory.part(DeviceChecks), ctx.cache.nodes.get(name)
+    old = state.checks.pop(name, {})
     served_by = ctx.cache.devices_of(name)
-    fenced = ctx.cache.active_fence(name) is not None
+    fenced, parts = ctx.cache.active_fence(name) is not None, list[Result | Wake]()
     for device in served_by:
-        secret = ctx.cache.all(Secret).get(f"{ctx.settings.namespace}/{device.spec.secret_name}")
+        secret = ctx.cache.secret_of(device)
         subject = (device.edition, secret.metadata.resource_version if secret else "", node.uid if node else "")
         check = old.pop(device.name, None)
         if check is None or check.subject != subject:
             check = _open_check(ctx, node, device, subject, first=check is None)
-            ctx.wake("device", device.name)
-        rounds.checks.setdefault(name, {})[device.name] = check
+            parts.append(Wake("device", device.name))
+        state.checks.setdefault(name, {})[device.name] = check
         if not fenced:
-            _pursue(ctx, node, Machine.of(node) if node else Machine(name, "", ""), device, check)
-    for device_name in old:
-        ctx.wake("device", device_name)
+            parts.append(_keep_checking(ctx, node, Machine.of(node) if node else Machine(name, "", ""), device, check))
     if not (served_by or fenced):
         ctx.memory.devices.pop(name, None)
+    return Result(*parts, *(Wake("device", each) for each in old))
 
 
 def _open_check(
     ctx: ReconcileContext, node: Node | None, device: FenceDevice, subject: tuple[str, str, str], first: bool
 ) -> Check:
-    seen_on = node is not None and device.hash_for(node) in _stored_seen_on(ctx, device)
+    seen_on = node is not None and device.was_seen_on(node)
     # What an earlier leader found good is checked again at its own point in the period, not all at once.
     known_good = first and seen_on and not device.status.failing
     spread = zlib.crc32(subject[2].encode()) / 2**32 * PERIOD if known_good else 0.0
     return Check(subject, ctx.now, ctx.now + spread, seen_on)
-
-
-def _stored_seen_on(ctx: ReconcileContext, device: FenceDevice) -> frozenset[str]:
-    stored = ctx.memory.part(DeviceChecks).stored
-    if device.name not in stored or stored[device.name][0] is not device.status:
-        stored[device.name] = (device.status, frozenset(device.status.seen_on))
-    return stored[device.name][1]
 
 
 def was_seen_on(ctx: ReconcileContext, node: Node, device: FenceDevice) -> bool:
@@ -97,36 +89,30 @@ def was_seen_on(ctx: ReconcileContext, node: Node, device: FenceDevice) -> bool:
     check = ctx.memory.part(DeviceChecks).checks.get(node.name, {}).get(device.name)
     if check and (check.subject[0], check.subject[2]) == (device.edition, node.uid):
         return check.seen_on
-    return device.hash_for(node) in _stored_seen_on(ctx, device)
+    return device.was_seen_on(node)
 
 
-def has_working_level(ctx: ReconcileContext, node: Node) -> bool:
-    """Whether the node has a level of which no device has failed its last check."""
-    checks = ctx.memory.part(DeviceChecks).checks.get(node.name, {})
-    failing = {name for name, check in checks.items() if check.finding and check.finding.problem}
-    levels = devices.levels_of(ctx, node.name).values()
-    return any(failing.isdisjoint(device.name for device in level) for level in levels)
-
-
-def _pursue(ctx: ReconcileContext, node: Node | None, machine: Machine, device: FenceDevice, check: Check) -> None:
+def _keep_checking(
+    ctx: ReconcileContext, node: Node | None, machine: Machine, device: FenceDevice, check: Check
+) -> Result:
     health = ctx.memory.health.get(machine.name)
     healthy = bool(node and health and not health.unhealthy and node.holds(keys.READY))
-    reading = devices.reading_of(ctx, machine, device)
+    reading, before = devices.reading_of(ctx, machine, device), (check.finding, check.seen_on)
     if reading and reading.operation == "read" and reading.started >= check.began and reading.finished > check.judged:
         _judge(ctx, machine, device, check, reading, healthy)
+    news = None if before == (check.finding, check.seen_on) else Wake("device", device.name)
     if devices.state_of(ctx, machine, device).busy:
-        ctx.wait_for(("gauge", machine.name))
-        return
+        return Result(news, OnTopic(("device", machine.name)))
     finding = check.finding
     outdated = healthy and finding and not finding.problem and not (check.seen_on and finding.power == "On")
-    if check.turn is None and (outdated or ctx.after(check.due)):
-        rounds = ctx.memory.part(DeviceChecks)
-        check.turn = max(ctx.now, rounds.next_turn)
-        rounds.next_turn = check.turn + 1 / CHECKS_PER_SECOND
-    if check.turn is not None and ctx.after(check.turn):
-        check.turn = None
-        timeout = min(seconds(device.spec.timeout), LONGEST_CHECK)
-        ctx.also(Operate(machine.name, device, "read", machine.system_uuid, machine.provider_id, timeout, True))
+    if check.turn is None and (outdated or ctx.now >= check.due):
+        state = ctx.memory.part(DeviceChecks)
+        check.turn = max(ctx.now, state.next_turn)
+        state.next_turn = check.turn + 1 / CHECKS_PER_SECOND
+    if check.turn is None or ctx.now < check.turn:
+        return Result(news, At(check.turn or check.due))
+    check.turn = None
+    return Result(news, machine.operate(device, "read", routine=True))
 
 
 def _judge(
@@ -134,7 +120,6 @@ def _judge(
 ) -> None:
     power = reading.outcome.power
     problem = devices.distrust(ctx, machine.name, device) or devices.fault_in(ctx, machine, device, reading)
-    before = (check.finding, check.seen_on)
     if problem is None and healthy:
         if power is Power.ON:
             check.seen_on = True
@@ -149,34 +134,31 @@ def _judge(
     check.finding = Finding(power.value, devices.identity_of(ctx, machine, device, reading), problem)
     check.due = ctx.now + (min(FIRST_RETRY * 2 ** min(check.retries, 10), PERIOD) if problem else PERIOD)
     check.retries = check.retries + 1 if problem else 0
-    if before != (check.finding, check.seen_on):
-        ctx.wake("device", device.name)
 
 
-def report(ctx: ReconcileContext, name: str) -> Step | None:
+def report(ctx: ReconcileContext, name: str) -> Result:
     """Writes the findings to the device's status, if they have changed."""
-    rounds, device = ctx.memory.part(DeviceChecks), ctx.cache.devices.get(name)
+    state, device = ctx.memory.part(DeviceChecks), ctx.cache.devices.get(name)
     if device is None:
-        rounds.reported.pop(name, None)
-        rounds.stored.pop(name, None)
-        return None
+        state.reported.pop(name, None)
+        return NOTHING
     single = device.spec.node_name
     # A device of thousands of nodes has a large status, so its changes are gathered.
-    if not single and not ctx.after(rounds.reported.get(name, NEVER) + len(ctx.cache.nodes) / 200):
-        return None
+    if not single and ctx.now < (due := state.reported.get(name, NEVER) + len(ctx.cache.nodes) / 200):
+        return Result(At(due))
     old = device.status if device.status.observed_generation == device.metadata.generation else DeviceStatus()
-    served = [single] if single else [each for each, checks in rounds.checks.items() if name in checks]
+    served = [single] if single else [each for each, checks in state.checks.items() if name in checks]
     status = _summary(ctx, device, old, sorted(served))
     if not single:
-        rounds.reported[name] = ctx.now
+        state.reported[name] = ctx.now
     if status is None or status == device.status:
-        return None
+        return NOTHING
     news = None
     if bool(status.failing) != bool(old.failing):
         message = status.problems[0].message if status.problems else f"{name} passes its check again."
         news = Announce((device,), "CheckFailed" if status.failing else "CheckPassed", message, bool(status.failing))
-    rounds.reported.pop(name, None)
-    return UpdateStatus(replace(device, status=status), news=news)
+    state.reported.pop(name, None)
+    return Result(UpdateStatus(replace(device, status=status), news=news))
 
 
 def _summary(ctx: ReconcileContext, device: FenceDevice, old: DeviceStatus, served: list[str]) -> DeviceStatus | None:
@@ -191,8 +173,8 @@ def _summary(ctx: ReconcileContext, device: FenceDevice, old: DeviceStatus, serv
         if check and check.finding and check.subject[0] == device.edition:
             finding = check.finding
             missing = None if node else WaitReason("NoNode", f"There is no Node {name}. Correct nodeName.")
-            if hold := finding.problem or missing:
-                problems.append(Problem(name, *hold))
+            if why := finding.problem or missing:
+                problems.append(Problem(name, *why))
         elif name in earlier:
             problems.append(earlier[name])
     if served and finding is None:

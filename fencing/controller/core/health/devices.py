@@ -1,14 +1,17 @@
 """A node's devices and what they last read. Safety rule 5, the right machine, is judged here."""
 
-from itertools import groupby
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from fencing.api import identity
+from fencing.api import identity, readiness
 from fencing.api.device import FenceDevice
 from fencing.api.durations import seconds
 from fencing.api.objects import Node
+from fencing.api.safety import upholds
+from fencing.api.waits import WaitReason
 from fencing.controller.core.runtime.context import ReconcileContext
-from fencing.controller.core.runtime.memory import DeviceState, Reading, WaitReason
+from fencing.controller.core.runtime.memory import DeviceState, Reading
+from fencing.controller.core.runtime.result import At, Result
 from fencing.controller.core.runtime.steps import Operate, Operation
 from fencing_drivers import Power
 
@@ -27,13 +30,17 @@ class Machine(NamedTuple):
     def of(node: Node) -> "Machine":
         return Machine(node.name, node.status.node_info.system_uuid, node.spec.provider_id)
 
+    def operate(self, device: FenceDevice, operation: Operation, *, routine: bool = False) -> Operate:
+        timeout = min(seconds(device.spec.timeout), 15.0 if routine else 1e9)
+        return Operate(self.name, device, operation, self.system_uuid, self.provider_id, timeout, routine)
 
+
+@upholds("1: a level is all its devices")
 def levels_of(ctx: ReconcileContext, node_name: str) -> dict[int, list[FenceDevice]]:
-    devices = ctx.cache.devices_of(node_name)
-    return {level: list(members) for level, members in groupby(devices, lambda device: device.spec.level)}
+    return readiness.by_level(ctx.cache.devices_of(node_name))
 
 
-def names(devices: list[FenceDevice]) -> str:
+def names(devices: Sequence[FenceDevice]) -> str:
     return " and ".join(device.name for device in devices)
 
 
@@ -47,18 +54,19 @@ def reading_of(ctx: ReconcileContext, machine: Machine, device: FenceDevice) -> 
     return reading if reading and reading.edition == device.edition else None
 
 
-def operate(ctx: ReconcileContext, machine: Machine, device: FenceDevice, operation: Operation) -> None:
-    if not state_of(ctx, machine, device).busy:
-        timeout = seconds(device.spec.timeout)
-        ctx.also(Operate(machine.name, device, operation, machine.system_uuid, machine.provider_id, timeout))
-
-
+@upholds("5: identity")
 def identity_of(ctx: ReconcileContext, machine: Machine, device: FenceDevice, reading: Reading) -> identity.Identity:
     if not device.spec.check_identity:
         return "Unknown"
     found = identity.compare(machine.system_uuid, reading.outcome.uuid)
     # A UUID that two Nodes report is a placeholder that we did not know.
     return "Unknown" if found == "Match" and ctx.cache.uuid_is_shared(machine.system_uuid) else found
+
+
+def identified(ctx: ReconcileContext, machine: Machine, level: Sequence[FenceDevice]) -> bool:
+    """Whether one of the devices last named the Node's UUID."""
+    readings = ((device, reading_of(ctx, machine, device)) for device in level)
+    return any(read and identity_of(ctx, machine, device, read) == "Match" for device, read in readings)
 
 
 def fault_in(ctx: ReconcileContext, machine: Machine, device: FenceDevice, reading: Reading) -> WaitReason | None:
@@ -77,35 +85,35 @@ def fault_in(ctx: ReconcileContext, machine: Machine, device: FenceDevice, readi
 
 
 def distrust(ctx: ReconcileContext, node_name: str, device: FenceDevice) -> WaitReason | None:
-    for fence in ctx.cache.fences_of(node_name):
-        if device.edition in fence.status.distrusted:
-            return WaitReason(
-                "Distrusted",
-                f"{device.name} read Off while {node_name} was running (NodeFence {fence.name}), so it gives no proof. "
-                "Mend the device, then edit its FenceDevice or delete that NodeFence.",
-            )
-    return None
+    lie = readiness.distrust(device, ctx.cache.fences_of(node_name))
+    return WaitReason("Distrusted", lie) if lie else None
 
 
 def found_off(ctx: ReconcileContext, node: Node) -> list[FenceDevice]:
-    """The devices of a level that reads Off, while keeping every device read. It is a hint, and no proof yet."""
-    machine, found = Machine.of(node), list[FenceDevice]()
-    boot_seen = ctx.memory.health[node.name].boot_seen
-    for devices in levels_of(ctx, node.name).values():
-        off = [_reads_off(ctx, machine, device, boot_seen) for device in devices]
-        if all(off) and not found:
-            found = devices
-    return found
+    """The devices of a level that reads Off. It is a hint, and no proof yet. `poll` keeps the readings fresh."""
+    levels = levels_of(ctx, node.name).values()
+    return next((level for level in levels if all(_reads_off(ctx, node, device) for device in level)), [])
 
 
-def _reads_off(ctx: ReconcileContext, machine: Machine, device: FenceDevice, since: float) -> bool:
-    if distrust(ctx, machine.name, device):
+def _reads_off(ctx: ReconcileContext, node: Node, device: FenceDevice) -> bool:
+    reading = _reading_of_this_boot(ctx, node, device)
+    if reading is None or reading.finished < ctx.now - READING_LIFE or reading.outcome.power is not Power.OFF:
         return False
-    reading = reading_of(ctx, machine, device)
-    # A refused login is tried less often, since BMCs lock an account that fails too many.
-    pause = POLL * (10 if reading and reading.outcome.cause == "LoginRefused" else 1)
-    if reading is None or reading.started < since or ctx.after(reading.finished + pause):
-        operate(ctx, machine, device, "read")
-    if reading is None or reading.started < since or reading.finished < ctx.now - READING_LIFE:
-        return False
-    return reading.outcome.power is Power.OFF and not fault_in(ctx, machine, device, reading)
+    return not (distrust(ctx, node.name, device) or fault_in(ctx, Machine.of(node), device, reading))
+
+
+def poll(ctx: ReconcileContext, node: Node) -> Result:
+    """Keeps every device of a node that is in trouble read."""
+    parts: list[Operate | At] = []
+    for device in ctx.cache.devices_of(node.name):
+        reading = _reading_of_this_boot(ctx, node, device)
+        # A refused login is tried less often, since BMCs lock an account that fails too many.
+        due = reading.finished + POLL * (10 if reading.outcome.cause == "LoginRefused" else 1) if reading else ctx.now
+        if not distrust(ctx, node.name, device):
+            parts.append(At(due) if ctx.now < due else Machine.of(node).operate(device, "read"))
+    return Result(*parts)
+
+
+def _reading_of_this_boot(ctx: ReconcileContext, node: Node, device: FenceDevice) -> Reading | None:
+    reading = reading_of(ctx, Machine.of(node), device)
+    return reading if reading and reading.started >= ctx.memory.health[node.name].boot_seen else None

@@ -1,1 +1,1 @@
-"""The ways to fence a node."""
+"""The ways to fence a node. `method` is their interface, and `reconcilers.METHODS` lists them."""

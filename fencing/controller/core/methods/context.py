@@ -1,18 +1,26 @@
-"""One fence as a decision sees it, and its journal. Safety rule 3, write ahead: a step is stored before it is taken."""
+"""One fence, as its lifecycle and its methods see it, and the writes to its journal and to its Node's marks.
 
+Safety rule 3, write ahead: a step is stored here before it is taken.
+"""
+
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
 from fencing.api import keys, times
 from fencing.api.durations import seconds
-from fencing.api.fence import Entry, FenceStatus, NodeFence
-from fencing.api.objects import Node
+from fencing.api.fence import Entry, FenceStatus, NodeFence, Proof, ProofKind
 from fencing.api.policy import NO_POLICY
+from fencing.api.safety import upholds
 from fencing.api.schema import with_conditions
+from fencing.api.waits import WaitReason
 from fencing.controller.core.health.devices import Machine
+from fencing.controller.core.methods.method import Method
+from fencing.controller.core.policy import marks
 from fencing.controller.core.runtime.context import ReconcileContext
-from fencing.controller.core.runtime.memory import FenceProgress, WaitReason
+from fencing.controller.core.runtime.memory import FenceProgress
+from fencing.controller.core.runtime.result import Claim, Result
 from fencing.controller.core.runtime.steps import Announce, Step, UpdateStatus
 
 STEPS_KEPT = 64
@@ -20,19 +28,20 @@ _WARNINGS = ("Fencing", "ProofVoid", "ProofWithdrawn", "LeftOff")
 
 
 class FenceContext:
-    def __init__(self, ctx: ReconcileContext, fence: NodeFence) -> None:
-        self.ctx = ctx
-        self.fence = fence
-        self.spec, self.status = fence.spec, fence.status
-        self.name = fence.spec.node_name
+    @upholds("4: one Node")
+    def __init__(self, ctx: ReconcileContext, resource: NodeFence, methods: Sequence[Method]) -> None:
+        self.ctx, self.resource, self.methods = ctx, resource, methods
+        self.spec, self.status, self.name = resource.spec, resource.status, resource.spec.node_name
         known = ctx.memory.progress
-        self.progress = known.get(fence.uid) or known.setdefault(fence.uid, FenceProgress(fence.name, ctx.now))
+        self.progress = known.get(resource.uid) or known.setdefault(resource.uid, FenceProgress(ctx.now))
         found = ctx.cache.nodes.get(self.name)
         # Safety rule 4: a later Node of the same name is not this fence's node.
-        self.node: Node | None = found if found and fence.spec.node_uid in ("", found.uid) else None
+        self.node = found if found and self.spec.node_uid in ("", found.uid) else None
         self.later_node = None if self.node else found
         self.health = ctx.memory.health.get(self.name) if self.node else None
         self.policy = (self.health.policy if self.health else NO_POLICY).spec
+        self.heartbeat_late = seconds(self.policy.triggers.heartbeat_late)
+        self.evicts_pods = any(method.evicts_pods and method.has_acted(resource) for method in methods)
 
     @property
     def machine(self) -> Machine:
@@ -40,8 +49,37 @@ class FenceContext:
         return Machine.of(self.node) if self.node else Machine(self.name, status.system_uuid, status.provider_id)
 
     @property
-    def heartbeat_late(self) -> float:
-        return seconds(self.policy.triggers.heartbeat_late)
+    def eviction_tainted(self) -> bool:
+        """Whether the NoExecute taint that one of its methods relies on is stored."""
+        return self.evicts_pods and self.node is not None and self.node.tainted(keys.REQUIRED_TAINT, "NoExecute")
+
+    def proof(self, kind: ProofKind, message: str, boot_id: str = "", devices: tuple[str, ...] = ()) -> Proof:
+        return Proof(kind, times.micro_stamp(self.ctx.wall), message, boot_id or self.spec.boot_id, devices)
+
+    def mark(self, *, held: WaitReason | None = None, complete: bool = False) -> Step | None:
+        """The next write to the Node. `held` keeps the fence from starting. Only the release gives `complete`."""
+        sentence = f"See NodeFence {self.resource.name}. {self.spec.reason}".strip()
+        proof = self.status.proof if complete else None
+        wanted = marks.Marks(
+            triaged=held or WaitReason("WaitIsOver", sentence),
+            triaged_effect=self.policy.triaged_taint_effect,
+            required="" if held and self.resource.automatic else sentence,
+            no_execute=self.progress.may_evict or self.eviction_tainted,
+            complete=WaitReason(proof.kind, proof.message) if proof else None,
+            out_of_service=proof is not None and self.status.release != "None",
+        )
+        return marks.apply(self.ctx, self.node, wanted) if self.node else None
+
+    def act(self, method: Method, step: str, message: str, **changes: Any) -> Result:
+        """Stores that the method is about to touch the machine. From then on the fence cannot be withdrawn."""
+        acted_by = tuple(dict.fromkeys((*self.status.acted_by, method.name)))
+        return Result(self.record(step, message, acted_by=acted_by, **changes), Claim(self.resource))
+
+    def void(self, why: str, **changes: Any) -> Step:
+        message = f"{why} Pods that were released may be running twice."
+        # The On that a rejoin sent to a machine found off gives no right to cut: such a fence is admitted afresh.
+        changes["commands"] = self.status.commands if self.resource.switched_off else ()
+        return self.record("ProofVoid", message, condition=keys.PROOF_VOID, phase="Fencing", proof=None, **changes)
 
     def record(self, step: str, message: str, *, condition: str = "", **changes: Any) -> Step:
         """Stores a step in the journal, with the changes to the status. `condition` turns True for good."""
@@ -51,35 +89,31 @@ class FenceContext:
             entries.insert(0, Entry("Requested", asked, self.spec.reason or f"Asked for by {self.spec.source}."))
         if len(entries) > STEPS_KEPT:
             del entries[STEPS_KEPT // 4]
-        status = replace(self.status, reason=step, message=message, steps=tuple(entries), **changes)
         if condition:
-            raised = with_conditions(status.conditions, [(condition, True, step, message)], self.ctx.wall)
-            status = replace(status, conditions=raised)
+            raised = [(condition, True, step, message)]
+            changes["conditions"] = with_conditions(self.status.conditions, raised, self.ctx.wall)
+        status = replace(self.status, reason=step, message=message, steps=tuple(entries), **changes)
         return self._store(status, warning=step in _WARNINGS)
 
-    def wait(self, hold: WaitReason, *, warning: bool = True, **changes: Any) -> Step | None:
-        """Says what the fence waits for, unless it says so already."""
-        status = replace(self.status, reason=hold.reason, message=hold.message, **changes)
-        unchanged = status == self.status and status.leader == self.ctx.memory.term
-        return None if unchanged else self._store(status, warning)
+    def wait(self, why: WaitReason | None, *, warning: bool = True, **changes: Any) -> Step | None:
+        """Stores what the fence waits for, unless its status says so already."""
+        status = why and replace(self.status, reason=why.reason, message=why.message, **changes)
+        unchanged = status == self.status and self.status.leader == self.ctx.memory.term
+        return None if status is None or unchanged else self._store(status, warning)
 
     def _store(self, status: FenceStatus, warning: bool) -> Step:
         proof, finished = status.proof, status.phase in ("Recovered", "Cancelled")
-        released = status.phase == "Released" or (finished and self.fence.holds(keys.RELEASED))
+        released = status.phase == "Released" or (finished and self.resource.holds(keys.RELEASED))
         conditions = [
             (keys.FENCED, proof is not None, *((proof.kind, proof.message) if proof else ("NoProof", ""))),
             (keys.RELEASED, released, "Released" if released else "NotReleased", ""),
             (keys.FINISHED, finished, status.reason, status.message),
         ]
-        if self.fence.holds(keys.LEFT_OFF) and (status.phase != "Released" or self.spec.rejoin):
+        if self.resource.holds(keys.LEFT_OFF) and (status.phase != "Released" or self.spec.rejoin):
             conditions.append((keys.LEFT_OFF, False, status.reason, ""))
         # Naming the term changes the fence, which fails any write that an earlier leader still has on its way.
-        status = replace(
-            status,
-            leader=self.ctx.memory.term,
-            conditions=with_conditions(status.conditions, conditions, self.ctx.wall),
-        )
+        term, merged = self.ctx.memory.term, with_conditions(status.conditions, conditions, self.ctx.wall)
         said_before = (status.reason, status.message) == (self.status.reason, self.status.message)
-        about = (self.fence, self.node) if self.node else (self.fence,)
+        about = (self.resource, self.node) if self.node else (self.resource,)
         news = None if said_before else Announce(about, status.reason, status.message, warning)
-        return UpdateStatus(replace(self.fence, status=status), news=news)
+        return UpdateStatus(replace(self.resource, status=replace(status, leader=term, conditions=merged)), news=news)

@@ -1,154 +1,157 @@
-"""The fence by watchdog: revoke the agent's Lease, collect acknowledgements, wait out the deadline, and look again.
+"""Fencing by watchdog: revoke the agent's Lease, collect acknowledgements, wait out the deadline, and look again.
 
-Once the revocation is stored and enough witnesses have acknowledged it, the agent can get no new proof. Its last one
-runs out after `isolationTimeout`, and the watchdog then resets the machine.
+Once the revocation is stored and enough witnesses have acknowledged it, the agent can get no new leave to feed its
+watchdog. Its last leave runs out after `isolationTimeout`, and the watchdog then resets the machine.
 """
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
-from fencing.api import agent_lease, keys
+from msgspec.structs import replace
+
+from fencing.api import agent_lease, keys, readiness
 from fencing.api.agent_lease import AgentLease
-from fencing.api.changes import Scope, pods_on
+from fencing.api.changes import Scope
 from fencing.api.durations import spoken
-from fencing.api.fence import WatchdogRecord
+from fencing.api.fence import NodeFence, Proof, WatchdogRecord
 from fencing.api.objects import Lease, Node, Pod, RoleBinding, ServiceAccount
-from fencing.controller.core.agents.groups import lease_of
-from fencing.controller.core.fence.marking import mark
+from fencing.api.waits import WaitReason
+from fencing.controller.core.methods import eviction
 from fencing.controller.core.methods.context import FenceContext
+from fencing.controller.core.methods.method import Attempt, Method, Way
 from fencing.controller.core.policy import limits
 from fencing.controller.core.runtime.context import ReconcileContext
-from fencing.controller.core.runtime.memory import WaitReason
-from fencing.controller.core.runtime.steps import Announce, Collect, SetPodFinalizer, Step, Update
+from fencing.controller.core.runtime.events import Acknowledged
+from fencing.controller.core.runtime.memory import NEVER
+from fencing.controller.core.runtime.result import NOTHING, At, Result
+from fencing.controller.core.runtime.steps import Announce, Collect, Step, Update
 
 COLLECT_EVERY = 0.5
 LOOK_AGAIN = 5.0
 
 
-class Deadline(NamedTuple):
-    """Proof."""
-
-    message: str
-
-
-class Waiting(NamedTuple):
-    hold: WaitReason
-    stalled: bool = True  # False while the level is on its way to proof
+@dataclass
+class _State:
+    began: float | None = None
+    acks: set[tuple[str, str, str]] = field(default_factory=set)  # the Lease's UID, the boot, the witness
+    collected: float = NEVER
+    deadline: tuple[str, float, float] | None = None  # the Lease's UID, the deadline, and when we last looked
+    doubted: bool = False  # a look has found the agent being removed
 
 
-def usable(ctx: ReconcileContext, node: Node) -> bool:
-    lease = lease_of(ctx, node.name)
-    return lease is not None and not _unusable(AgentLease.parse(lease), node.boot_id)
+class Watchdog(Method):
+    name = "Watchdog"
+    proof_kinds = ("WatchdogDeadline", "NewBoot")
+    leaves_machine_off = False
+    evicts_pods = True
+
+    def available(self, ctx: ReconcileContext, node: Node) -> Sequence[Way]:
+        return [Way("its watchdog")] if armed(ctx, node) else []
+
+    def has_acted(self, resource: NodeFence) -> bool:
+        return resource.status.watchdog is not None
+
+    def attempt(self, fence: FenceContext, node: Node) -> Attempt:
+        ctx, record, state = fence.ctx, fence.status.watchdog, fence.progress.part(_State)
+        lease = ctx.cache.agent_lease(fence.name)
+        agent = AgentLease.parse(lease) if lease else None
+        if fence.spec.source == "Retirement":
+            return _stalled("NoDevice", "If the machine no longer exists, no device can prove it off.")
+        if record and record.void:
+            return _stalled("ProofVoid", "It outlived its watchdog's deadline once, so only a new boot is proof.")
+        if (problem := readiness.watchdog_problem(agent, fence.spec.boot_id)) or lease is None or agent is None:
+            return _stalled("NoWatchdog", f"Its watchdog is not armed: {problem}.")
+        revoked = agent.revoked_boot == fence.spec.boot_id
+        if not revoked and (blocked := limits.may_cut(ctx, node, fence.resource)):
+            return _stalled(*blocked.why, blocked.result)
+        if record is None or record.lease_uid != lease.uid:
+            message, record = f"{fence.name} is being fenced by its watchdog.", WatchdogRecord(lease.uid)
+            read = ctx.read_lately(Node, fence.name)
+            return Attempt(
+                Result(read or fence.act(self, "Revoking", message, watchdog=record, all_levels_failed=False))
+            )
+        if fence.eviction_tainted and revoked:
+            return _await_deadline(fence, state, lease, agent)
+        state.deadline = None
+        if not fence.eviction_tainted:
+            state.began = state.began or ctx.now
+            return Attempt(Result(eviction.taint(fence, state.began)))
+        news = Announce((fence.resource, node), "Revoked", f"The agent's Lease of {fence.name} is revoked.")
+        return Attempt(Result(Update(agent_lease.revoke(lease, fence.spec.boot_id), news=news)))
+
+    def attempt_after_boot(self, fence: FenceContext) -> Attempt | None:
+        if not fence.eviction_tainted or eviction.new_boot_is_lost(fence)[0]:
+            return None
+        return Attempt(proof=fence.proof("NewBoot", f"{fence.name} is on a new boot, so the fenced one has ended."))
+
+    def void(self, fence: FenceContext, proof: Proof, why: str) -> Step:
+        record, outlived = fence.status.watchdog, proof.kind == "WatchdogDeadline"
+        return fence.void(why, watchdog=replace(record, void=True) if record and outlived else record)
+
+    def clean_up(self, ctx: ReconcileContext, node: Node) -> Step | None:
+        """A new boot's agent waits for this. The revocation of a boot that may still run is never cleared."""
+        lease = ctx.cache.agent_lease(node.name)
+        if lease is None or (lease.metadata.annotations.get(keys.REVOKED_BOOT) or node.boot_id) == node.boot_id:
+            return None
+        return ctx.read_lately(Node, node.name) or Update(agent_lease.clear_revocation(lease))
 
 
-def _unusable(agent: AgentLease | None, boot_id: str) -> str:
-    if agent is None or agent.deleting:
-        return "It has no agent, so its watchdog cannot give proof."
-    if not agent.armed:
-        return f"Its watchdog is not armed: {agent.refusal.rstrip('.') or 'the agent gives no reason'}."
-    return "" if agent.boot_id == boot_id else "Its watchdog was armed on another boot."
+def armed(ctx: ReconcileContext, node: Node) -> bool:
+    lease = ctx.cache.agent_lease(node.name)
+    return lease is not None and not readiness.watchdog_problem(AgentLease.parse(lease), node.boot_id)
 
 
-def seek(case: FenceContext, node: Node) -> Step | Deadline | Waiting | None:
-    ctx, record = case.ctx, case.status.watchdog
-    lease = lease_of(ctx, case.name)
-    agent = AgentLease.parse(lease) if lease else None
-    if record and record.void:
-        return Waiting(
-            WaitReason("ProofVoid", "It outlived its watchdog's deadline once, so only a new boot is proof.")
-        )
-    if (why := _unusable(agent, case.spec.boot_id)) or lease is None or agent is None:
-        return Waiting(WaitReason("NoWatchdog", why))
-    revoked = agent.revoked_boot == case.spec.boot_id
-    if not revoked and (hold := limits.may_cut(ctx, node, case.fence)):
-        return Waiting(hold)
-    if record is None or record.lease_uid != lease.uid:
-        if step := ctx.read_lately(Node, case.name):
-            return step
-        limits.claim(ctx, case.fence)
-        message = f"{case.name} is being fenced by its watchdog."
-        return case.record("Revoking", message, watchdog=WatchdogRecord(lease.uid), all_levels_failed=False)
-    if not node.tainted(keys.REQUIRED_TAINT, "NoExecute"):
-        case.progress.deadline = None
-        return _hold_pods(case)
-    if not revoked:
-        case.progress.deadline = None
-        news = Announce((case.fence, node), "Revoked", f"The agent's Lease of {case.name} is revoked.")
-        return Update(agent_lease.revoke(lease, case.spec.boot_id), news=news)
-    return _await_deadline(case, lease, agent)
+def note_acknowledgement(ctx: ReconcileContext, event: Acknowledged) -> bool:
+    """Returns whether a fence is waiting for it."""
+    fence = ctx.cache.active_fence(event.node)
+    if progress := fence and ctx.memory.progress.get(fence.uid):
+        progress.part(_State).acks.add((event.lease_uid, event.boot_id, event.witness))
+    return progress is not None
 
 
-def _hold_pods(case: FenceContext) -> Step | None:
-    """The NoExecute taint evicts, and an evicted pod with no grace period would leave the API while it still runs."""
-    ctx, progress = case.ctx, case.progress
-    if progress.watchdog_began is None:
-        progress.watchdog_began = ctx.now
-    pods = ctx.pods(case.name)
-    if pods is None:
-        return None
-    if step := ctx.list_since(pods_on(case.name), progress.watchdog_began):
-        return step
-    exposed = [
-        pod
-        for pod in pods
-        if pod.spec.termination_grace_period_seconds == 0
-        and not (pod.mirror or pod.deleting or keys.POD_FINALIZER in pod.metadata.finalizers)
-    ]
-    progress.pods_held = not exposed
-    return SetPodFinalizer(exposed, True) if exposed else mark(case)
+def _stalled(reason: str, message: str, result: Result = NOTHING) -> Attempt:
+    return Attempt(result, failure=WaitReason(reason, message), stalled=True)
 
 
-def _await_deadline(case: FenceContext, lease: Lease, agent: AgentLease) -> Step | Deadline | Waiting | None:
-    ctx, progress, boot_id = case.ctx, case.progress, case.spec.boot_id
-    if progress.deadline is None or progress.deadline[0] != lease.uid:
-        acks = {witness for uid, boot, witness in progress.acks if (uid, boot) == (lease.uid, boot_id)}
+def _await_deadline(fence: FenceContext, state: _State, lease: Lease, agent: AgentLease) -> Attempt:
+    ctx, wait = fence.ctx, spoken(agent.wait())
+    if state.deadline is None or state.deadline[0] != lease.uid:
+        acks = {witness for uid, boot, witness in state.acks if (uid, boot) == (lease.uid, fence.spec.boot_id)}
         if not agent.enough(acks):
-            return _collect(case, agent, acks)
-        progress.deadline = (lease.uid, ctx.now + agent.wait(), ctx.now + agent.wait())
-    _, deadline, look = progress.deadline
-    if not ctx.after(deadline):
-        start = "its witnesses acknowledged that" if agent.witnesses else "that"
-        when = f"{spoken(agent.wait())} after {start}, at {ctx.stamp(deadline)}"
-        return Waiting(
-            WaitReason("AwaitingWatchdog", f"Its Lease is revoked. The machine will have reset {when}."), False
-        )
-    if progress.doubted and ctx.after(look + LOOK_AGAIN):
+            return _collect(fence, state, agent, acks)
+        state.deadline = (lease.uid, ctx.now + agent.wait(), ctx.now + agent.wait())
+    _, deadline, look = state.deadline
+    if ctx.now < deadline:
+        when = f"{wait} after {'its witnesses acknowledged ' if agent.witnesses else ''}the revocation"
+        why = f"It is being fenced by its watchdog, whose deadline is at {ctx.stamp(deadline)}, {when}."
+        return Attempt(Result(At(deadline)), waiting=WaitReason("AwaitingWatchdog", why))
+    if state.doubted and ctx.now >= look + LOOK_AGAIN:
         look = ctx.now
-        progress.deadline = (lease.uid, deadline, look)
+        state.deadline = (lease.uid, deadline, look)
     found = _uninstalled(ctx, lease, agent, look) or ctx.read_since(Lease, lease.key, look)
     if isinstance(found, str):
-        progress.doubted = True
-        ctx.after(look + LOOK_AGAIN)
-        return Waiting(
-            WaitReason("AgentRemoved", f"{found}, so the agent may have disarmed, and its deadline is no proof.")
-        )
-    if found is None and progress.doubted:
+        state.doubted = True
+        why = f"{found}, so the agent may have disarmed, and its deadline is no proof."
+        return _stalled("AgentRemoved", why, Result(At(look + LOOK_AGAIN)))
+    if found is None and state.doubted:
         # It may have disarmed meanwhile. If so it told its witnesses, who then acknowledge nothing more.
-        progress.acks.clear()
-        progress.deadline, progress.doubted = None, False
-        return _await_deadline(case, lease, agent)
-    # A newer Lease or Node than the one that was judged above has this task decided again from the top.
-    return (
-        found
-        or ctx.read_since(Node, case.name, look)
-        or Deadline(f"The watchdog of {case.name} has had no proof for {spoken(agent.wait())}, and has reset it.")
-    )
+        state.acks, state.deadline, state.doubted = set(), None, False
+        return _await_deadline(fence, state, lease, agent)
+    # A read that finds a newer Lease or Node than the one judged above has this task decided again from the top.
+    if read := found or ctx.read_since(Node, fence.name, look):
+        return Attempt(Result(read))
+    passed = f"The watchdog's deadline has passed: {wait} have gone by since the agent of {fence.name} was revoked."
+    return Attempt(proof=fence.proof("WatchdogDeadline", passed))
 
 
-def _collect(case: FenceContext, agent: AgentLease, acks: set[str]) -> Waiting | None:
-    ctx, progress = case.ctx, case.progress
-    missing = tuple(witness for witness in agent.to_ask() if witness not in acks)
-    if ctx.after(progress.collected + COLLECT_EVERY):
-        progress.collected = ctx.now
-        ctx.after(ctx.now + COLLECT_EVERY)
-        ctx.also(Collect(case.name, agent.uid, case.spec.boot_id, missing))
-    if progress.watchdog_began is None:
-        progress.watchdog_began = ctx.now
-    if ctx.now < progress.watchdog_began + LOOK_AGAIN:
-        return None
-    message = (
-        f"Its Lease is revoked, but too few witnesses have acknowledged that. No answer from: {', '.join(missing)}."
-    )
-    return Waiting(WaitReason("AwaitingWitnesses", message))
+def _collect(fence: FenceContext, state: _State, agent: AgentLease, acks: set[str]) -> Attempt:
+    now, missing, ask = fence.ctx.now, tuple(witness for witness in agent.to_ask() if witness not in acks), None
+    if now >= state.collected + COLLECT_EVERY:
+        state.collected, ask = now, Collect(fence.name, agent.uid, fence.spec.boot_id, missing)
+    state.began = state.began or now
+    result = Result(ask, At(state.collected + COLLECT_EVERY))
+    why = f"Too few witnesses have acknowledged that its agent is revoked. No answer from: {', '.join(missing)}."
+    return Attempt(result) if now < state.began + LOOK_AGAIN else _stalled("AwaitingWitnesses", why, result)
 
 
 def _uninstalled(ctx: ReconcileContext, lease: Lease, agent: AgentLease, since: float) -> Step | str | None:
@@ -171,9 +174,8 @@ def _uninstalled(ctx: ReconcileContext, lease: Lease, agent: AgentLease, since: 
     made = [
         binding.metadata.creation_timestamp or ""
         for binding in ctx.memory.fetched[scope].objects
-        if not binding.deleting
         for subject in binding.subjects
-        if (subject.kind, subject.name, subject.namespace or namespace) == account
+        if (subject.kind, subject.name, subject.namespace or namespace) == account and not binding.deleting
     ]
     if not made:
         return f"The role binding of the agent's account {report.service_account} is gone"
@@ -181,32 +183,3 @@ def _uninstalled(ctx: ReconcileContext, lease: Lease, agent: AgentLease, since: 
     if not report.pod and min(made) > (lease.metadata.creation_timestamp or ""):
         return "The agent names no pod, and its role binding is newer than its Lease"
     return None
-
-
-def new_boot_is_lost(case: FenceContext) -> bool:
-    """Whether the boot after the reset has gone silent too. The fence then ends, so that this boot gets its own.
-
-    Ending lets go of the pods that we hold, so it waits while one of those may be running.
-    """
-    ctx, pods = case.ctx, case.ctx.pods(case.name)
-    if case.health is None or pods is None or holds_running(pods):
-        return False
-    return ctx.seen_through(max(ctx.silent_since(case.name), case.health.boot_seen) + case.heartbeat_late)
-
-
-def holds_running(pods: list[Pod]) -> bool:
-    return any(keys.POD_FINALIZER in pod.metadata.finalizers and not pod.stopped for pod in pods)
-
-
-def let_go_of_pods(pods: list[Pod]) -> Step | None:
-    held = [pod for pod in pods if keys.POD_FINALIZER in pod.metadata.finalizers]
-    return SetPodFinalizer(held, False) if held else None
-
-
-def clear_stale_revocation(ctx: ReconcileContext, node: Node) -> Step | None:
-    """A new boot's agent waits for this. The revocation of a boot that may still run is never cleared."""
-    lease = lease_of(ctx, node.name)
-    revoked = lease.metadata.annotations.get(keys.REVOKED_BOOT) if lease else None
-    if lease is None or not revoked or revoked == node.boot_id:
-        return None
-    return ctx.read_lately(Node, node.name) or Update(agent_lease.clear_revocation(lease))

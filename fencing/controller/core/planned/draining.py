@@ -7,72 +7,63 @@ plans. The least advanced plan of all thus leads on each of its nodes, so overla
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from fencing.api import drain, keys
 from fencing.api.changes import pods_on
 from fencing.api.drain import Plan, Turn
 from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.maintenance import PODS_KEPT, DrainEntry, NodeMaintenance, NodeProgress, PodNote
 from fencing.api.objects import Node, Pod
-from fencing.controller.core.agents.groups import lease_of
+from fencing.api.waits import WaitReason
 from fencing.controller.core.methods import watchdog
 from fencing.controller.core.planned import evictions
 from fencing.controller.core.planned.reports import DrainProgress, DrainReports, front_moved
 from fencing.controller.core.runtime.context import ReconcileContext
-from fencing.controller.core.runtime.memory import WaitReason
-from fencing.controller.core.runtime.steps import EvictPods, Step
+from fencing.controller.core.runtime.result import NOTHING, At, OnTopic, Result
 
 DISARM_WITHIN = 10.0
 NAMED = 3
 
 
 class Drain(NamedTuple):
-    """`step` may be taken only once `reached` is stored."""
+    """The step of `result` may be taken only once `reached` is stored."""
 
     progress: NodeProgress
     turns: dict[str, Turn | None]
     reached: tuple[DrainEntry, ...]
-    step: Step | None = None
+    result: Result
 
 
 def assess(
-    ctx: ReconcileContext,
-    node: Node,
-    life: NodeLifecycle,
-    maintenances: Sequence[NodeMaintenance],
-    *,
-    for_retirement: bool,
-    hold: WaitReason | None,
+    ctx: ReconcileContext, node: Node, life: NodeLifecycle, work: Sequence[NodeMaintenance], hold: WaitReason | None
 ) -> Drain | None:
     """None until the node's pods are known. Under a `hold` they still count, but none is evicted."""
     pods = _pods(ctx, node)
     if pods is None:
         return None
     drains = ctx.memory.part(DrainReports).drains
-    memo = drains.get(node.name) or drains.setdefault(node.name, DrainProgress(frozenset(pod.uid for pod in pods)))
-    plans = {each.uid: Plan(each.spec.drain_plan) for each in maintenances} | ({"": Plan()} if for_retirement else {})
+    state = drains.get(node.name) or drains.setdefault(node.name, DrainProgress(frozenset(pod.uid for pod in pods)))
+    plans = {each.uid: Plan(each.spec.drain_plan) for each in work} | ({"": Plan()} if life.drains else {})
     named = [pod for pod in pods if any(plan.turn_of(pod) for plan in plans.values())]
     staying = {pod.uid: note for pod in named if (note := drain.why_it_stays(pod))}
     left = [pod for pod in named if pod.uid not in staying]
     turns = {uid: drain.first(map(plan.turn_of, left)) for uid, plan in plans.items()}
     reached = life.status.drain.reached if life.status.drain else ()
 
-    step: Step | None = None
+    result = NOTHING
     blockers: list[PodNote] = []
     if not left and life.holds(keys.DRAINED):
         said = None
     elif said := hold or (_fence_under_way(ctx, node) if left else None):
-        memo.closed = None
+        state.closed = None
     elif not left:
-        said, step = _last_checks(ctx, node, memo, for_maintenance=bool(maintenances))
+        said, result = _last_checks(ctx, node, state, for_maintenance=bool(work))
     else:
-        leader, front = _leading(ctx, maintenances, turns.get(""))
-        if front and any(drain.covers(front.entry, pod) and not _due(reached, pod) for pod in left):
-            reached = (*(entry for entry in reached if not _within(entry, front.entry)), front.entry)
-        due = [pod for pod in left if _due(reached, pod)]
-        ready, blockers = evictions.sort_out(ctx, node, memo, due)
-        step = EvictPods(ready) if ready else None
+        leader, front = _leading(ctx, work, turns.get(""))
+        if front and any(drain.covers(front.entry, pod) and not drain.is_due(reached, pod) for pod in left):
+            reached = (*(entry for entry in reached if not drain.within(entry, front.entry)), front.entry)
+        due = [pod for pod in left if drain.is_due(reached, pod)]
+        result, blockers = evictions.sort_out(ctx, node, state, due)
+        result = Result(result, *(OnTopic(front_moved(each.uid)) for each in work))
         said = _waiting_for(node, blockers, "" if due else leader)
     progress = NodeProgress(
         node.name,
@@ -83,7 +74,7 @@ def assess(
         blockers=tuple(blockers[:PODS_KEPT]),
         staying=tuple(staying.values())[:PODS_KEPT],
     )
-    return Drain(progress, turns, reached, step)
+    return Drain(progress, turns, reached, result)
 
 
 def _pods(ctx: ReconcileContext, node: Node) -> list[Pod] | None:
@@ -91,20 +82,11 @@ def _pods(ctx: ReconcileContext, node: Node) -> list[Pod] | None:
     pods, namespace = ctx.pods(node.name), ctx.settings.namespace
     if pods is None:
         return None
-    lease = lease_of(ctx, node.name)
+    lease = ctx.cache.agent_lease(node.name)
     # No kubelet will report that these have stopped, but a fence has shown it.
     stopped = evictions.proven_down(ctx, node)
     kept = (pod for pod in pods if not (drain.is_our_agent(pod, namespace, lease) or (stopped and pod.deleting)))
     return sorted(kept, key=lambda pod: pod.key)
-
-
-def _due(reached: tuple[DrainEntry, ...], pod: Pod) -> bool:
-    return any(drain.covers(entry, pod) for entry in reached)
-
-
-def _within(entry: DrainEntry, other: DrainEntry) -> bool:
-    wider = replace(entry, pod_priority=max(entry.pod_priority, other.pod_priority))
-    return other in (wider, replace(wider, pod_selector=None))
 
 
 def _leading(
@@ -112,8 +94,6 @@ def _leading(
 ) -> tuple[str, Turn | None]:
     """The maintenance whose plan the node follows, and its front, if that is known."""
     fronts = ctx.memory.part(DrainReports).fronts
-    for each in maintenances:
-        ctx.wait_for(front_moved(each.uid))
     if any(each.uid not in fronts for each in maintenances):
         return "", None
     named = [("", retirement), *((each.name, fronts[each.uid]) for each in maintenances)]
@@ -124,24 +104,21 @@ def _leading(
 def _fence_under_way(ctx: ReconcileContext, node: Node) -> WaitReason | None:
     fence = ctx.cache.active_fence(node.name)
     if fence and fence.status.phase in ("Fencing", "Fenced"):
-        return WaitReason(
-            "AwaitingFence", f"The drain of {node.name} goes on once NodeFence {fence.name} has released it."
-        )
+        return WaitReason("AwaitingFence", f"The drain goes on once NodeFence {fence.name} has released {node.name}.")
     return None
 
 
 def _last_checks(
-    ctx: ReconcileContext, node: Node, memo: DrainProgress, *, for_maintenance: bool
-) -> tuple[WaitReason | None, Step | None]:
+    ctx: ReconcileContext, node: Node, state: DrainProgress, *, for_maintenance: bool
+) -> tuple[WaitReason | None, Result]:
     """Drained tells an admin that the machine may be touched, so it does not rest on a watch that may be behind."""
-    if memo.closed is None:
-        memo.closed = ctx.now
-    if step := ctx.list_since(pods_on(node.name), memo.closed):
-        return _waiting_for(node, [], ""), step
+    state.closed = state.closed or ctx.now
+    if step := ctx.list_since(pods_on(node.name), state.closed):
+        return _waiting_for(node, [], ""), Result(step)
     # An agent that has crashed never answers, and must not hold the work up for ever.
-    if for_maintenance and watchdog.usable(ctx, node) and not ctx.after(memo.closed + DISARM_WITHIN):
-        return WaitReason("AwaitingAgent", f"The agent of {node.name} is disarming its watchdog."), None
-    return None, None
+    if for_maintenance and watchdog.armed(ctx, node) and ctx.now < (given_up := state.closed + DISARM_WITHIN):
+        return WaitReason("AwaitingAgent", f"The agent of {node.name} is disarming its watchdog."), Result(At(given_up))
+    return None, NOTHING
 
 
 def _waiting_for(node: Node, blockers: list[PodNote], leader: str) -> WaitReason:

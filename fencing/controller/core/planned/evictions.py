@@ -7,7 +7,9 @@ from fencing.api.maintenance import PodNote
 from fencing.api.objects import Node, Pod
 from fencing.controller.core.planned.reports import DrainProgress
 from fencing.controller.core.runtime.context import ReconcileContext
-from fencing.controller.core.runtime.memory import Eviction
+from fencing.controller.core.runtime.memory import NEVER, Eviction
+from fencing.controller.core.runtime.result import At, Result, Watch
+from fencing.controller.core.runtime.steps import EvictPods
 
 RETRY = 5.0
 OVERDUE = 5.0
@@ -19,14 +21,16 @@ def proven_down(ctx: ReconcileContext, node: Node) -> bool:
     return proof is not None and proof.boot_id == node.boot_id
 
 
-def sort_out(ctx: ReconcileContext, node: Node, memo: DrainProgress, due: list[Pod]) -> tuple[list[Pod], list[PodNote]]:
-    """The pods to evict, and a note for each pod that is held up, those behind a budget first."""
+def sort_out(
+    ctx: ReconcileContext, node: Node, progress: DrainProgress, due: list[Pod]
+) -> tuple[Result, list[PodNote]]:
+    """The evictions that are due, and a note for each pod that is held up, those behind a budget first."""
     health, uids = ctx.memory.health[node.name], {pod.uid for pod in due}
     silent = (health.late_at is not None or health.silence is not None) and not proven_down(ctx, node)
-    if silent:
-        ctx.after(ctx.now + 1.0)  # A heartbeat that ends the silence changes nothing that wakes a drain.
-    memo.arrived = {uid: memo.arrived.get(uid, ctx.now) for uid in uids - memo.first_pods}
-    memo.guards = {uid: seen for uid, seen in memo.guards.items() if uid in uids}
+    # A heartbeat that ends the silence changes nothing that wakes a drain.
+    requeue: list[At | Watch] = [At(ctx.now + 1.0)] if silent else []
+    progress.arrived = {uid: progress.arrived.get(uid, ctx.now) for uid in uids - progress.first_pods}
+    progress.guards = {uid: seen for uid, seen in progress.guards.items() if uid in uids}
     ready, notes = [], []
     for pod in due:
         last = ctx.memory.evictions.get(pod.uid)
@@ -35,23 +39,26 @@ def sort_out(ctx: ReconcileContext, node: Node, memo: DrainProgress, due: list[P
             why = f"{pod.key} cannot be shown to stop while the kubelet is silent. A fence would release it."
             notes.append(PodNote(pod.key, "NodeSilent", why))
         elif pod.deleting:
-            notes += _slow_to_go(ctx, pod)
-        elif last is None:
-            # A pod that tolerates the cordon may be put back at once, and must not be chased at full speed.
-            if pod.uid not in memo.arrived or ctx.after(memo.arrived[pod.uid] + RETRY):
-                ready.append(pod)
+            overdue = (times.parse(pod.metadata.deletion_timestamp) or 0.0) + OVERDUE - ctx.wall_offset
+            notes += _slow_to_go(pod, ctx.now >= overdue)
+            requeue.append(At(overdue))
         else:
-            budgets = _budgets(ctx, pod) if last.refusal else []
-            if _eased(ctx, memo, pod, last, budgets) or ctx.after(last.finished + RETRY):
-                ready.append(pod)
-            if last.refusal and budgets is not None:
-                notes.append(_refused(pod, last, budgets))
-    return ready, sorted(notes, key=lambda note: not note.budgets)
+            # A pod that tolerates the cordon may be put back at once, and must not be chased at full speed.
+            again = (last.finished if last else progress.arrived.get(pod.uid, NEVER)) + RETRY
+            if last and last.refusal:
+                # Budgets are watched only where an eviction has been refused.
+                requeue.append(Watch(scope := Scope(PodDisruptionBudget, pod.metadata.namespace)))
+                if (found := ctx.watched(scope)) is not None:
+                    budgets = sorted((each for each in found if each.guards(pod)), key=lambda budget: budget.name)
+                    again = NEVER if _eased(ctx, progress, pod, last, budgets) else again
+                    notes.append(_refused(pod, last, budgets))
+            ready += [pod] if ctx.now >= again else []
+            requeue.append(At(again))
+    return Result(EvictPods(ready) if ready else None, *requeue), sorted(notes, key=lambda note: not note.budgets)
 
 
-def _slow_to_go(ctx: ReconcileContext, pod: Pod) -> list[PodNote]:
+def _slow_to_go(pod: Pod, overdue: bool) -> list[PodNote]:
     meta = pod.metadata
-    overdue = ctx.after((times.parse(meta.deletion_timestamp) or 0.0) + OVERDUE - ctx.wall_offset)
     if meta.finalizers and (overdue or pod.stopped):
         return [PodNote(pod.key, "Finalizer", f"{pod.key} is held by the finalizers {', '.join(meta.finalizers[:5])}.")]
     if overdue:
@@ -59,22 +66,14 @@ def _slow_to_go(ctx: ReconcileContext, pod: Pod) -> list[PodNote]:
     return []
 
 
-def _budgets(ctx: ReconcileContext, pod: Pod) -> list[PodDisruptionBudget] | None:
-    """Budgets are watched only where an eviction has been refused. None until they are listed."""
-    found = ctx.watch(Scope(PodDisruptionBudget, pod.metadata.namespace))
-    return found and sorted((budget for budget in found if budget.guards(pod)), key=lambda budget: budget.name)
-
-
 def _eased(
-    ctx: ReconcileContext, memo: DrainProgress, pod: Pod, last: Eviction, budgets: list[PodDisruptionBudget] | None
+    ctx: ReconcileContext, progress: DrainProgress, pod: Pod, last: Eviction, budgets: list[PodDisruptionBudget]
 ) -> bool:
     """Whether its budgets have changed since the refusal, and now allow it."""
-    if budgets is None or not last.refusal:
-        return False
     versions = tuple(budget.metadata.resource_version for budget in budgets)
-    if pod.uid not in memo.guards or memo.guards[pod.uid][0] != versions:
-        memo.guards[pod.uid] = (versions, ctx.now)
-    return memo.guards[pod.uid][1] > last.started and all(each.status.disruptions_allowed > 0 for each in budgets)
+    if pod.uid not in progress.guards or progress.guards[pod.uid][0] != versions:
+        progress.guards[pod.uid] = (versions, ctx.now)
+    return progress.guards[pod.uid][1] > last.started and all(each.status.disruptions_allowed > 0 for each in budgets)
 
 
 def _refused(pod: Pod, last: Eviction, budgets: list[PodDisruptionBudget]) -> PodNote:

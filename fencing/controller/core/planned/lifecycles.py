@@ -1,4 +1,6 @@
-"""The NodeLifecycle of each Node: making it, binding it to one incarnation, and saying where the node stands."""
+"""The NodeLifecycle of each Node: making it, binding it to one Node UID, and saying where the node stands."""
+
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -6,13 +8,13 @@ from fencing.api import keys
 from fencing.api.lifecycle import Hook, LifecycleStatus, NodeLifecycle, Phase, hook_names
 from fencing.api.objects import Meta, Node
 from fencing.api.schema import with_conditions
-from fencing.controller.core.health import device_checks, devices
-from fencing.controller.core.methods import watchdog
-from fencing.controller.core.planned.marking import toggled
+from fencing.api.waits import WaitReason
+from fencing.controller.core.methods.method import Method
 from fencing.controller.core.policy import triggers
 from fencing.controller.core.runtime.context import ReconcileContext
-from fencing.controller.core.runtime.memory import WaitReason
 from fencing.controller.core.runtime.steps import Create, Delete, Step, Update
+
+_Said = tuple[bool, str, str]  # whether a condition holds, its reason and its message
 
 
 def provide(ctx: ReconcileContext, name: str, node: Node | None) -> Step | None:
@@ -23,7 +25,7 @@ def provide(ctx: ReconcileContext, name: str, node: Node | None) -> Step | None:
     meta = life.metadata
     if any(owner.kind == Node.KIND.name for owner in meta.owner_references):
         step = keep_finalizer(life, wanted=False) or (None if life.deleting else Delete(life))
-        # Our ctx of the Node may be the older one.
+        # Our copy of the Node may be the older one.
         return step and (ctx.read_lately(Node, name) or step)
     if node is None:
         return None
@@ -39,7 +41,7 @@ def keep_finalizer(life: NodeLifecycle, *, wanted: bool) -> Step | None:
     meta = life.metadata
     if wanted == (keys.HOOKS_FINALIZER in meta.finalizers) or (wanted and life.deleting):
         return None
-    return Update(replace(life, metadata=replace(meta, finalizers=toggled(meta.finalizers, keys.HOOKS_FINALIZER))))
+    return Update(replace(life, metadata=replace(meta, finalizers=life.toggled(keys.HOOKS_FINALIZER))))
 
 
 def held_by_hooks(point: str, hooks: tuple[Hook, ...]) -> WaitReason | None:
@@ -48,8 +50,8 @@ def held_by_hooks(point: str, hooks: tuple[Hook, ...]) -> WaitReason | None:
     return WaitReason("HookPresent", f"Only its owner removes a {point} hook, and these are left: {hook_names(hooks)}.")
 
 
-def standing(
-    ctx: ReconcileContext, node: Node, life: NodeLifecycle, *, in_maintenance: bool, drained: tuple[bool, str, str]
+def status_of(
+    ctx: ReconcileContext, node: Node, life: NodeLifecycle, in_maintenance: bool, fenceable: _Said, drained: _Said
 ) -> LifecycleStatus:
     """The status with the phase and our conditions brought up to date. Others' conditions stay as they are."""
     old, hooks = life.status, life.spec.lifecycle_hooks
@@ -58,7 +60,7 @@ def standing(
     pre_drain = held_by_hooks("preDrain", hooks.pre_drain)
     pre_terminate = held_by_hooks("preTerminate", hooks.pre_terminate)
     conditions = (
-        (keys.FENCEABLE, *_fenceable(ctx, node)),
+        (keys.FENCEABLE, *fenceable),
         (keys.DRAINABLE, pre_drain is None, *(pre_drain or ("NoHooks", ""))),
         (keys.DRAINED, *drained),
         (keys.TERMINABLE, pre_terminate is None, *(pre_terminate or ("NoHooks", ""))),
@@ -81,7 +83,7 @@ def _fence_phase(ctx: ReconcileContext, node: Node) -> Phase | None:
         return None
     if status.proof is None:
         return "Fencing"
-    coming_back = node.boot_id != status.proof.boot_id or any(each.state != "OffSent" for each in status.commands)
+    coming_back = node.boot_id != status.proof.boot_id or fence.switched_on
     return "Rejoining" if status.phase == "Released" and coming_back else "Fenced"
 
 
@@ -95,18 +97,10 @@ def _phase(node: Node, life: NodeLifecycle, in_maintenance: bool, joined: bool) 
     return "Triaged" if node.holds(keys.TRIAGED) else "Healthy"
 
 
-def _fenceable(ctx: ReconcileContext, node: Node) -> tuple[bool, str, str]:
-    """It goes by the devices' stored checks too, so that a new leader does not change its mind and back."""
-    levels = devices.levels_of(ctx, node.name).values()
-    for level in levels:
-        passed = all(
-            device.status.observed_generation == device.metadata.generation
-            and not any(problem.node == node.name for problem in device.status.problems)
-            for device in level
-        )
-        if passed and device_checks.has_working_level(ctx, node):
-            return True, "Device", f"It can be fenced through {devices.names(level)}."
-    if watchdog.usable(ctx, node):
-        return True, "Watchdog", "It can be fenced by its watchdog."
-    lacks = "no level of devices that has passed its check" if levels else "no FenceDevice"
+def fenceable(ctx: ReconcileContext, node: Node, methods: Sequence[Method]) -> _Said:
+    ways = [(method, way) for method in methods for way in method.available(ctx, node)]
+    for method, way in ways:
+        if way.works:
+            return True, method.name, f"It can be fenced through {way.name}."
+    lacks = "no level of devices that has passed its check" if ways else "no FenceDevice"
     return False, "NoMeans", f"It has {lacks}, and no armed watchdog. See: fencing check {node.name}"

@@ -12,8 +12,10 @@ from fencing.api.schema import with_conditions
 from fencing.controller.core.planned.reports import DrainReports, Report, front_moved
 from fencing.controller.core.policy import intent
 from fencing.controller.core.runtime.cache import ClusterCache
-from fencing.controller.core.runtime.context import ReconcileContext, Reconciler, its_name
+from fencing.controller.core.runtime.context import ReconcileContext
 from fencing.controller.core.runtime.memory import NEVER
+from fencing.controller.core.runtime.reconciler import Reconciler, its_name
+from fencing.controller.core.runtime.result import NOTHING, At, Notify, Result
 from fencing.controller.core.runtime.steps import Announce, Step, UpdateStatus
 
 AWAIT_REPORTS = 5.0
@@ -34,20 +36,19 @@ class Paces:
     by_name: dict[str, Pace] = field(default_factory=dict)
 
 
-def decide(ctx: ReconcileContext, name: str) -> Step | None:
+def reconcile(ctx: ReconcileContext, name: str) -> Result:
     maintenance, paces = ctx.cache.all(NodeMaintenance).get(name), ctx.memory.part(Paces).by_name
     shared = ctx.memory.part(DrainReports)
     if name in paces and (maintenance is None or maintenance.stage == "Complete" or maintenance.uid != paces[name].uid):
         shared.fronts.pop(paces.pop(name).uid, None)
     if maintenance is None:
-        return None
-    ctx.urgent = maintenance.under_way
+        return NOTHING
     if maintenance.stage == "Complete":
-        return _store(maintenance, _status(ctx, maintenance, []))
+        return Result(_store(maintenance, _status(ctx, maintenance, [])))
     pace = paces.setdefault(name, Pace(maintenance.uid))
     # A look costs as much as there are nodes, and each of them asks for one at every change.
-    if not ctx.after(pace.next_look):
-        return None
+    if ctx.now < pace.next_look:
+        return Result(At(pace.next_look))
     names = sorted(node.name for node in intent.members(ctx.cache, maintenance))
     pace.next_look = ctx.now + len(names) / NODES_PER_SECOND
     reports = {
@@ -57,35 +58,34 @@ def decide(ctx: ReconcileContext, name: str) -> Step | None:
         and report.generations.get(maintenance.uid) == maintenance.metadata.generation
     }
     complete = len(reports) == len(names)
-    _move_front(ctx, maintenance, reports.values() if complete else None)
+    moved = _move_front(ctx, maintenance, reports.values() if complete else None)
     pace.incomplete_since = None if complete else ctx.now if pace.incomplete_since is None else pace.incomplete_since
-    if pace.incomplete_since is not None and not ctx.after(pace.incomplete_since + AWAIT_REPORTS):
-        return None
+    if pace.incomplete_since is not None and ctx.now < pace.incomplete_since + AWAIT_REPORTS:
+        return Result(moved, At(pace.incomplete_since + AWAIT_REPORTS))
     nodes = [
         reports[each].progress if each in reports else NodeProgress(each, "Pending", f"{each} waits for its turn.")
         for each in names
     ]
     status = _status(ctx, maintenance, nodes)
     if status == maintenance.status:
-        return None
-    if _gist(status) == _gist(maintenance.status) and not ctx.after(pace.written + COUNTS_EVERY):
-        return None
+        return Result(moved)
+    if _essentials(status) == _essentials(maintenance.status) and ctx.now < pace.written + COUNTS_EVERY:
+        return Result(moved, At(pace.written + COUNTS_EVERY))
     pace.written = ctx.now
-    return _store(maintenance, status)
+    return Result(moved, _store(maintenance, status), urgent=maintenance.under_way)
 
 
-def _move_front(ctx: ReconcileContext, maintenance: NodeMaintenance, reports: Iterable[Report] | None) -> None:
+def _move_front(ctx: ReconcileContext, maintenance: NodeMaintenance, reports: Iterable[Report] | None) -> Notify | None:
     fronts, uid = ctx.memory.part(DrainReports).fronts, maintenance.uid
     if reports is None or maintenance.stage != "Drain":
         fronts.pop(uid, None)
-        return
+        return None
     front = drain.first(report.turns.get(uid) for report in reports)
-    if uid not in fronts or fronts[uid] != front:
-        fronts[uid] = front
-        ctx.notify(front_moved(uid))
+    moved, fronts[uid] = uid not in fronts or fronts[uid] != front, front
+    return Notify(front_moved(uid)) if moved else None
 
 
-def _gist(status: MaintenanceStatus) -> object:
+def _essentials(status: MaintenanceStatus) -> object:
     """What is worth a write at once. Counts that tick down are gathered."""
     conditions = [(each.status, each.reason) for each in status.conditions]
     return status.observed_generation, status.selected, conditions, all(each.cordoned for each in status.nodes)
@@ -141,4 +141,4 @@ def _that_gain_or_lose_it(cache: ClusterCache, old: Node | None, new: Node | Non
     return [each.name for node in (old, new) if node for each in cache.maintenances_of(node)]
 
 
-RECONCILER = Reconciler("maintenance", decide, {NodeMaintenance: its_name, Node: _that_gain_or_lose_it})
+RECONCILER = Reconciler("maintenance", reconcile, {NodeMaintenance: its_name, Node: _that_gain_or_lose_it})

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from fencing.api import keys
 from fencing.api.drain import DRAINING
 from fencing.api.objects import Node, Taint
+from fencing.api.safety import upholds
 from fencing.controller.core.runtime.steps import PatchNode, Step
 
 RETIRING = Taint(keys.RETIRING_TAINT, "NoSchedule")
@@ -19,6 +20,7 @@ class Marks(NamedTuple):
     no_daemon_sets: bool
 
 
+@upholds("9: our cordons")
 def apply(node: Node, marks: Marks, *, may_add: bool) -> Step | None:
     """Without the maintenance lease nothing is added, and what is still wanted stays."""
     meta = node.metadata
@@ -45,11 +47,6 @@ def apply(node: Node, marks: Marks, *, may_add: bool) -> Step | None:
 
 
 def keep_finalizer(node: Node, wanted: bool) -> Step | None:
-    finalizers = node.metadata.finalizers
-    if wanted == (keys.RETIRE_FINALIZER in finalizers) or (wanted and node.deleting):
+    if wanted == (keys.RETIRE_FINALIZER in node.metadata.finalizers) or (wanted and node.deleting):
         return None
-    return PatchNode(node, finalizers=toggled(finalizers, keys.RETIRE_FINALIZER))
-
-
-def toggled(finalizers: tuple[str, ...], name: str) -> tuple[str, ...]:
-    return tuple(each for each in finalizers if each != name) if name in finalizers else (*finalizers, name)
+    return PatchNode(node, finalizers=node.toggled(keys.RETIRE_FINALIZER))

@@ -1,4 +1,4 @@
-"""Where the tasks of nodes and of maintenances meet. A new leader fills it again from the pods that it finds."""
+"""What each node's drain reports to its maintenances. A new leader fills it again from the pods that it finds."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -34,5 +34,5 @@ class DrainReports:
 
 
 def front_moved(maintenance_uid: str) -> tuple[str, str]:
-    """The topic."""
+    """The topic that is notified when a maintenance's drain has moved on to its next turn."""
     return "front", maintenance_uid

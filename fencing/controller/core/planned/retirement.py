@@ -3,28 +3,29 @@
 The power is cut by a NodeFence, so the limits, quorum, the journal and `fencing confirm` all apply as they always do.
 """
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from fencing.api import keys
 from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.objects import Node
-from fencing.controller.core.fence.triage import open_fence
+from fencing.api.waits import WaitReason
+from fencing.controller.core.methods.method import Method, stays_off
 from fencing.controller.core.planned import marking
-from fencing.controller.core.policy import intent
+from fencing.controller.core.policy.opening import open_fence
 from fencing.controller.core.runtime.context import ReconcileContext
-from fencing.controller.core.runtime.memory import WaitReason
 from fencing.controller.core.runtime.steps import Announce, Delete, Step, Update
 
 
 def _fence_deletes_it(ctx: ReconcileContext, node: Node) -> bool:
     fence = ctx.cache.active_fence(node.name)
-    return bool(
-        fence and fence.spec.node_uid == node.uid and fence.status.proof and fence.status.release == "DeleteNode"
-    )
+    ours = fence if fence and fence.spec.node_uid == node.uid else None
+    return bool(ours and ours.status.proof and ours.status.release == "DeleteNode")
 
 
-def signal(ctx: ReconcileContext, node: Node, life: NodeLifecycle) -> Step | None:
-    """`retire: true` is the one signal, so hooks' owners get it also when it is a deletion that they hold up."""
+def start_if_deleted(ctx: ReconcileContext, node: Node, life: NodeLifecycle) -> Step | None:
+    """Sets `retire: true` when the Node is about to be deleted, since that field is all that hooks' owners watch."""
     if life.spec.retire:
         return None
     if _fence_deletes_it(ctx, node):
@@ -41,11 +42,11 @@ def keep_finalizer(ctx: ReconcileContext, node: Node, life: NodeLifecycle) -> St
     return marking.keep_finalizer(node, node.deleting or ctx.memory.health[node.name].policy.spec.retire_on_delete)
 
 
-def last_step(ctx: ReconcileContext, node: Node) -> tuple[WaitReason, Step | None]:
+def last_step(ctx: ReconcileContext, node: Node, methods: Sequence[Method]) -> tuple[WaitReason, Step | None]:
     """For a node that is drained and has no hook left."""
     name, fence = node.name, ctx.cache.active_fence(node.name)
     needs_off = ctx.cache.devices_of(name) or (fence and fence.spec.source == "Retirement" and fence.acted)
-    if _fence_deletes_it(ctx, node) or (needs_off and not (fence and intent.leaves_it_off(fence, node))):
+    if _fence_deletes_it(ctx, node) or (needs_off and not (fence and stays_off(methods, fence, node))):
         said = WaitReason("PoweringOff", f"{name} is being switched off.")
         if fence is None:
             return said, open_fence(ctx, node, "Retirement", f"{name} is retiring.", action="PowerOff")
@@ -56,8 +57,6 @@ def last_step(ctx: ReconcileContext, node: Node) -> tuple[WaitReason, Step | Non
     if step := marking.keep_finalizer(node, wanted=False):
         step = replace(step, news=news if node.deleting else None)
     elif node.deleting:
-        held = ", ".join(node.metadata.finalizers[:5])
-        return WaitReason(
-            "AwaitingDeletion", f"Node {name} is being deleted, and these finalizers hold it: {held}."
-        ), None
+        why = f"Node {name} is being deleted, and these finalizers hold it: {', '.join(node.metadata.finalizers[:5])}."
+        return WaitReason("AwaitingDeletion", why), None
     return WaitReason("Deleting", f"Node {name} is being deleted."), step or Delete(node, news=news)

@@ -1,4 +1,4 @@
-"""What planned work wants of a node, read from what is stored. Fencing asks here whether it must keep away."""
+"""What planned work intends for a node, read from stored objects. Fencing asks here whether it must keep away."""
 
 from collections.abc import Iterable
 
@@ -8,9 +8,12 @@ from fencing.api.fence import NodeFence
 from fencing.api.lifecycle import Hook, NodeLifecycle
 from fencing.api.maintenance import NodeMaintenance
 from fencing.api.objects import Node
+from fencing.api.safety import upholds
+from fencing.api.waits import WaitReason
 from fencing.controller.core.runtime.cache import ClusterCache
-from fencing.controller.core.runtime.context import ReconcileContext, edited
-from fencing.controller.core.runtime.memory import NodeHealth, WaitReason
+from fencing.controller.core.runtime.context import ReconcileContext
+from fencing.controller.core.runtime.reconciler import Watches, edited, its_name, its_node
+from fencing.controller.core.runtime.result import At, Blocked, Result
 
 
 def lifecycle_of(ctx: ReconcileContext, node: Node) -> NodeLifecycle | None:
@@ -43,29 +46,29 @@ def urgent(ctx: ReconcileContext, node: Node) -> bool:
     return retiring(ctx, node) or any(each.spec.node_name for each in ctx.cache.maintenances_of(node))
 
 
+@upholds("planned: drained nodes")
 def down_on_purpose(ctx: ReconcileContext, node: Node) -> WaitReason | None:
     """A node that our maintenance has drained has nothing to release, so it may stay down for as long as it takes."""
     life = lifecycle_of(ctx, node)
     if life and life.holds(keys.DRAINED) and not life.spec.retire and in_maintenance(ctx, node):
-        return WaitReason(
-            "Maintenance", f"It is drained for maintenance, and is not fenced until: fencing resume {node.name}."
-        )
+        until = f"fencing resume {node.name}"
+        return WaitReason("Maintenance", f"It is drained for maintenance, and is not fenced until: {until}.")
     return None
 
 
-def holds_fence(ctx: ReconcileContext, node: Node, health: NodeHealth, fence: NodeFence | None) -> WaitReason | None:
+def holds_fence(ctx: ReconcileContext, node: Node, fence: NodeFence | None) -> Blocked | None:
     """Our own maintenance holds a request back for plannedGrace. An automatic fence has waited that long already."""
     if fence and fence.spec.confirmed_off:
         return None
-    if hold := down_on_purpose(ctx, node):
-        return hold
+    if why := down_on_purpose(ctx, node):
+        return Blocked(why)
     if fence is None or fence.automatic or retiring(ctx, node) or not in_maintenance(ctx, node):
         return None
-    end = ctx.memory.progress[fence.uid].began + seconds(health.policy.spec.triggers.planned_grace)
-    if ctx.after(end):
-        return None
+    grace = seconds(ctx.memory.health[node.name].policy.spec.triggers.planned_grace)
+    end = ctx.memory.progress[fence.uid].began + grace
     when = f"after plannedGrace, at {ctx.stamp(end)}, unless the node is drained by then"
-    return WaitReason("Maintenance", f"Our maintenance holds the maintenance lease. The fence takes over {when}.")
+    why = WaitReason("Maintenance", f"Our maintenance holds the maintenance lease. The fence takes over {when}.")
+    return Blocked(why, Result(At(end))) if ctx.now < end else None
 
 
 def due_to_be_switched_off(ctx: ReconcileContext, node: Node) -> bool:
@@ -74,22 +77,6 @@ def due_to_be_switched_off(ctx: ReconcileContext, node: Node) -> bool:
     if life is None or not (life.spec.retire and life.status.retiring_since):
         return False
     return life.holds(keys.DRAINED) and not life.spec.lifecycle_hooks.all
-
-
-def leaves_it_off(fence: NodeFence, node: Node) -> bool:
-    """Whether the fence has shown that the machine is off, and will not switch it on."""
-    status, proof = fence.status, fence.status.proof
-    if proof is None or proof.kind not in ("PowerOff", "Confirmation") or proof.boot_id != node.boot_id:
-        return False
-    owed_an_on = any(status.action == "Reboot" or command.state != "OffSent" for command in status.commands)
-    return status.phase == "Released" and not (owed_an_on or fence.spec.rejoin or status.ending)
-
-
-def retirement_takes_over(ctx: ReconcileContext, node: Node, fence: NodeFence) -> bool:
-    """A fence that would wait for the machine to come back makes way for the one that switches it off for good."""
-    if fence.spec.source == "Retirement" or not due_to_be_switched_off(ctx, node):
-        return False
-    return bool(ctx.cache.devices_of(node.name)) and not leaves_it_off(fence, node)
 
 
 def nodes_it_selects(cache: ClusterCache, old: NodeMaintenance | None, new: NodeMaintenance | None) -> Iterable[str]:
@@ -102,3 +89,6 @@ def members(cache: ClusterCache, maintenance: NodeMaintenance) -> list[Node]:
     if name := maintenance.spec.node_name:
         return [cache.nodes[name]] if name in cache.nodes else []
     return [node for node in cache.nodes.values() if maintenance.selects(node)]
+
+
+NODE_WORK: Watches = {Node: its_name, NodeFence: its_node, NodeLifecycle: its_name, NodeMaintenance: nodes_it_selects}

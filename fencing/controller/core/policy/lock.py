@@ -3,39 +3,43 @@
 Fencing and planned work hold it under one name, and settle between themselves who goes first.
 """
 
-import math
 from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from fencing.api import keys, locks, times
-from fencing.api.fence import NodeFence
-from fencing.api.lifecycle import NodeLifecycle
-from fencing.api.maintenance import NodeMaintenance
+from fencing.api import agent_lease, keys, locks, waits
 from fencing.api.objects import Lease, Meta, Namespace, Node
+from fencing.api.safety import upholds
+from fencing.api.waits import WaitReason
 from fencing.controller.core.policy import intent
 from fencing.controller.core.runtime.cache import ClusterCache
-from fencing.controller.core.runtime.context import ReconcileContext, Reconciler, its_name, its_node
-from fencing.controller.core.runtime.memory import WaitReason
+from fencing.controller.core.runtime.context import ReconcileContext
+from fencing.controller.core.runtime.reconciler import Reconciler
+from fencing.controller.core.runtime.result import NOTHING, At, Blocked, Result
 from fencing.controller.core.runtime.steps import Announce, Create, Delete, Step, Update
 
 
-def keep(ctx: ReconcileContext, name: str) -> Step | None:
+def reconcile(ctx: ReconcileContext, name: str) -> Result:
     node = ctx.cache.nodes.get(name)
     if node is None:
         ctx.memory.locked.pop(name, None)
-        return None
-    fenced = _for_a_fence(ctx, node)
+        return NOTHING
+    fence = ctx.cache.active_fence(name)
+    fenced = fence is not None and fence.status.phase != "Pending" and fence.spec.node_uid == node.uid
     needed = fenced or intent.needs_lease(ctx, node)
-    ctx.urgent = fenced or (needed and intent.urgent(ctx, node))
-    lease = ctx.cache.leases.get(locks.key_of(name))
+    return Result(_keep(ctx, node, needed), urgent=fenced or (needed and intent.urgent(ctx, node)))
+
+
+@upholds("9: our leases")
+def _keep(ctx: ReconcileContext, node: Node, needed: bool) -> Result | Step | At | None:
+    name, lease = node.name, ctx.cache.leases.get(locks.key_of(node.name))
     if lease is None:
         # An installation of the CRDs alone has no namespace for the leases.
         homeless = f'namespaces "{keys.MAINTENANCE_LEASES}" not found' in _last_error(ctx, name)
         return Create(Namespace(Meta(keys.MAINTENANCE_LEASES)) if homeless else locks.blank(node))
     owners = [owner.uid for owner in lease.metadata.owner_references if owner.kind == "Node"]
     if owners and node.uid not in owners and not lease.deleting:
-        # It belongs to an earlier Node of this name, unless our ctx of the Node is the older one.
+        # It belongs to an earlier Node of this name, unless our copy of the Node is the older one.
         return ctx.read_lately(Node, name) or Delete(lease)
     if not (owners or lease.deleting):
         meta = replace(lease.metadata, owner_references=(*lease.metadata.owner_references, node.as_owner()))
@@ -43,25 +47,20 @@ def keep(ctx: ReconcileContext, name: str) -> Step | None:
     expiry = locks.expiry(lease) - ctx.wall_offset
     renewal = lease.spec.holder_identity == locks.OUR_HOLDER
     if renewal and not needed:
-        ctx.urgent = True
         ctx.memory.locked.pop(name, None)
-        return Update(locks.released(lease))
+        return Result(Update(locks.released(lease)), urgent=True)
     if ours(ctx, name):
-        if not ctx.after(expiry - locks.LONGEST / 2):
-            return None
-    elif renewal or (needed and ctx.after(expiry)):
+        if ctx.now < (half_way := expiry - locks.LONGEST / 2):
+            return At(half_way)
+    elif renewal or (needed and ctx.now >= expiry):
         ctx.memory.locked[name] = lease.metadata.resource_version
     else:
-        return None
+        return At(expiry) if needed else None
     news = Announce((node,), "LeaseTaken", f"We hold the maintenance lease of {name}.")
     return Update(locks.taken(lease, locks.OUR_HOLDER, locks.LONGEST, ctx.wall), news=None if renewal else news)
 
 
-def _for_a_fence(ctx: ReconcileContext, node: Node) -> bool:
-    fence = ctx.cache.active_fence(node.name)
-    return fence is not None and fence.status.phase != "Pending" and fence.spec.node_uid == node.uid
-
-
+@upholds("7: maintenance lease")
 def ours(ctx: ReconcileContext, node_name: str) -> bool:
     """Only once this leader has written it, since a write that gives it back may be on its way until then."""
     lease, before = ctx.cache.leases.get(locks.key_of(node_name)), ctx.memory.locked.get(node_name)
@@ -69,28 +68,21 @@ def ours(ctx: ReconcileContext, node_name: str) -> bool:
     return written and locks.holder(lease, ctx.wall) == locks.OUR_HOLDER
 
 
-def cannot_be_taken(ctx: ReconcileContext, node_name: str) -> WaitReason | None:
-    """For a task that waits until the lease is ours."""
+def refusal(ctx: ReconcileContext, node_name: str) -> WaitReason | None:
+    """Why the lease cannot be taken, if the last try failed."""
     error = _last_error(ctx, node_name)
-    ctx.after(ctx.now + 1.0)
     return WaitReason("ApiError", f"The maintenance lease cannot be taken: {error[:500]}") if error else None
 
 
 def _last_error(ctx: ReconcileContext, node_name: str) -> str:
-    return ctx.memory.trouble.get(("lock", node_name), (None, ""))[1]
+    return ctx.memory.failing.get(("lock", node_name), (None, ""))[1]
 
 
-def held_by_another(ctx: ReconcileContext, node_name: str, *, honour_medik8s: bool = True) -> WaitReason | None:
-    leases = [locks.key_of(node_name), *([locks.medik8s_key_of(node_name)] if honour_medik8s else [])]
-    for key in leases:
-        lease = ctx.cache.leases.get(key)
-        if lease is None or lease.spec.holder_identity == locks.OUR_HOLDER:
-            continue
-        expiry = locks.expiry(lease)
-        if not ctx.after(expiry - ctx.wall_offset):
-            until = "it releases it" if expiry == math.inf else f"{times.stamp(expiry)}, unless it renews it"
-            holder = (lease.spec.holder_identity or "")[:200]
-            return WaitReason("MaintenanceLease", f"{holder} holds the maintenance lease {key} until {until}.")
+def held_by_another(ctx: ReconcileContext, node_name: str, *, honour_medik8s: bool = True) -> Blocked | None:
+    for key in [locks.key_of(node_name), *([locks.medik8s_key_of(node_name)] if honour_medik8s else [])]:
+        if (lease := ctx.cache.leases.get(key)) and (why := waits.held_by_another(lease, ctx.wall)):
+            # A little later, since the two clocks' sum is rounded.
+            return Blocked(why, Result(At(max(locks.expiry(lease) - ctx.wall_offset, ctx.now + 1e-6))))
     return None
 
 
@@ -103,14 +95,12 @@ def node_it_locks(cache: ClusterCache, old: Lease | None, new: Lease | None) -> 
     return ()
 
 
-RECONCILER = Reconciler(
-    "lock",
-    keep,
-    {
-        Node: its_name,
-        NodeFence: its_node,
-        NodeLifecycle: its_name,
-        NodeMaintenance: intent.nodes_it_selects,
-        Lease: node_it_locks,
-    },
-)
+def node_of_lease(cache: ClusterCache, old: Lease | None, new: Lease | None) -> Iterable[str]:
+    """For an agent's Lease, or a maintenance lease."""
+    lease = new or old
+    if lease and lease.metadata.namespace == cache.namespace and (name := agent_lease.node_of(lease.name)):
+        return (name,)
+    return node_it_locks(cache, old, new)
+
+
+RECONCILER = Reconciler("lock", reconcile, intent.NODE_WORK | {Lease: node_it_locks})

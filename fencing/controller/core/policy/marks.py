@@ -4,23 +4,20 @@ A condition and its taint are two writes, so both are derived afresh from what i
 does no harm.
 """
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from fencing.api import keys
 from fencing.api.objects import Condition, Node, Taint
+from fencing.api.requests import OUR_REASON, OUR_VALUE
+from fencing.api.safety import upholds
+from fencing.api.waits import WaitReason
 from fencing.controller.core.runtime.context import ReconcileContext
-from fencing.controller.core.runtime.memory import WaitReason
 from fencing.controller.core.runtime.steps import Announce, PatchNode, SetConditions, Step
-
-# Our own FencingRequired marks carry these, so that one that is left over is never taken for a request.
-OUR_REASON = "FenceUnderWay"
-OUR_VALUE = "controller"
 
 OUT_OF_SERVICE = Taint(keys.OUT_OF_SERVICE, "NoExecute", "nodeshutdown")
 NO_EXECUTE = Taint(keys.REQUIRED_TAINT, "NoExecute", OUR_VALUE)
 _REQUIRED = Taint(keys.REQUIRED_TAINT, "NoSchedule", OUR_VALUE)
 _COMPLETE = Taint(keys.COMPLETE_TAINT, "NoSchedule")
-_TYPES = (keys.TRIAGED, keys.REQUIRED, keys.COMPLETE)
 
 
 class Marks(NamedTuple):
@@ -34,73 +31,56 @@ class Marks(NamedTuple):
     out_of_service: bool = False
 
 
-def request_on(node: Node) -> Literal["Condition", "Taint"] | None:
-    """How someone else has asked on the Node for a fence, if at all."""
-    condition = node.condition(keys.REQUIRED)
-    if condition and condition.holds and condition.reason != OUR_REASON:
-        return "Condition"
-    return "Taint" if has_request_taint(node) else None
-
-
-def has_request_taint(node: Node) -> bool:
-    return any(taint.key == keys.REQUIRED_TAINT and taint.value != OUR_VALUE for taint in node.spec.taints)
-
-
 def apply(ctx: ReconcileContext, node: Node, marks: Marks) -> Step | None:
     """The next write that brings the Node closer to `marks`."""
-    return _conditions(ctx, node, marks) or _taints(ctx, node, marks)
-
-
-def _conditions(ctx: ReconcileContext, node: Node, marks: Marks) -> Step | None:
     required = WaitReason(OUR_REASON, marks.required) if marks.required else None
-    wanted = dict(zip(_TYPES, (marks.triaged, required, marks.complete), strict=True))
-    return set_conditions(ctx, node, wanted, None if marks.required else _triage_news(node, marks.triaged))
+    wanted = {keys.TRIAGED: marks.triaged, keys.REQUIRED: required, keys.COMPLETE: marks.complete}
+    news = None if marks.required else _triage_news(node, marks.triaged)
+    return set_conditions(ctx, node, wanted, news) or _taints(ctx, node, marks)
 
 
 def set_conditions(
     ctx: ReconcileContext, node: Node, wanted: dict[str, WaitReason | None], news: Announce | None = None
 ) -> Step | None:
     """Each is True with its sentence, or False. While all are to be False, missing ones are not added."""
-    if all(_says(node.condition(name), hold) for name, hold in wanted.items()):
+    if all(_says(node.condition(name), why) for name, why in wanted.items()):
         return None
     conditions = []
-    for name, hold in wanted.items():
-        old, status = node.condition(name), "True" if hold else "False"
+    for name, why in wanted.items():
+        old, status = node.condition(name), "True" if why else "False"
         since = old.last_transition_time if old and old.status == status else None
-        conditions.append(Condition(name, status, *(hold or ("Clear", "")), since or ctx.stamp(ctx.now)))
+        conditions.append(Condition(name, status, *(why or ("Clear", "")), since or ctx.stamp(ctx.now)))
     return SetConditions(node, tuple(conditions), news=news)
 
 
-def _says(condition: Condition | None, hold: WaitReason | None) -> bool:
-    if hold is None:
+def _says(condition: Condition | None, why: WaitReason | None) -> bool:
+    if why is None:
         return condition is None or not condition.holds
-    return condition is not None and (condition.status, condition.reason, condition.message) == ("True", *hold)
+    return condition is not None and (condition.status, condition.reason, condition.message) == ("True", *why)
 
 
-def _triage_news(node: Node, hold: WaitReason | None) -> Announce | None:
+def _triage_news(node: Node, why: WaitReason | None) -> Announce | None:
     old = node.condition(keys.TRIAGED)
-    if hold and not (old and old.holds and old.reason == hold.reason):
-        return Announce((node,), "Triaged", hold.message, warning=True)
-    if not hold and old and old.holds and not node.holds(keys.REQUIRED):
+    if why and not (old and old.holds and old.reason == why.reason):
+        return Announce((node,), "Triaged", why.message, warning=True)
+    if not why and old and old.holds and not node.holds(keys.REQUIRED):
         return Announce((node,), "Healthy", f"{node.name} is no longer triaged.")
     return None
 
 
+@upholds("9: our taints")
 def _taints(ctx: ReconcileContext, node: Node, marks: Marks) -> Step | None:
     owned = keys.OWNS_OUT_OF_SERVICE in node.metadata.annotations
     if not (node.spec.taints or owned or marks.triaged or marks.required):
         return None
-    wanted = [
-        taint
-        for taint, on in (
-            (Taint(keys.TRIAGED_TAINT, marks.triaged_effect), marks.triaged and marks.triaged_effect != "None"),
-            (_REQUIRED, marks.required),
-            (NO_EXECUTE, marks.no_execute),
-            (_COMPLETE, marks.complete),
-            (OUT_OF_SERVICE, marks.out_of_service),
-        )
-        if on
-    ]
+    taints_if = {
+        Taint(keys.TRIAGED_TAINT, marks.triaged_effect): marks.triaged and marks.triaged_effect != "None",
+        _REQUIRED: marks.required,
+        NO_EXECUTE: marks.no_execute,
+        _COMPLETE: marks.complete,
+        OUT_OF_SERVICE: marks.out_of_service,
+    }
+    wanted = [taint for taint, on in taints_if.items() if on]
     places = {(taint.key, taint.effect) for taint in wanted}
 
     def stays(taint: Taint) -> bool:

@@ -6,21 +6,25 @@ from typing import NamedTuple
 from fencing.api import keys, times
 from fencing.api.durations import seconds, spoken
 from fencing.api.objects import Node
+from fencing.api.safety import upholds
 from fencing.controller.core.health import node_health
 from fencing.controller.core.policy import intent
 from fencing.controller.core.runtime.context import ReconcileContext
 from fencing.controller.core.runtime.memory import NodeHealth
+from fencing.controller.core.runtime.result import Result, SeenThrough
 
 
 class Diagnosis(NamedTuple):
     reason: str
     symptom: str  # completes "NAME ..."
     outlook: str  # completes "It will be fenced ..."
-    due: bool = False
-    due_if_off: bool = False
-    worth_marking: bool = True
+    due: bool
+    due_if_off: bool
+    worth_marking: bool
+    recheck: Result  # for when one of these will change
 
 
+@upholds("6: whole waits")
 def diagnose(ctx: ReconcileContext, node: Node, health: NodeHealth) -> Diagnosis | None:
     """None for a healthy node."""
     if not health.unhealthy:
@@ -34,14 +38,16 @@ def diagnose(ctx: ReconcileContext, node: Node, health: NodeHealth) -> Diagnosis
 
     late = health.late_at is not None
     off_wait = max(seconds(triggers.heartbeat_late), grace)
-    due_if_off = late and ctx.seen_through(max(ctx.silent_since(node.name), health.restarted) + off_wait)
+    ends = [max(ctx.silent_since(node.name), health.restarted) + off_wait] if late else []
+    due_if_off = late and ctx.seen_through(ends[0])
 
     timed: list[tuple[float, float, str, str]] = []
-    for trigger in node_health.bad_conditions(node, health):
+    for trigger in health.policy.spec.bad_conditions(node):
         wait = max(seconds(trigger.wait), grace)
         since = max(health.bad_since.get(trigger.type, ctx.now), start)
         timed.append((since + wait, wait, "BadCondition", f"has {trigger.type}={trigger.status}"))
     overdue = [each for each in timed if ctx.seen_through(each[0])]
+    ends += [each[0] for each in timed]
 
     if silence := node_health.silence_of(ctx, node, health):
         wait = max(seconds(triggers.machine_silent), grace)
@@ -49,21 +55,25 @@ def diagnose(ctx: ReconcileContext, node: Node, health: NodeHealth) -> Diagnosis
         silent = (end, wait, "MachineSilent", "answers nobody")
         if silence.through > silence.since:
             timed.append(silent)
-        # The echo is asked for as soon as the wait is over, so that it is here when the witnesses' word comes.
+        # Our watch is checked as soon as the wait is over, so that this is done when the witnesses' report comes.
+        ends.append(end)
         if ctx.seen_through(end) and silence.through >= end:
             overdue.append(silent)
 
     marked = late or bool(health.bad_since) or bool(overdue) or node.holds(keys.TRIAGED)
+    recheck = Result(*map(SeenThrough, ends))
     if timed:
         end, wait, reason, symptom = min(overdue or timed)
         when = f"after {spoken(wait)}{because}" + ("" if end == math.inf else f", at {ctx.stamp(end)}")
-        return Diagnosis(reason, symptom, when, bool(overdue), due_if_off, marked)
+        return Diagnosis(reason, symptom, when, bool(overdue), due_if_off, marked, recheck)
     if not (late or silence):
         return None
     unknown = [seconds(t.wait) for t in triggers.conditions if (t.type, t.status) == (keys.READY, "Unknown")]
     ways = [f"once Ready has been Unknown for {spoken(max(min(unknown), grace))}"] if unknown else []
     ways.append("if it is found off" + (f" after {spoken(off_wait)}{because}" if sign else ""))
-    return Diagnosis("HeartbeatLate", "has missed its heartbeat", ", or ".join(ways), False, due_if_off, marked)
+    return Diagnosis(
+        "HeartbeatLate", "has missed its heartbeat", ", or ".join(ways), False, due_if_off, marked, recheck
+    )
 
 
 def planned_sign(ctx: ReconcileContext, node: Node, health: NodeHealth) -> str:

@@ -1,12 +1,12 @@
-"""The snapshot: what the watches have shown, brought forward by the replies to our own requests.
+"""The cache: what the watches have shown, brought forward by the replies to our own requests.
 
 An object never goes back to an older version, whichever of the two reports it first.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, TypeVar
 
-from fencing.api import identity, keys
+from fencing.api import agent_lease, identity, keys
 from fencing.api.changes import Bookmark, Gone, Listed, Scope, Seen, pods_on
 from fencing.api.device import FenceDevice
 from fencing.api.fence import NodeFence, active_fence
@@ -28,13 +28,13 @@ def version(obj: Object) -> int:
 class Table:
     """One scope's objects by key. Every change up to `position` is in it; 0 means that it is not listed yet."""
 
-    __slots__ = ("buried", "objects", "position")
+    __slots__ = ("known_gone", "objects", "position")
 
     def __init__(self) -> None:
         self.objects: dict[str, Any] = {}
         self.position = 0
         # UIDs that a reply showed to be gone, until the watch says so too.
-        self.buried: set[str] = set()
+        self.known_gone: set[str] = set()
 
 
 class ClusterCache:
@@ -49,7 +49,7 @@ class ClusterCache:
         self.policies: dict[str, FencingPolicy] = self.all(FencingPolicy)
         self.devices: dict[str, FenceDevice] = self.all(FenceDevice)
         self.unfinished: dict[str, NodeFence] = {}
-        self.control_plane: set[str] = set()
+        self.control_plane: dict[str, Node] = {}
         self._lease_namespaces = {keys.KUBELET_LEASES, keys.MAINTENANCE_LEASES, keys.MEDIK8S_LEASES, namespace}
         self._fences: dict[str, dict[str, NodeFence]] = {}
         self._devices: dict[str, dict[str, FenceDevice]] = {}  # by node name; those with a selector are under ""
@@ -65,7 +65,7 @@ class ClusterCache:
         """Every object of a kind that is always watched, by key."""
         return self.tables[self._scopes[kind]].objects
 
-    def fences_of(self, node_name: str) -> Iterable[NodeFence]:
+    def fences_of(self, node_name: str) -> Collection[NodeFence]:
         fences = self._fences.get(node_name)
         return fences.values() if fences else ()
 
@@ -87,6 +87,12 @@ class ClusterCache:
         candidates = (each for group in (node.name, "") for each in self._maintenances.get(group, {}).values())
         return [each for each in candidates if each.stage != "Complete" and each.selects(node)]
 
+    def agent_lease(self, node_name: str) -> Lease | None:
+        return self.leases.get(f"{self.namespace}/{agent_lease.lease_name(node_name)}")
+
+    def secret_of(self, device: FenceDevice) -> Secret | None:
+        return self.all(Secret).get(f"{self.namespace}/{device.spec.secret_name}")
+
     def uuid_is_shared(self, system_uuid: str) -> bool:
         return self._uuids.get(identity.canonical(system_uuid), 0) > 1
 
@@ -106,21 +112,21 @@ class ClusterCache:
         if isinstance(change, Seen):
             self._put(scope, table, change.obj, at)
         elif isinstance(change, Gone):
-            table.buried.discard(change.obj.uid)
+            table.known_gone.discard(change.obj.uid)
             self._remove(scope, table, change.obj)
 
-    def learn(self, obj: Object) -> None:
+    def note_reply(self, obj: Object) -> None:
         """Takes in a reply, unless the watch is past it already."""
         scope = self.scope_of(obj)
         table = self.tables.get(scope)
         if table and 0 < table.position < (at := version(obj)):
             self._put(scope, table, obj, at)
 
-    def bury(self, obj: Object) -> None:
+    def note_gone(self, obj: Object) -> None:
         scope = self.scope_of(obj)
         table = self.tables.get(scope)
         if table and self._remove(scope, table, obj):
-            table.buried.add(obj.uid)
+            table.known_gone.add(obj.uid)
 
     def scope_of(self, obj: Object) -> Scope:
         if isinstance(obj, Pod):
@@ -130,7 +136,7 @@ class ClusterCache:
     def _relist(self, table: Table, listed: Listed) -> None:
         if listed.version < table.position:
             return
-        table.buried &= {obj.uid for obj in listed.objects}
+        table.known_gone &= {obj.uid for obj in listed.objects}
         present = {obj.key for obj in listed.objects}
         for key, obj in list(table.objects.items()):
             if key not in present and version(obj) <= listed.version:
@@ -141,7 +147,7 @@ class ClusterCache:
 
     def _put(self, scope: Scope, table: Table, obj: Object, at: int) -> None:
         meta = obj.metadata
-        if meta.uid in table.buried or (scope.kind is Lease and meta.namespace not in self._lease_namespaces):
+        if meta.uid in table.known_gone or (scope.kind is Lease and meta.namespace not in self._lease_namespaces):
             return
         key = obj.key
         old = table.objects.get(key)
@@ -179,9 +185,9 @@ class ClusterCache:
                 if not self._uuids[uuid]:
                     del self._uuids[uuid]
         if new and new.control_plane:
-            self.control_plane.add(new.name)
+            self.control_plane[new.name] = new
         elif old:
-            self.control_plane.discard(old.name)
+            self.control_plane.pop(old.name, None)
 
 
 def _regroup(index: dict[str, dict[str, Any]], old: Any, new: Any, by: str = "node_name") -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 
 from fencing.api.changes import Change, Listed
-from fencing.api.objects import Object
+from fencing.api.objects import Object, Pod
 from fencing.controller.core.runtime.steps import Job
 from fencing_drivers import Outcome
 
@@ -39,6 +39,14 @@ class Done(Struct, frozen=True):
     retry_after: float = 0.0
     removed: Sequence[Object] = ()  # of the pods that are gone, those that this very step removed
     refused: Mapping[str, str] = {}  # by UID, what the server said of each pod that it did not evict
+
+    @property
+    def changed_nothing(self) -> bool:
+        """A write that the server took and then dropped, as a webhook may, must not be repeated at full speed."""
+        sent = getattr(self.job.step, "obj", None)
+        if sent is None or not self.seen or isinstance(sent, Pod):
+            return False
+        return bool(self.seen[0].metadata.resource_version == sent.metadata.resource_version)
 
     @classmethod
     def merged(cls, job: Job, results: Sequence["Done"]) -> "Done":

@@ -6,6 +6,7 @@ a renewal that we sent at some instant comes back, we have seen every heartbeat 
 
 import math
 from collections import deque
+from typing import NamedTuple
 
 from fencing.controller.core.runtime.events import Renewed
 
@@ -19,6 +20,7 @@ class WatchFreshness:
     def __init__(self) -> None:
         self.since = math.inf
         self.through = -math.inf
+        self.heartbeats: dict[str, Heartbeats] = {}  # by node
         self._lost_at = -math.inf
         self._awaited: deque[Renewed] = deque(maxlen=64)
 
@@ -28,6 +30,10 @@ class WatchFreshness:
     def lose(self, now: float) -> None:
         self.since = math.inf
         self._lost_at = now
+
+    def heard_from(self, node_name: str, now: float) -> None:
+        last = self.heartbeats.get(node_name, NO_HEARTBEATS)
+        self.heartbeats[node_name] = Heartbeats(now, self.through, last.stored_after)
 
     def expect(self, renewal: Renewed) -> None:
         self._awaited.append(renewal)
@@ -46,24 +52,19 @@ class WatchFreshness:
         return echoed
 
 
-class Heartbeats:
+class Heartbeats(NamedTuple):
     """A kubelet's heartbeats. Each was stored after the `through` that held when we saw it, and before we saw it."""
 
-    __slots__ = ("previous_stored_after", "seen", "stored_after")
-
-    def __init__(self) -> None:
-        self.seen = self.stored_after = self.previous_stored_after = -math.inf
-
-    def beat(self, now: float, freshness: WatchFreshness) -> None:
-        self.previous_stored_after = self.stored_after
-        self.seen, self.stored_after = now, freshness.through
+    seen: float = -math.inf
+    stored_after: float = -math.inf
+    previous_stored_after: float = -math.inf
 
     def renewed_after(self, instant: float) -> bool:
         """One heartbeat was stored after the instant. It may have been on its way when the machine stopped."""
         return self.stored_after >= instant
 
     def running_after(self, instant: float) -> bool:
-        """Two were. A kubelet sends one at a time, so it was running after the instant."""
+        """Two heartbeats were stored after the instant. A kubelet sends one at a time, so it was running then."""
         return self.previous_stored_after >= instant
 
 

@@ -1,5 +1,5 @@
 """What one leader remembers beside the API. A new leader starts with none of it, so nothing here may be the only
-record of something that was done.
+record of something that was done. It holds state only: no work is started by writing here.
 """
 
 import math
@@ -10,19 +10,13 @@ from typing import Any, NamedTuple, TypeVar
 from fencing.api.changes import Scope
 from fencing.api.objects import Object
 from fencing.api.policy import FencingPolicy
+from fencing.api.safety import upholds
 from fencing.controller.core.runtime.events import Silent
 from fencing.controller.core.runtime.steps import Operate, Operation, Task
 from fencing_drivers import Outcome, Power
 
 T = TypeVar("T")
 NEVER = -math.inf
-
-
-class WaitReason(NamedTuple):
-    """Why we wait: one word, and the sentence that reaches the condition, the Event, the log and `fencing why`."""
-
-    reason: str
-    message: str
 
 
 @dataclass(slots=True)
@@ -40,12 +34,11 @@ class NodeHealth:
     was_ready: bool = False
     unhealthy: bool = False
     domain: str = ""
-    held: str = ""  # the reason of the limit that holds its fence back
 
 
 @dataclass(slots=True)
 class PolicyHealth:
-    """The nodes of one policy."""
+    """How many of one policy's nodes are unhealthy."""
 
     nodes: int = 0
     unhealthy: int = 0
@@ -65,7 +58,7 @@ class Reading(NamedTuple):
 
     @property
     def fault(self) -> bool:
-        """A device that only reads as between states has answered, and can still be switched."""
+        """A device that reads as between On and Off has answered, and can still be switched."""
         return bool(self.outcome.error) and not (self.operation == "read" and self.outcome.cause == "NotConfirmed")
 
 
@@ -79,6 +72,7 @@ class DeviceState:
     off_pending_until: float = NEVER  # an Off that we sent may take effect until then
     on_pending_until: float = NEVER
 
+    @upholds("1: only a reading is Off")
     def take(self, step: Operate, outcome: Outcome, started: float, now: float) -> None:
         off = outcome.power is Power.OFF and not outcome.error
         same_device = self.reading is not None and self.reading.edition == step.device.edition
@@ -91,32 +85,6 @@ class DeviceState:
             self.off_pending_until = now + step.timeout
         if step.operation == "on" and outcome.sent and outcome.error:
             self.on_pending_until = now + step.timeout
-
-
-@dataclass(slots=True)
-class FenceProgress:
-    """This leader's work on one fence."""
-
-    fence: str
-    began: float
-    standing: object = None  # what the limits were last told of it
-    admitted: float | None = None
-    outlived: float | None = None  # when the kubelet was found to have outlived an Off reading
-    proof_held: float | None = None  # since when this leader has had the present proof
-    alive_since: float | None = None  # when a heartbeat first followed that proof
-    marked: float | None = None  # since when the Node has carried the marks of a release
-    pods_seen: dict[str, float] = field(default_factory=dict)  # by UID
-    failures: dict[int, WaitReason] = field(default_factory=dict)  # by level
-    retry_at: dict[int, float] = field(default_factory=dict)
-    retries: Counter[int] = field(default_factory=Counter)
-    restore_failures: Counter[str] = field(default_factory=Counter)  # by device
-    restore_counted: dict[str, float] = field(default_factory=dict)
-    watchdog_began: float | None = None
-    pods_held: bool = False
-    acks: set[tuple[str, str, str]] = field(default_factory=set)  # the Lease's UID, the boot, the witness
-    collected: float = NEVER
-    deadline: tuple[str, float, float] | None = None  # the Lease's UID, the deadline, and when we last looked
-    doubted: bool = False  # a look has found the agent being removed
 
 
 class Fetched(NamedTuple):
@@ -135,14 +103,34 @@ class Eviction(NamedTuple):
     refusal: str
 
 
-class Memory:
-    def __init__(self, term: str, now: float) -> None:
-        self.term = term
+class _Parts:
+    def __init__(self, now: float) -> None:
         self.began = now
+        self._parts: dict[type, Any] = {}
+
+    def part(self, kind: type[T], *arguments: Any) -> T:
+        """The state that one module keeps for itself, made on first use."""
+        found: T = self._parts.get(kind) or self._parts.setdefault(kind, kind(*arguments))
+        return found
+
+
+class FenceProgress(_Parts):
+    """This leader's work on one fence. Each method of fencing keeps its own state in a `part`."""
+
+    admitted: float | None = None  # since when the limits have let it seek proof
+    proof_since: float | None = None  # since when this leader has had the present proof
+    may_evict = False  # no pod would leave the API at once if the NoExecute taint came
+
+
+class LeaderMemory(_Parts):
+    def __init__(self, term: str, now: float) -> None:
+        super().__init__(now)
+        self.term = term
         self.health: dict[str, NodeHealth] = {}
         self.policy_health: defaultdict[str, PolicyHealth] = defaultdict(PolicyHealth)
         self.devices: defaultdict[str, defaultdict[str, DeviceState]] = defaultdict(lambda: defaultdict(DeviceState))
         self.progress: dict[str, FenceProgress] = {}  # by the fence's UID
+        self.held: dict[str, str] = {}  # by node: the reason of the limit that holds its fence back
         # A fence's resourceVersion by its UID. While it still has that version, a write that claims a place for it,
         # or stores a cut, may be on its way: ours, or an earlier leader's.
         self.claims: dict[str, str] = {}
@@ -151,12 +139,4 @@ class Memory:
         self.switched_before: set[str] = set()  # the fences in which an earlier leader stored a command
         self.fetched: dict[tuple[type[Object], str] | Scope, Fetched] = {}
         self.evictions: dict[str, Eviction] = {}  # by the pod's UID
-        self.trouble: dict[Task, tuple[type, str]] = {}  # the sort of step that keeps failing, and its error
-        self._parts: dict[type, Any] = {}
-
-    def part(self, kind: type[T]) -> T:
-        """A reconciler's own memory, made on first use."""
-        found: T | None = self._parts.get(kind)
-        if found is None:
-            found = self._parts[kind] = kind()
-        return found
+        self.failing: dict[Task, tuple[type, str]] = {}  # the type of step that keeps failing, and its error

@@ -1,4 +1,4 @@
-"""Which task is decided next: those that were woken, in their reconcilers' order, and those whose timer has come."""
+"""The work queue: which task is reconciled next. Woken tasks go in their reconcilers' order, and timers wake tasks."""
 
 import heapq
 import math
@@ -19,7 +19,7 @@ class WorkQueue:
         self._topics: dict[Hashable, dict[Task, None]] = {}
         self._busy: set[Task] = set()
         self._failures: dict[Task, int] = {}
-        self._resting: dict[Task, float] = {}
+        self._not_before: dict[Task, float] = {}
         self._background: set[Task] = set()
         self._in_line: dict[Task, None] = {}
 
@@ -48,13 +48,13 @@ class WorkQueue:
             if self._timers.get(task) == instant:
                 del self._timers[task]
                 self.wake(*task)
-        while task_or_none := self._next():
-            if task_or_none in self._busy:
+        while woken := self._next():
+            if woken in self._busy:
                 continue
-            rested = self._resting.get(task_or_none, now)
-            if rested <= now:
-                return task_or_none
-            self.wake_at(task_or_none, rested)
+            not_before = self._not_before.get(woken, now)
+            if not_before <= now:
+                return woken
+            self.wake_at(woken, not_before)
         return None
 
     def _next(self) -> Task | None:
@@ -82,13 +82,12 @@ class WorkQueue:
         self._background.discard(task)
         self.wake(*task)
 
-    def settle(self, task: Task) -> None:
-        """The task has made progress, so its back-off starts over."""
+    def reset_backoff(self, task: Task) -> None:
         self._failures.pop(task, None)
-        self._resting.pop(task, None)
+        self._not_before.pop(task, None)
 
-    def rest(self, task: Task, now: float, at_least: float = 0.0, free_tries: int = 0) -> None:
+    def back_off(self, task: Task, now: float, at_least: float = 0.0, free_tries: int = 0) -> None:
         failures = self._failures[task] = self._failures.get(task, 0) + 1
         backoff = 0.0 if failures <= free_tries else 0.05 * 2 ** min(failures - free_tries, 10)
-        self._resting[task] = now + max(at_least, min(backoff, LONGEST_BACKOFF))
+        self._not_before[task] = now + max(at_least, min(backoff, LONGEST_BACKOFF))
         self.wake(*task)

@@ -1,4 +1,4 @@
-"""Everything that a decision can ask the shell to do.
+"""Everything that the engine can ask the shell to do.
 
 A task has at most one API step under way, and is decided again when that ends. Side steps run beside it.
 """
@@ -25,13 +25,13 @@ class Announce(Struct, frozen=True):
     warning: bool = False
 
 
-class Step(Struct, frozen=True, kw_only=True):
+class Request(Struct, frozen=True, kw_only=True):
     """A request to the API server. `news` is announced if it succeeds."""
 
     news: Announce | None = None
 
 
-class Read(Step, frozen=True):
+class Read(Request, frozen=True):
     """A consistent read. `cached` is reported gone if nothing is found."""
 
     kind: type[Object]
@@ -39,35 +39,35 @@ class Read(Step, frozen=True):
     cached: Object | None = None
 
 
-class Relist(Step, frozen=True):
+class Relist(Request, frozen=True):
     """A consistent list."""
 
     scope: Scope
 
 
-class Create(Step, frozen=True):
+class Create(Request, frozen=True):
     obj: Object
 
 
-class Update(Step, frozen=True):
+class Update(Request, frozen=True):
     """Compare-and-swap of a Lease, or of the metadata and spec of one of our own kinds."""
 
     obj: Object
 
 
-class UpdateStatus(Step, frozen=True):
+class UpdateStatus(Request, frozen=True):
     """Compare-and-swap of the status of one of our own kinds."""
 
     obj: Object
 
 
-class Delete(Step, frozen=True):
+class Delete(Request, frozen=True):
     """By UID."""
 
     obj: Object
 
 
-class PatchNode(Step, frozen=True):
+class PatchNode(Request, frozen=True):
     """Compare-and-swap. What is None stays as it is, and a label or annotation that maps to None is removed."""
 
     obj: Node
@@ -78,39 +78,43 @@ class PatchNode(Step, frozen=True):
     unschedulable: bool | None = None
 
 
-class SetConditions(Step, frozen=True):
+class SetConditions(Request, frozen=True):
     """Compare-and-swap of these conditions. The Node's others stay."""
 
     obj: Node
     conditions: tuple[Condition, ...]
 
 
-class DeletePods(Step, frozen=True):
+class DeletePods(Request, frozen=True):
     """Force-deletes each by UID."""
 
     pods: Sequence[Pod]
 
 
-class EvictPods(Step, frozen=True):
+class EvictPods(Request, frozen=True):
     """Evicts each by UID, so that budgets hold. The pods are of one node. A refusal is no failure of the step."""
 
     pods: Sequence[Pod]
 
 
-class SetPodFinalizer(Step, frozen=True):
+class SetPodFinalizer(Request, frozen=True):
     """Adds our finalizer to each pod, or removes it, by UID."""
 
     pods: Sequence[Pod]
     present: bool
 
 
-class MarkNotReady(Step, frozen=True):
+class MarkNotReady(Request, frozen=True):
     """Sets `condition` on each pod, by UID."""
 
     pods: Sequence[Pod]
     condition: Condition
 
 
+Step = (
+    Read | Relist | Create | Update | UpdateStatus | Delete | PatchNode | SetConditions
+    | DeletePods | EvictPods | SetPodFinalizer | MarkNotReady
+)  # fmt: skip
 Operation = Literal["read", "off", "on"]
 
 

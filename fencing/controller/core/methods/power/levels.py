@@ -1,19 +1,21 @@
 """Proof by power: every device of one level reads back Off, together, for the right machine (safety rules 1 and 5)."""
 
-import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from fencing.api.device import FenceDevice
+from fencing.api.waits import WaitReason
 from fencing.controller.core.health import devices
-from fencing.controller.core.health.devices import READING_LIFE
 from fencing.controller.core.methods.context import FenceContext
-from fencing.controller.core.runtime.memory import Reading, WaitReason
+from fencing.controller.core.runtime.memory import NEVER, Reading
+from fencing.controller.core.runtime.result import NOTHING, Result, SeenThrough
 from fencing_drivers import Power
 
 
-class Standing(NamedTuple):
-    """Where a level stands. If nothing is set, its devices are being read or switched."""
+class Level(NamedTuple):
+    """What a level's readings show. If only `result` is set, its devices are being read or switched."""
 
+    result: Result = NOTHING
     proven: bool = False
     failure: WaitReason | None = None
     live: tuple[FenceDevice, ...] = ()  # these answer, and are not off
@@ -21,78 +23,68 @@ class Standing(NamedTuple):
     refuted: bool = False  # they read Off while the kubelet runs
 
 
-def examine(case: FenceContext, level: list[FenceDevice], since: float) -> Standing:
-    """Reads what it must, and sends no command. Only what the devices said after `since` counts."""
-    ctx, machine = case.ctx, case.machine
+@dataclass
+class _Doubt:
+    outlived: float | None = None  # when the kubelet was found to have outlived an Off reading
+
+
+def examine(fence: FenceContext, level: list[FenceDevice], since: float) -> Level:
+    """Asks for the readings that are missing, and for no command. Only what the devices said after `since` counts."""
+    ctx, machine = fence.ctx, fence.machine
     for device in level:
-        if hold := devices.distrust(ctx, case.name, device):
-            return Standing(failure=hold)
+        if why := devices.distrust(ctx, fence.name, device):
+            return Level(failure=why)
     if any(devices.state_of(ctx, machine, device).busy for device in level):
-        return Standing()
+        return Level()
     readings: dict[str, Reading] = {}
     for device in level:
-        reading = devices.reading_of(ctx, machine, device)
-        if reading and reading.finished >= since and (fault := devices.fault_in(ctx, machine, device, reading)):
-            return Standing(failure=fault)
-        if reading:
+        if reading := devices.reading_of(ctx, machine, device):
             readings[device.name] = reading
+            if reading.finished >= since and (fault := devices.fault_in(ctx, machine, device, reading)):
+                return Level(failure=fault)
     # A reading from before the present boot says nothing about it.
-    since = max(since, case.health.boot_seen) if case.health else since
-    if _read_again(case, level, readings, dict.fromkeys(readings, since)):
-        return Standing()
+    since = max(since, fence.health.boot_seen) if fence.health else since
+    if reads := _read_again(fence, level, readings, dict.fromkeys(readings, since)):
+        return Level(reads)
     if live := tuple(device for device in level if readings[device.name].outcome.power is not Power.OFF):
-        return Standing(live=live)
+        return Level(live=live)
 
     off_since = {device.name: devices.state_of(ctx, machine, device).off_since for device in level}
-    all_off = max(off_since.values())
-    heartbeats = ctx.heartbeats(case.name)
+    all_off, silent_at = max(since, *off_since.values()), NEVER
     matched = all(devices.identity_of(ctx, machine, each, readings[each.name]) == "Match" for each in level)
-    silent_at = -math.inf
-    if not matched or heartbeats.renewed_after(max(all_off, since)):
-        if case.node is None:
-            return Standing(
-                failure=WaitReason("NoIdentity", "The Node is gone, so nothing shows that this is its machine.")
-            )
-        silent_at = ctx.silent_since(case.name) + case.heartbeat_late
+    if not matched or ctx.heartbeats(fence.name).renewed_after(all_off):
+        if fence.node is None:
+            why = WaitReason("NoIdentity", "The Node is gone, so nothing shows that this is its machine.")
+            return Level(failure=why)
+        silent_at = ctx.silent_since(fence.name) + fence.heartbeat_late
         if not ctx.seen_through(silent_at):
-            return _doubt(case, level, readings, max(all_off, since))
+            return _await_silence(fence, level, readings, all_off, Result(SeenThrough(silent_at)))
     # Each must have been read after all the others were off, or the supplies may have been off only in turns.
     floors = {name: max([silent_at, *(off for other, off in off_since.items() if other != name)]) for name in readings}
-    return Standing(proven=not _read_again(case, level, readings, floors))
-
-
-def identified(case: FenceContext, level: tuple[FenceDevice, ...]) -> bool:
-    """Whether one of the devices last named the Node's UUID."""
-    ctx, machine = case.ctx, case.machine
-    readings = ((device, devices.reading_of(ctx, machine, device)) for device in level)
-    return any(read and devices.identity_of(ctx, machine, device, read) == "Match" for device, read in readings)
+    reads = _read_again(fence, level, readings, floors)
+    return Level(Result(reads), proven=reads is None)
 
 
 def _read_again(
-    case: FenceContext, level: list[FenceDevice], readings: dict[str, Reading], floors: dict[str, float]
-) -> bool:
-    oldest = case.ctx.now - READING_LIFE
-    stale = [
-        device
-        for device in level
-        if not (reading := readings.get(device.name))
-        or reading.started < floors[device.name]
-        or reading.finished < oldest
-    ]
-    if stale:
-        # All together: devices that are read in turns could keep outdating each other.
-        for device in level:
-            devices.operate(case.ctx, case.machine, device, "read")
-    return bool(stale)
+    fence: FenceContext, level: list[FenceDevice], readings: dict[str, Reading], floors: dict[str, float]
+) -> Result | None:
+    """None if each device has a fresh reading that began at its floor or later."""
+    oldest = fence.ctx.now - devices.READING_LIFE
+    fresh = [name for name, read in readings.items() if read.started >= floors[name] and read.finished >= oldest]
+    # All together: devices that are read in turns could keep outdating each other.
+    return None if len(fresh) == len(level) else Result(*(fence.machine.operate(device, "read") for device in level))
 
 
-def _doubt(case: FenceContext, level: list[FenceDevice], readings: dict[str, Reading], all_off: float) -> Standing:
+def _await_silence(
+    fence: FenceContext, level: list[FenceDevice], readings: dict[str, Reading], all_off: float, recheck: Result
+) -> Level:
     """The level reads Off, but only the kubelet's silence can show that it is this node's machine."""
-    heartbeats, names = case.ctx.heartbeats(case.name), devices.names(level)
-    if not heartbeats.running_after(all_off):
-        case.progress.outlived = None
-        why = f"{names} reads Off. With no matching system UUID, that is proof once the kubelet has been silent for "
-        return Standing(waiting=WaitReason("AwaitingSilence", f"{why}{case.policy.triggers.heartbeat_late}."))
-    if case.progress.outlived is None:
-        case.progress.outlived = case.ctx.now
-    return Standing(refuted=not _read_again(case, level, readings, dict.fromkeys(readings, case.progress.outlived)))
+    doubt = fence.progress.part(_Doubt)
+    if not fence.ctx.heartbeats(fence.name).running_after(all_off):
+        doubt.outlived = None
+        when = f"once the kubelet has been silent for {fence.policy.triggers.heartbeat_late}"
+        why = f"{devices.names(level)} reads Off. With no matching system UUID, that is proof {when}."
+        return Level(recheck, waiting=WaitReason("AwaitingSilence", why))
+    doubt.outlived = doubt.outlived or fence.ctx.now
+    reads = _read_again(fence, level, readings, dict.fromkeys(readings, doubt.outlived))
+    return Level(Result(recheck, reads), refuted=reads is None)

@@ -1,13 +1,17 @@
 """Safety rule 2: a machine that we switched off is owed an On, once no Off that we sent can still take effect."""
 
+from collections import defaultdict
+from dataclasses import dataclass, field
+
 from fencing.api import identity
 from fencing.api.device import FenceDevice
 from fencing.api.durations import seconds
 from fencing.api.fence import Command, CommandState
+from fencing.api.safety import upholds
+from fencing.api.waits import WaitReason
 from fencing.controller.core.health import devices
 from fencing.controller.core.methods.context import FenceContext
-from fencing.controller.core.runtime.memory import WaitReason
-from fencing.controller.core.runtime.steps import Step
+from fencing.controller.core.runtime.result import NOTHING, At, Result
 from fencing_drivers import Power
 
 RETRY = 5.0
@@ -15,98 +19,91 @@ IMPATIENT_TRIES = 3
 NOT_SWITCHED_ON = "Its machine could not be switched on again: do that by hand, if it is to come back."
 
 
-def _states(case: FenceContext) -> tuple[dict[str, CommandState], list[FenceDevice]]:
+@dataclass
+class _Failures:
+    ended: defaultdict[str, set[float]] = field(default_factory=lambda: defaultdict(set))  # each failed On, by device
+
+
+@upholds("2: found off is left off")
+def _states(fence: FenceContext) -> tuple[dict[str, CommandState], list[FenceDevice]]:
     """Each device's last command, and the devices that have not read back On since."""
-    known = case.ctx.cache.devices
-    states = {command.device: command.state for command in case.status.commands}
-    if case.spec.rejoin and case.status.proof:
-        for name in case.status.proof.devices:
+    known = fence.ctx.cache.devices
+    states = {command.device: command.state for command in fence.status.commands}
+    if fence.spec.rejoin and fence.status.proof:
+        for name in fence.status.proof.devices:
             states.setdefault(name, "OffSent")
     return states, [known[name] for name, state in states.items() if name in known and state != "On"]
 
 
-def settle(case: FenceContext) -> tuple[bool, Step | None]:
-    """Whether no Off can still take effect, and if one can, the next step."""
-    ctx, (states, owed) = case.ctx, _states(case)
-    settled = max((_settled_at(case, device) for device in owed), default=ctx.now)
-    if any(devices.state_of(ctx, case.machine, device).busy and states[device.name] == "OffSent" for device in owed):
-        return False, None
-    if not ctx.after(settled):
-        why = f"An Off that was sent to {case.name} may take effect until {ctx.stamp(settled)}, so it waits until then."
-        return False, case.wait(WaitReason("Settling", why), warning=False)
-    return True, None
+def settle(fence: FenceContext) -> Result | None:
+    """None once no Off can still take effect."""
+    ctx, (states, owed) = fence.ctx, _states(fence)
+    if any(devices.state_of(ctx, fence.machine, device).busy and states[device.name] == "OffSent" for device in owed):
+        return NOTHING
+    settled = max((_settled_at(fence, device) for device in owed), default=ctx.now)
+    if ctx.now >= settled:
+        return None
+    why = f"An Off that was sent to {fence.name} may take effect until {ctx.stamp(settled)}, so it waits until then."
+    return Result(fence.wait(WaitReason("Settling", why), warning=False), At(settled))
 
 
-def restore(case: FenceContext, *, patient: bool) -> tuple[bool, Step | None]:
-    """Whether the power is as it should be left, and if not, the next step.
-
-    Unless `patient`, it gives up on a device that keeps failing, so that a dead BMC cannot keep a live node out.
-    """
-    settled, step = settle(case)
-    if not settled:
-        return False, step
-    states, owed = _states(case)
-    if not owed or not _wanted_on(case):
-        return True, None
+def restore(fence: FenceContext, *, patient: bool) -> Result | None:
+    """None once the power is as it should be left. Unless `patient`, a dead BMC cannot keep a live node out."""
+    states, owed = _states(fence)
+    if (settling := settle(fence)) or not owed or not _wanted_on(fence):
+        return settling
     if unstored := [device for device in owed if states[device.name] == "OffSent"]:
         states.update({device.name: "OnSent" for device in unstored})
-        message = f"Switching {case.name} on through {devices.names(unstored)}."
-        return False, case.record("PoweringOn", message, commands=_commands(states))
-    found = {device.name: _switch_on(case, device, patient) for device in owed}
-    if on := [device for device in owed if found[device.name] is True]:
+        message = f"Switching {fence.name} on through {devices.names(unstored)}."
+        return Result(fence.record("PoweringOn", message, commands=_commands(states)))
+    found = {device.name: _switch_on(fence, device, patient) for device in owed}
+    result = Result(*(each[0] for each in found.values() if each))
+    if on := [device for device in owed if found[device.name] is None]:
         states.update({device.name: "On" for device in on})
-        return False, case.record("PoweredOn", f"{devices.names(on)} read back On.", commands=_commands(states))
-    failures = case.progress.restore_failures
-    if not patient and all(failures[device.name] >= IMPATIENT_TRIES for device in owed):
-        return True, None
-    hold = next((each for each in found.values() if isinstance(each, WaitReason)), None)
-    return False, hold and case.wait(
-        WaitReason(hold.reason, f"{case.name} could not be switched on yet. {hold.message}")
-    )
-
-
-def unpaid(case: FenceContext) -> str:
-    """What a fence that ends must add to its message, if it has given up on an On."""
-    return f" {NOT_SWITCHED_ON}" if any(command.state == "OnSent" for command in case.status.commands) else ""
+        message = f"{devices.names(on)} read back On."
+        return Result(result, fence.record("PoweredOn", message, commands=_commands(states)))
+    if not patient and all(len(fence.progress.part(_Failures).ended[each.name]) >= IMPATIENT_TRIES for each in owed):
+        return None
+    fault = next((each[1] for each in found.values() if each and each[1]), None)
+    why = fault and WaitReason(fault.reason, f"{fence.name} could not be switched on yet. {fault.message}")
+    return Result(result, fence.wait(why))
 
 
 def _commands(states: dict[str, CommandState]) -> tuple[Command, ...]:
     return tuple(Command(name, state) for name, state in states.items())
 
 
-def _wanted_on(case: FenceContext) -> bool:
-    later = case.later_node
+@upholds("2: an On is owed")
+def _wanted_on(fence: FenceContext) -> bool:
+    later = fence.later_node
     # If another machine has taken the name, this one would come up as a second kubelet of that Node.
-    if later and identity.compare(later.status.node_info.system_uuid, case.status.system_uuid) == "Mismatch":
+    if later and identity.compare(later.status.node_info.system_uuid, fence.status.system_uuid) == "Mismatch":
         return False
-    return case.status.action == "Reboot" or case.spec.rejoin
+    return fence.status.action == "Reboot" or fence.spec.rejoin
 
 
-def _settled_at(case: FenceContext, device: FenceDevice) -> float:
+@upholds("2: Offs settle first")
+def _settled_at(fence: FenceContext, device: FenceDevice) -> float:
     """Safety rule 3: an earlier leader's Off may be on its way, whatever the device reads."""
-    memory = case.ctx.memory
-    inherited = case.fence.uid in memory.switched_before
-    pending = devices.state_of(case.ctx, case.machine, device).off_pending_until
+    memory, pending = fence.ctx.memory, devices.state_of(fence.ctx, fence.machine, device).off_pending_until
+    inherited = fence.resource.uid in memory.switched_before
     return max(pending, memory.began + seconds(device.spec.timeout)) if inherited else pending
 
 
-def _switch_on(case: FenceContext, device: FenceDevice, patient: bool) -> bool | WaitReason:
-    """True once the device has read back On. The switch reads first, and sends nothing to a device that is on."""
-    ctx, machine, progress = case.ctx, case.machine, case.progress
+def _switch_on(fence: FenceContext, device: FenceDevice, patient: bool) -> tuple[Result, WaitReason | None] | None:
+    """None once the device has read back On. The switch reads first, and sends nothing to a device that is on."""
+    ctx, machine = fence.ctx, fence.machine
     state, reading = devices.state_of(ctx, machine, device), devices.reading_of(ctx, machine, device)
-    if state.busy:
-        return False
-    if reading is None or reading.operation != "on" or reading.started < progress.began:
-        devices.operate(ctx, machine, device, "on")
-        return False
+    if state.busy or reading is None or reading.operation != "on" or reading.started < fence.progress.began:
+        return Result(None if state.busy else machine.operate(device, "on")), None
     fault = devices.fault_in(ctx, machine, device, reading)
     if fault is None and reading.outcome.power is Power.ON:
-        return True
-    if progress.restore_counted.get(device.name) != reading.finished:
-        progress.restore_counted[device.name] = reading.finished
-        progress.restore_failures[device.name] += 1
-    given_up = not patient and progress.restore_failures[device.name] >= IMPATIENT_TRIES
+        return None
+    failed = fence.progress.part(_Failures).ended[device.name]
+    if len(failed) < IMPATIENT_TRIES:
+        failed.add(reading.finished)
+    if not patient and len(failed) >= IMPATIENT_TRIES:
+        return NOTHING, fault
     # An On is not repeated while it may still take effect: the second one could land in a later fence.
-    if not given_up and ctx.after(max(reading.finished + RETRY, state.on_pending_until)):
-        devices.operate(ctx, machine, device, "on")
-    return fault or False
+    again = max(reading.finished + RETRY, state.on_pending_until)
+    return Result(machine.operate(device, "on") if ctx.now >= again else At(again)), fault
