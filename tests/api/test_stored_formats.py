@@ -21,8 +21,8 @@ from fencing.api.maintenance import NodeMaintenance
 from fencing.api.objects import Lease, Meta, Secret
 from fencing.api.policy import FencingPolicy
 from fencing.api.witness import CONTROLLER
+from fencing.api.witness_keys import StoredKeys
 from fencing.api.witness_seal import Sealer
-from fencing.controller.core.agents import keys as controller_keys
 from fencing.kube.client import path_of
 
 STORED = Path(__file__).parent / "stored" / "1"
@@ -80,7 +80,7 @@ def test_the_agents_state_file_opens_whole(memory):
 
 def test_the_stored_keys_open_a_datagram_with_a_signed_revocation(memory):
     text = (STORED / "keys.json").read_bytes()
-    stored = controller_keys._decode(Secret(Meta(keys.CONTROLLER_KEYS_SECRET), data={"keys.json": text}))
+    stored = StoredKeys.parse(Secret(Meta(keys.CONTROLLER_KEYS_SECRET), data={"keys.json": text}))
     assert_keeps(stored, json.loads(text))
     sealer = Sealer("n1", memory.keys)
     sealer.trust({CONTROLLER: stored.ring.published})

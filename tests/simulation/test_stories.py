@@ -141,6 +141,7 @@ def test_pods_that_we_hold_on_a_hung_new_boot_wait_for_an_admin_who_is_told_the_
     machine = story.machines["n2"]
     machine._tend_pods = lambda *_: None
     machine.hang()
+    story.agents["n2"].installed = False  # or its watchdog might reset the new boot too
     story.until("boot n2-boot-2")
     machine.hang()
     del machine._tend_pods

@@ -105,7 +105,7 @@ class WitnessMonitor:
         self._suspicions: dict[str, Suspicion] = {}
         self._hellos, self._rounds = _Timetable(HELLOS_PER_SECOND), _Timetable(ROUNDS_PER_SECOND)
         self._last_heard = "", NEVER  # who answered us last, and when we had asked
-        self._everyone_polled = NEVER
+        self._everyone_polled = self._caught_up = NEVER
 
     @property
     def wake_at(self) -> float:
@@ -169,7 +169,7 @@ class WitnessMonitor:
             return self._drop_suspicion(suspicion)
         entry, contact = self.roster.entries[name], self._contacts[name]
         wait = suspicion.machine_silent = entry.machine_silent
-        pace = min(wait / 12, 0.5) if now < suspicion.began + 2 * wait else _SLOW_ROUNDS
+        pace = min(wait / 12, 0.5) if now < suspicion.hurried + 2 * wait else _SLOW_ROUNDS
         suspicion.period = max(pace, len(self._suspicions) / ROUNDS_PER_SECOND)
         self._rounds.set(name, now + suspicion.period)
         contact.questioned = now
@@ -197,6 +197,18 @@ class WitnessMonitor:
             self._everyone_polled = now
             for name in self._contacts:
                 self._hellos.hasten(name, now)
+
+    def _back_in_touch(self, now: float) -> None:
+        """While we were cut off we could gather no evidence, and a node with none counts towards no storm."""
+        if now >= self._caught_up + _FULL_POLLS_APART:
+            self._caught_up = now
+            for suspicion in self._suspicions.values():
+                if suspicion.said is None:
+                    self._hurry(now, suspicion)
+
+    def _hurry(self, now: float, suspicion: Suspicion) -> None:
+        suspicion.hurried = now
+        self._rounds.hasten(suspicion.node, now)
 
     def _kubelet_of(self, name: str) -> tuple[str, int] | None:
         node = self.ctx.cache.nodes.get(name)
@@ -235,6 +247,8 @@ class WitnessMonitor:
         if not contact.freshness.admit(status.boot_id, status.serial):
             return None
         outputs: list[Output] = [Acknowledged(*status.acknowledged, sender)] if status.acknowledged else []
+        if contact.missed:
+            self._back_in_touch(now)
         if echo is not None:
             contact.boot_id, contact.unanswered, contact.missed = status.boot_id, 0, False
             self._last_heard = sender, max(echo, self._last_heard[1])
@@ -263,11 +277,13 @@ class WitnessMonitor:
         name = sighting.node
         suspicion = self._suspicions.get(name)
         if echo is None:
-            # If it was heard after we began to suspect it, this is a new silence, which the old one would hide.
+            # If it was heard after we began to suspect it, this is a new silence, which is timed afresh.
             heard = NEVER if sighting.heard_ago is None else now - sighting.heard_ago
-            outputs = (
-                self._drop_suspicion(suspicion) if suspicion and sighting.missing and heard > suspicion.began else []
-            )
+            outputs: list[Output] = []
+            if suspicion and sighting.missing and heard > suspicion.began:
+                suspicion.start_over(now, heard)
+                self._hurry(now, suspicion)
+                outputs = self._judge(now, suspicion)
             if opened := self._suspect(now, name, sighting.boot_id):
                 opened.control = opened.control or witness
             return outputs

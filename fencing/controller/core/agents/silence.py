@@ -26,7 +26,7 @@ class Stretch:
 class Suspicion:
     def __init__(self, node: str, boot_id: str, machine_silent: float, alive: float, now: float) -> None:
         self.node, self.boot_id, self.began = node, boot_id, now
-        self.machine_silent = machine_silent
+        self.machine_silent, self.hurried = machine_silent, now  # it is asked about often for a while after `hurried`
         self.alive = alive  # the latest sign of life
         self.period = 0.0  # between two rounds of questions
         self.rounds = 0
@@ -51,6 +51,10 @@ class Suspicion:
             if start - stretch.end > self._gap:
                 stretch.start = start
             stretch.end = max(stretch.end, end)
+
+    def start_over(self, now: float, heard: float) -> None:
+        """The evidence is kept, so that the node goes on counting towards a storm."""
+        self.began, self.alive, self.rounds, self._api_lost = now, max(self.alive, min(heard, now - 1e-6)), 0, None
 
     def kernel_answered(self, instant: float) -> None:
         self.alive = max(self.alive, instant)
