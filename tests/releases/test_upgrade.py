@@ -126,6 +126,6 @@ def test_a_fence_and_a_maintenance_go_on_across_an_upgrade_with_old_and_new_agen
     for machine in (kept, upgraded):
         ask(lab, machine.name)
     for machine in (kept, upgraded):
-        assert wait_phase(lab, machine.name, "Released").status.proof.kind in ("NewBoot", "WatchdogDeadline")
+        assert wait_phase(lab, machine.name, "Recovered").status.proof.kind in ("NewBoot", "WatchdogDeadline")
     assert resets(lab) == {"kept": 1, "upgraded": 1}
     assert metric(new_controller, "fencing_internal_errors_total") == 0
