@@ -13,7 +13,20 @@ from benchmarks.rig import comparison
 from fencing.errors import FencingError
 from fencing_simulator.lab.processes import interrupt_on_termination
 
-SUITE = ("death", "defaults", "taint_only", "request", "release", "scale", "traffic", "agent", "power", "drain", "load")
+SUITE = (
+    "death",
+    "defaults",
+    "taint_only",
+    "request",
+    "release",
+    "scale",
+    "traffic",
+    "agent",
+    "power",
+    "drain",
+    "simulator",
+    "load",
+)
 NAMES = (*SUITE, "soak")
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 

@@ -20,7 +20,9 @@ def root(bmc, monkeypatch):
     import sushy
 
     monkeypatch.setenv("no_proxy", "*")
-    return sushy.Sushy(f"http://{bmc.host}:{bmc.port('redfish')}/redfish/v1", username="admin", password="password")
+    login = sushy.auth.SessionAuth("admin", "password")
+    yield sushy.Sushy(f"http://{bmc.host}:{bmc.port('redfish')}/redfish/v1", auth=login)
+    login.close()  # or else the garbage collector would, and would keep trying a simulator that has stopped
 
 
 @pytest.mark.parametrize("owner", ["get_system", "get_manager"])
