@@ -1,8 +1,10 @@
 """A list of machines, from flags or a YAML file, and how it is put into a simulator."""
 
+import contextlib
 from typing import Annotated, Any, Literal
 
 import msgspec
+import yaml
 
 from fencing import userfiles
 from fencing.errors import FencingError
@@ -58,11 +60,12 @@ def read(path: str, flags: dict[str, Any]) -> list[Entry]:
     """A machine's own fields come first, then the flags, then the file's defaults."""
     where = path
     try:
-        documents = userfiles.yaml_documents(userfiles.read_text(path, _MAX_MEGABYTES))
+        text = userfiles.read_text(path, _MAX_MEGABYTES)
+        _check_length(text)
+        documents = userfiles.yaml_documents(text)
         if len(documents) != 1:
             raise SimulatorError("must hold one YAML document, with a list of `machines`")
         file = msgspec.convert(documents[0], _File, strict=False)
-        _check_count(len(file.machines))
         entries = []
         for number, own in enumerate(file.machines, 1):
             where = f"{path}: machine {number}"
@@ -73,9 +76,23 @@ def read(path: str, flags: dict[str, Any]) -> list[Entry]:
     return entries
 
 
+def _check_length(text: str) -> None:
+    """Stops at the first machine too many. Reading the whole of a long file would take seconds."""
+    depth = listed = 0
+    with contextlib.suppress(yaml.YAMLError):  # the full reading names the cause
+        for event in yaml.parse(text, yaml.CBaseLoader):
+            if depth == 1:
+                listed = 0
+            elif depth == 2 and isinstance(event, yaml.NodeEvent):
+                _check_count(listed := listed + 1)
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > userfiles.MAX_DEPTH:
+                return
+
+
 def _check_count(machines: int) -> None:
     if machines > MAX_MACHINES:
-        raise SimulatorError(f"one simulator runs {MAX_MACHINES} machines at most, and these are {machines}")
+        raise SimulatorError(f"one simulator runs {MAX_MACHINES} machines at most")
 
 
 def fill(simulator: BmcSimulator, entries: list[Entry]) -> None:

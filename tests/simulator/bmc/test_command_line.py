@@ -159,6 +159,11 @@ def test_a_file_of_machines(bmc_simulator, tmp_path):
     assert {machine.faults.slow for machine in bmc_simulator.machines.values()} == {0.001}
 
 
+def test_a_file_may_list_as_many_machines_as_the_limit(tmp_path):
+    (tmp_path / "rack.yaml").write_text("defaults: {tls: true}\nmachines:\n" + "- {name: a}\n" * rack.MAX_MACHINES)
+    assert len(rack.read(str(tmp_path / "rack.yaml"), {})) == rack.MAX_MACHINES
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -171,7 +176,7 @@ def test_a_file_of_machines(bmc_simulator, tmp_path):
         ("machines: [", "not valid YAML"),
         ("machines: " + "[" * 50, "nested more than 40 deep"),
         ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(30)), "past 1000000 values"),
-        ("machines: [" + "{nmae: a}," * 5001 + "]", "5000 machines at most"),
+        ("machines: [" + "{}," * 5001 + "the rest is never read: [", "5000 machines at most"),
         ("#" * 2_000_001, "larger than 2 MB"),
     ],
     ids=lambda value: value[:20],
