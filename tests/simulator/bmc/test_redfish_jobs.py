@@ -59,6 +59,8 @@ def test_sushy_inspects_the_machine(bmc, root):
     assert (bmc.identify_light, chassis.indicator_led) == (True, sushy.IndicatorLED.BLINKING)
     manager.reset_manager(sushy.ResetType.GRACEFUL_RESTART)
     wait_for(lambda: bmc.sessions == 0)
+    system.refresh()
+    assert (bmc.logins, system.power_state) == (2, sushy.PowerState.ON)
 
 
 @pytest.fixture
