@@ -39,7 +39,8 @@ spec:
   - expression: variables.node != ''
     message: an agent needs the token of a pod on its node
     reason: Forbidden
-  - expression: object.metadata.name == 'agent-' + variables.node
+  - expression: 'object.metadata.name == (size(variables.node) > 247 && !variables.node.startsWith(''agent-'') ? '''' : ''agent-'')
+      + variables.node'
     message: an agent may write only its own node's Lease
     reason: Forbidden
   - expression: '!(''nodefencing.io/revoked-boot'' in variables.old)'

@@ -1,7 +1,14 @@
-"""The agent's three requests to the API server, on one kept-alive connection: read, create and patch its Lease."""
+"""The agent's three requests to the API server, on one kept-alive connection: read, create and patch its Lease.
 
+Each is safe to repeat, since every write is a compare-and-swap. So when the connection hangs, we make a new one within
+the request's time, and the Service or balancer leads it to another server sooner or later.
+"""
+
+import contextlib
 import http.client
 import socket
+import threading
+import time
 
 import msgspec
 
@@ -10,8 +17,11 @@ from fencing.agent.effects import Outcome, Read, Trouble, Write
 from fencing.agent.login import Login
 from fencing.api import agent_lease, keys
 from fencing.api.objects import Lease
+from fencing.kube import dialing
 
 _MAX_REPLY = 2_000_000
+_SHARE_FOR_OLD_CONNECTION = 1 / 3
+_QUICK_FAILURES = 3
 
 
 class _Details(msgspec.Struct):
@@ -77,32 +87,62 @@ class ApiServer:
             headers["Content-Type"] = "application/merge-patch+json" if method == "PATCH" else "application/json"
         if token := self._login.token():
             headers["Authorization"] = f"Bearer {token}"
-        while True:
-            reused = self._connection is not None and self._connection.sock is not None
-            connection = self._connection if self._connection and reused else self._connect(timeout)
-            try:
-                connection.sock.settimeout(timeout)
-                connection.request(method, path, body, headers)
-                reply = connection.getresponse()
-                content = reply.read(_MAX_REPLY)
-            except OSError as error:
-                # The server may have closed an idle connection. Every request of ours is safe to repeat.
-                if reused and not isinstance(error, TimeoutError):
-                    self._close()
-                    continue
-                raise
-            if not reply.isclosed() or reply.status >= 500:
-                self._close()  # behind a balancer, the next connection may reach a server that works
-            return reply.status, content
+        deadline = time.monotonic() + timeout
+        if self._connection:
+            # The server may have hung, or closed the connection while it was idle.
+            with contextlib.suppress(OSError, http.client.HTTPException):
+                status, content = self._ask(method, path, body, headers, timeout * _SHARE_FOR_OLD_CONNECTION)
+                if status < 500:
+                    return status, content
+        self._connect(deadline)
+        return self._ask(method, path, body, headers, deadline - time.monotonic())
 
-    def _connect(self, timeout: float) -> http.client.HTTPConnection:
+    def _ask(
+        self, method: str, path: str, body: bytes | None, headers: dict[str, str], timeout: float
+    ) -> tuple[int, bytes]:
+        connection = self._connection
+        assert connection
+        # A socket's own time-out starts again with each byte, so it would never end a reply that trickles in.
+        alarm = threading.Timer(timeout, dialing.interrupt, [connection.sock])
+        alarm.daemon = True
+        began = time.monotonic()
+        alarm.start()
+        try:
+            connection.request(method, path, body, headers)
+            reply = connection.getresponse()
+            content = reply.read(_MAX_REPLY)
+        finally:
+            alarm.cancel()
+            if time.monotonic() - began >= timeout:
+                raise TimeoutError("timed out")
+        if not reply.isclosed() or reply.will_close or reply.status >= 500:
+            self._close()  # behind a balancer, the next connection may reach a server that works
+        return reply.status, content
+
+    def _connect(self, deadline: float) -> None:
+        self._close()
         login = self._login
-        connection = self._connection = http.client.HTTPConnection(login.host, login.port)
-        connection.sock = socket.create_connection((login.host, login.port), timeout)
-        connection.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        if login.tls:
-            connection.sock = login.tls.wrap_socket(connection.sock, server_hostname=login.server_name)
-        return connection
+        login.reload_certificates()
+        quick_failures = 0
+        for limit in dialing.connect_timeouts():
+            began = time.monotonic()
+            if began >= deadline:
+                break
+            try:
+                link = socket.create_connection((login.host, login.port), min(limit, deadline - began))
+                link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                if login.tls:
+                    link = login.tls.wrap_socket(link, server_hostname=login.server_name)
+            except OSError as error:
+                quick_failures += not isinstance(error, TimeoutError)
+                if quick_failures == _QUICK_FAILURES:
+                    raise
+                continue
+            link.settimeout(None)
+            self._connection = http.client.HTTPConnection(login.host, login.port)
+            self._connection.sock = link
+            return
+        raise TimeoutError("timed out")
 
     def _close(self) -> None:
         connection, self._connection = self._connection, None

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import fcntl
+import functools
 import os
 import socket
 import stat
@@ -22,17 +23,21 @@ _MAGIC_CLOSE, _ALARM_ONLY = 0x0100, 0x0400
 _LEGACY_DEVICE = (10, 130)  # /dev/watchdog, another name for watchdog0
 # Many Intel boards reset only when the timer runs out a second time, and the driver does not say which.
 _COUNTS_TWICE = "iTCO_wdt"
+# ipmi_watchdog is older than the kernel's watchdog framework. It is not in /sys/class/watchdog and reports no options,
+# though it honours the magic close. The BMC counts tenths of a second in 16 bits.
+_IPMI_PARAMETERS, _IPMI_IDENTITY, _IPMI_LONGEST_TIMEOUT = "sys/module/ipmi_watchdog/parameters", b"IPMI", 6553
 
 
 class Watchdog:
     """Whatever the path names when it is next opened: a driver may be loaded, or a lab's socket made, later."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, allow_shared_kernel: bool = False) -> None:
         self._path = path
-        self._device: LinuxWatchdog | LabWatchdog = LinuxWatchdog(path)
+        self._linux = functools.partial(LinuxWatchdog, path, allow_shared_kernel=allow_shared_kernel)
+        self._device: LinuxWatchdog | LabWatchdog = self._linux()
 
     def inspect(self) -> WatchdogKind:
-        self._device = LabWatchdog(self._path) if Path(self._path).is_socket() else LinuxWatchdog(self._path)
+        self._device = LabWatchdog(self._path) if Path(self._path).is_socket() else self._linux()
         return self._device.inspect()
 
     def arm(self, timeout: int) -> int:
@@ -79,11 +84,14 @@ class LabWatchdog:
 
 
 class LinuxWatchdog:
-    def __init__(self, path: str, root: Path = Path("/")) -> None:
+    def __init__(self, path: str, root: Path = Path("/"), allow_shared_kernel: bool = False) -> None:
         self._path = path
         self._root = root
         self._descriptor: int | None = None
+        self._allow_shared_kernel = allow_shared_kernel
         self._expiries = 1
+        self._is_ipmi = False
+        self._held = 0  # the longest time-out that the open device may be counting with
 
     @property
     def is_open(self) -> bool:
@@ -100,23 +108,48 @@ class LinuxWatchdog:
         return self.examine(os.major(found.st_rdev), os.minor(found.st_rdev))
 
     def examine(self, major: int, minor: int) -> WatchdogKind:
+        if self._node_is_a_container() and not self._allow_shared_kernel:
+            raise Unusable(
+                f"this node is a container, as in kind or k3d, so {self._path} would reset the machine under it. "
+                "If you want that, pass --allow-shared-kernel"
+            )
         directories = sorted((self._root / "sys/class/watchdog").glob("watchdog*"))
         if (major, minor) == _LEGACY_DEVICE:
             directory = next((one for one in directories if one.name == "watchdog0"), None)
         else:
             directory = next((one for one in directories if _text(one / "dev") == f"{major}:{minor}"), None)
+        # The framework leaves out watchdog0 when an older driver has taken /dev/watchdog.
+        self._is_ipmi = (major, minor) == _LEGACY_DEVICE and not directory and (self._root / _IPMI_PARAMETERS).is_dir()
+        if self._is_ipmi:
+            return self._examine_ipmi()
         if directory is None:
             raise Unusable(f"{self._path} is not listed in /sys/class/watchdog, so it may not be safe to open")
-        nowayout = _text(directory / "nowayout") or _text(directory / "device/driver/module/parameters/nowayout")
-        if not nowayout:
-            raise Unusable(f"the kernel does not say whether {self._path} can be disarmed (no CONFIG_WATCHDOG_SYSFS)")
-        if nowayout not in ("0", "N"):
-            raise Unusable(f"{self._path} has nowayout set, so it could never be disarmed. Load it with nowayout=0")
+        self._check_way_out(
+            _text(directory / "nowayout") or _text(directory / "device/driver/module/parameters/nowayout")
+        )
         with contextlib.suppress(ValueError):
             self._check_options(int(_text(directory / "options"), 16))
         if _text(directory / "identity") == "Software Watchdog":
             return "software"
         return "virtual" if self._in_virtual_machine() else "hardware"
+
+    def _examine_ipmi(self) -> WatchdogKind:
+        parameters = self._root / _IPMI_PARAMETERS
+        self._check_way_out(_text(parameters / "nowayout"))
+        if _text(parameters / "action") not in ("reset", "power_cycle", "power_off"):
+            raise Unusable(f"{self._path} does not reset the machine. Load ipmi_watchdog with action=reset")
+        return "virtual" if self._in_virtual_machine() else "hardware"
+
+    def _node_is_a_container(self) -> bool:
+        """The agent runs in its node's network namespace, and only the kernel's first one has the second setting."""
+        settings = self._root / "proc/sys/net/core"
+        return settings.is_dir() and not (settings / "netdev_max_backlog").exists()
+
+    def _check_way_out(self, nowayout: str) -> None:
+        if not nowayout:
+            raise Unusable(f"the kernel does not say whether {self._path} can be disarmed (no CONFIG_WATCHDOG_SYSFS)")
+        if nowayout not in ("0", "N"):
+            raise Unusable(f"{self._path} has nowayout set, so it could never be disarmed. Load it with nowayout=0")
 
     def _check_options(self, options: int) -> None:
         if not options & _MAGIC_CLOSE:
@@ -137,8 +170,13 @@ class LinuxWatchdog:
             if self._descriptor is None:
                 self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CLOEXEC)
                 options, _, identity = _INFO.unpack(fcntl.ioctl(self._descriptor, _GET_SUPPORT, bytes(_INFO.size)))
-                self._check_options(options)
+                if not self._is_ipmi:
+                    self._check_options(options)
+                elif identity.rstrip(b"\0") != _IPMI_IDENTITY:
+                    raise Unusable(f"{self._path} belongs to an old driver other than ipmi_watchdog")
                 self._expiries = 2 if identity.startswith(_COUNTS_TWICE.encode()) else 1
+            if self._is_ipmi:
+                return self._start_ipmi(self._descriptor, min(timeout, _IPMI_LONGEST_TIMEOUT))
             # A device that refuses the value keeps its own, and the Lease then names that.
             with contextlib.suppress(OSError):
                 fcntl.ioctl(self._descriptor, _SET_TIMEOUT, _INT.pack(timeout))
@@ -155,6 +193,19 @@ class LinuxWatchdog:
             raise Unusable(f"{self._path} cannot be armed: {error.strerror}") from None
         return held * self._expiries
 
+    def _start_ipmi(self, descriptor: int, timeout: int) -> int:
+        """Its timer starts at the first write, and the driver reports a time-out even if the BMC has not taken it."""
+        try:
+            fcntl.ioctl(descriptor, _SET_TIMEOUT, _INT.pack(timeout))
+            os.write(descriptor, b"\0")
+            self._held = timeout
+        except OSError:
+            # A timer that runs must not be stopped for this: the boot may have been revoked.
+            if not self._held:
+                raise
+            self._held = max(self._held, timeout)
+        return self._held
+
     def feed(self) -> None:
         assert self._descriptor is not None
         try:
@@ -166,7 +217,7 @@ class LinuxWatchdog:
                 raise Unusable(f"{self._path} has gone away") from None
 
     def disarm(self) -> None:
-        descriptor, self._descriptor = self._descriptor, None
+        descriptor, self._descriptor, self._held = self._descriptor, None, 0
         if descriptor is not None:
             with contextlib.suppress(OSError):
                 os.write(descriptor, b"V")

@@ -4,7 +4,7 @@ import base64
 import contextlib
 import os
 import ssl
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -13,6 +13,7 @@ import msgspec
 
 from fencing import userfiles
 from fencing.errors import FencingError
+from fencing.kube import dialing
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
@@ -35,6 +36,8 @@ class _Payload(msgspec.Struct):
 
 
 class Login:
+    """Where the API server is, and how we and it prove who we are."""
+
     def __init__(self, server: str, tls: ssl.SSLContext, token: str | Path, server_name: str = "") -> None:
         try:
             url = urlsplit(server)
@@ -47,10 +50,19 @@ class Login:
         self.prefix = url.path.rstrip("/")
         self.tls = tls if url.scheme == "https" else None
         self.server_name = server_name or self.host
+        self.find_again: Callable[[], Login] = lambda: self
         self._source = token
         self._token = token if isinstance(token, str) else token.read_text()
         if not (self._token.isascii() and self._token.strip().isprintable()):
             raise FencingError("the token holds characters that no token has")
+
+    def reload_certificates(self) -> None:
+        """A cluster's CA is rotated, and a client's certificate too. If their files are unusable now, the old stay."""
+        with contextlib.suppress(FencingError):
+            found = self.find_again()
+            # A kubeconfig whose current context has changed must not move the agent to another cluster.
+            if (found.host, found.port) == (self.host, self.port):
+                self.tls = found.tls
 
     def token(self) -> str:
         """The kubelet replaces a pod's token as it ages."""
@@ -68,11 +80,18 @@ class Login:
 
 
 def find(kubeconfig: str | None, context: str | None) -> Login:
+    login = _find(kubeconfig, context)
+    login.find_again = lambda: _find(kubeconfig, context)
+    return login
+
+
+def _find(kubeconfig: str | None, context: str | None) -> Login:
     named = [kubeconfig] if kubeconfig else [path for path in os.environ.get("KUBECONFIG", "").split(":") if path]
     if not named and (host := os.environ.get("KUBERNETES_SERVICE_HOST")):
         port = os.environ.get("KUBERNETES_SERVICE_PORT", "443")
         try:
             tls = ssl.create_default_context(cafile=SERVICE_ACCOUNT / "ca.crt")
+            dialing.verify_as_kubectl_does(tls)
             return Login(f"https://{f'[{host}]' if ':' in host else host}:{port}", tls, SERVICE_ACCOUNT / "token")
         except OSError as error:
             raise FencingError(f"the pod's service account is not in {SERVICE_ACCOUNT}: {error.strerror}") from None
@@ -112,8 +131,7 @@ def _from_kubeconfigs(paths: list[Path], context: str | None) -> Login:
 
     with _pem(cluster, "certificate-authority", cluster_home) as authority:
         tls = ssl.create_default_context(cafile=authority)
-    # Many clusters' certificates lack extensions that Python 3.13 asks for and kubectl does not.
-    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    dialing.verify_as_kubectl_does(tls)
     if cluster.get("insecure-skip-tls-verify") == "true":
         tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
     with _pem(user, "client-certificate", user_home) as certificate, _pem(user, "client-key", user_home) as key:

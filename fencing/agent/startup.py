@@ -12,7 +12,7 @@ from fencing.agent.devices import Watchdog
 from fencing.agent.protocol import Identity
 from fencing.agent.shell import Shell
 from fencing.agent.state_file import StateFile
-from fencing.api.agent_lease import MAX_NODE_NAME, endpoint
+from fencing.api.agent_lease import LONGEST_PREFIXED, MAX_NAME, endpoint, lease_name
 from fencing.api.witness import PORT
 from fencing.errors import FencingError, UsageError
 from fencing.serving import bind
@@ -28,6 +28,7 @@ class Settings(NamedTuple):
     node_name: str
     namespace: str
     watchdog: str
+    allow_shared_kernel: bool
     listen: Address | None
     advertise: Address | None
     metrics_address: Address | None
@@ -39,8 +40,13 @@ class Settings(NamedTuple):
 
 def run(settings: Settings) -> None:
     node, boot_id = settings.node_name, _boot_id(settings.boot_id)
-    if len(node) > MAX_NODE_NAME or not re.fullmatch(rf"{_LABEL}(\.{_LABEL})*", node):
-        raise UsageError(f"--node-name {node[:60]!r} is not a Node's name of at most {MAX_NODE_NAME} characters")
+    if len(node) > MAX_NAME or not re.fullmatch(rf"{_LABEL}(\.{_LABEL})*", node):
+        raise UsageError(f"--node-name {node[:60]!r} is not a Node's name of at most {MAX_NAME} characters")
+    if len(lease_name(node)) > MAX_NAME:
+        raise UsageError(
+            f"--node-name {node[:60]!r} starts as an agent's Lease does, so it can have at most {LONGEST_PREFIXED} "
+            "characters. Give the node another name"
+        )
     if len(settings.namespace) > 63 or not re.fullmatch(_LABEL, settings.namespace):
         raise UsageError(f"--namespace {settings.namespace[:70]!r} is not the name of a namespace")
     access = login.find(settings.kubeconfig, settings.context)
@@ -54,7 +60,8 @@ def run(settings: Settings) -> None:
     address = _advertised(settings.advertise or udp.getsockname()[:2], access)
     identity = Identity(node, boot_id, address, pod.name, pod.uid, account.name, account.uid)
     api = ApiServer(access, settings.namespace, node)
-    shell = Shell(identity, udp, api, Watchdog(settings.watchdog), _state_file(settings.state_dir, node))
+    watchdog = Watchdog(settings.watchdog, settings.allow_shared_kernel)
+    shell = Shell(identity, udp, api, watchdog, _state_file(settings.state_dir, node))
 
     process.protect()
     if listener:

@@ -1,6 +1,7 @@
 """The agent's memory on the host's disk. A write is whole and durable before it counts."""
 
 import fcntl
+import hashlib
 import logging
 import os
 from pathlib import Path
@@ -11,6 +12,7 @@ from fencing.agent.memory import FORMAT, Memory
 from fencing.errors import FencingError
 
 _MAX_BYTES = 4_000_000
+_LONGEST_STEM = 255 - len(".json")
 log = logging.getLogger(__name__)
 
 
@@ -19,8 +21,9 @@ class StateFile:
 
     def __init__(self, directory: Path, node: str) -> None:
         directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.path = directory / f"{node}.json"
-        self._lock = os.open(directory / f"{node}.lock", os.O_WRONLY | os.O_CREAT | os.O_CLOEXEC, 0o600)
+        stem = node if len(node) <= _LONGEST_STEM else hashlib.sha256(node.encode()).hexdigest()
+        self.path = directory / f"{stem}.json"
+        self._lock = os.open(directory / f"{stem}.lock", os.O_WRONLY | os.O_CREAT | os.O_CLOEXEC, 0o600)
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

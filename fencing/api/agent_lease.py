@@ -22,7 +22,8 @@ from fencing.api.objects import Lease
 from fencing.api.safety import upholds
 
 FORMAT = 1
-MAX_NODE_NAME = 253 - len(keys.AGENT_LEASE_PREFIX)
+MAX_NAME = 253
+LONGEST_PREFIXED = MAX_NAME - len(keys.AGENT_LEASE_PREFIX)
 MAX_WITNESSES = 32
 MAX_PEERS = 128
 MAX_TIMEOUT = 86400.0
@@ -38,12 +39,19 @@ WatchdogKind = Literal["", "hardware", "virtual", "software", "simulated"]
 
 
 def lease_name(node: str) -> str:
-    return keys.AGENT_LEASE_PREFIX + node
+    """`agent-NODE`, or just `NODE` if there is no room for the prefix. The admission policy has the same rule.
+
+    A name that is too long for the prefix and itself starts with it would take another node's Lease. It gets a name
+    that is too long to exist, and its agent refuses to start.
+    """
+    bare = len(node) > LONGEST_PREFIXED and not node.startswith(keys.AGENT_LEASE_PREFIX)
+    return node if bare else keys.AGENT_LEASE_PREFIX + node
 
 
 def node_of(name: str) -> str | None:
     """The node whose agent has the Lease of this name, if it is an agent's."""
-    return name.removeprefix(keys.AGENT_LEASE_PREFIX) or None if name.startswith(keys.AGENT_LEASE_PREFIX) else None
+    node = name.removeprefix(keys.AGENT_LEASE_PREFIX)
+    return node if node and lease_name(node) == name else None
 
 
 def half(witnesses: int) -> int:

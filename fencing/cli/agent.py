@@ -21,6 +21,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="the watchdog device, or in a lab a Unix datagram socket (default: %(default)s)",
     )
+    parser.add_argument(
+        "--allow-shared-kernel",
+        action="store_true",
+        help="arm even if the node is a container, as in kind or k3d, whose watchdog resets the machine under it",
+    )
     for flag, meaning in (
         ("--listen", "the UDP address for witnesses (default: the address that reaches the API server, port 9741)"),
         ("--advertise", "the address at which the others reach it, if that is not --listen"),

@@ -4,6 +4,7 @@ All agents share one account, so RBAC cannot tell them apart. A pod's token name
 """
 
 from fencing.api import keys
+from fencing.api.agent_lease import LONGEST_PREFIXED
 from fencing.install import names
 from fencing.install.names import manifest
 from fencing.install.settings import Json
@@ -20,7 +21,8 @@ _VARIABLES = {
 _RULES = {
     "an agent needs the token of a pod on its node": "variables.node != ''",
     "an agent may write only its own node's Lease": (
-        f"object.metadata.name == '{keys.AGENT_LEASE_PREFIX}' + variables.node"
+        f"object.metadata.name == (size(variables.node) > {LONGEST_PREFIXED} && "
+        f"!variables.node.startsWith('{keys.AGENT_LEASE_PREFIX}') ? '' : '{keys.AGENT_LEASE_PREFIX}') + variables.node"
     ),
     "an agent may not write a Lease that is revoked": f"!('{keys.REVOKED_BOOT}' in variables.old)",
     "an agent may change no annotation but its report": (

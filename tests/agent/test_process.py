@@ -95,6 +95,7 @@ def test_with_no_api_server_it_is_healthy_but_not_ready_and_still_stops(tmp_path
     ("flag", "user", "status", "cause"),
     [
         ("--node-name=../a", "{token: t}", 2, "is not a Node's name"),
+        (f"--node-name=agent-{'a' * 242}", "{token: t}", 2, "at most 247 characters"),
         ("--boot-id=", "{token: t}", 2, "--boot-id must be"),
         ("--advertise=a-name.example:1", "{token: t}", 2, "Give an IP address"),
         ("--state-dir=/dev/null/state", "{token: t}", 1, "--state-dir /dev/null/state cannot be used"),

@@ -5,7 +5,8 @@ import ipaddress
 import json
 import ssl
 import threading
-from contextlib import contextmanager, suppress
+import time
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -14,6 +15,8 @@ from urllib.parse import parse_qsl, urlsplit
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+
+from fencing_simulator.lab.proxy import Listener
 
 
 @dataclass
@@ -43,6 +46,47 @@ def certificate(directory):
     (directory / "key.pem").write_bytes(pem(key))
     (directory / "cert.pem").write_bytes(made.public_bytes(serialization.Encoding.PEM))
     return directory / "cert.pem"
+
+
+def lax_authority(directory):
+    """A CA with no key usage, as MicroK8s makes, and a certificate from it for 127.0.0.1. Returns both paths."""
+    keys, now = [ec.generate_private_key(ec.SECP256R1()) for _ in range(2)], datetime.datetime.now(datetime.UTC)
+    names, day = [x509.Name.from_rfc4514_string(f"CN={name}") for name in ("ca", "test")], datetime.timedelta(days=1)
+    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    paths = directory / "lax-ca.pem", directory / "cert.pem"
+    for path, name, key, extension in zip(
+        paths, names, keys, (x509.BasicConstraints(True, None), address), strict=True
+    ):
+        draft = x509.CertificateBuilder(
+            names[0], name, key.public_key(), x509.random_serial_number(), now - day, now + day
+        )
+        made = draft.add_extension(extension, False).sign(keys[0], hashes.SHA256())
+        path.write_bytes(made.public_bytes(serialization.Encoding.PEM))
+    (directory / "key.pem").write_bytes(pem(keys[1]))
+    return paths
+
+
+@contextmanager
+def trickle(start):
+    """Yields the URL of a server that answers with `start`, and then a byte every 50 ms for a minute."""
+
+    def answer(client):
+        with client, suppress(OSError):
+            client.recv(65536)
+            client.sendall(start)
+            for _ in range(1200):
+                client.sendall(b"x")
+                time.sleep(0.05)
+
+    with closing(Listener(("127.0.0.1", 0), answer)) as listener:
+        yield f"http://127.0.0.1:{listener.port}"
+
+
+TRICKLES = {
+    "headers": b"HTTP/1.1 200 OK\r\nX-Slow: ",
+    "body": b"HTTP/1.1 200 OK\r\nContent-Length: 99999\r\n\r\n",
+    "endless": b"HTTP/1.0 200 OK\r\n\r\n",
+}
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from fencing.api.objects import Lease, Node, PersistentVolumeClaim
 from fencing.kube.client import APPLY, STRATEGIC, Client, path_of
 from fencing.kube.errors import ApiError
 from fencing_simulator.lab import pods
+from fencing_simulator.lab.manifests import short_name
 from fencing_simulator.lab.pods import Json, KubeletPod
 from fencing_simulator.lab.truth import Run, Truth
 from fencing_simulator.lab.view import View
@@ -85,7 +86,7 @@ class Kubelet:
         host = self._host
         metadata = {
             "name": host.name,
-            "labels": {"kubernetes.io/hostname": host.name, "kubernetes.io/os": "linux", **host.labels},
+            "labels": {"kubernetes.io/hostname": short_name(host.name), "kubernetes.io/os": "linux", **host.labels},
             "annotations": {"volumes.kubernetes.io/controller-managed-attach-detach": "true"},
         }
         try:

@@ -86,16 +86,17 @@ class Lab:
 
         A name in `plane.members` makes it that control-plane node, with kubeadm's label and taint.
         """
-        bmc = self.bmcs.add(name, uuid=uuid, protocols=sorted({"ipmi", "redfish", device or "ipmi"}))
+        short = manifests.short_name(name)
+        bmc = self.bmcs.add(short, uuid=uuid, protocols=sorted({"ipmi", "redfish", device or "ipmi"}))
         member, role = self.plane.members.get(name), keys.CONTROL_PLANE_LABELS[0]
         ip = member.ip if member else str(self._first_ip + len(self.machines))
         labels = {**({role: ""} if member else {}), **(labels or {})}
-        machine = self.machines[name] = Machine(self._room, bmc, ip, labels, heartbeat, boot_time)
+        machine = self.machines[name] = Machine(self._room, bmc, ip, labels, heartbeat, boot_time, name)
         machine.wait_until_registered()
         if member:
             self.client.patch(Node, name, {"spec": {"taints": [{"key": role, "effect": "NoSchedule"}]}})
         if device:
-            self.add_device(f"{name}-bmc", name, bmc.address(device), bmc.secret(device), options=bmc.options(device))
+            self.add_device(f"{short}-bmc", name, bmc.address(device), bmc.secret(device), options=bmc.options(device))
         if agent:
             self._fit_agent(machine, agent_flags)
         return machine
@@ -164,7 +165,8 @@ class Lab:
 
     def _fit_agent(self, machine: Machine, more_flags: Sequence[str]) -> None:
         name, uplink = machine.name, self.plane.proxy()
-        pod = f"fencing-agent-{name}"
+        short = manifests.short_name(name)
+        pod = f"fencing-agent-{short}"
         everything = [{"operator": "Exists"}]
         self.add_pod(pod, name, install.NAMESPACE, serviceAccountName=install.AGENT_ACCOUNT, tolerations=everything)
         kubeconfig = self.plane.kubeconfig_for(install.NAMESPACE, install.AGENT_ACCOUNT, pod, uplink.url)
@@ -172,7 +174,7 @@ class Lab:
         relay = self.network.relay((machine.ip, port))
         # The name is short, because a socket's whole path may have only 107 bytes.
         watchdog = self.directory / f"watchdog-{len(self.machines)}"
-        (self.directory / name).mkdir()
+        (self.directory / short).mkdir()
         flags = [
             f"--node-name={name}",
             f"--kubeconfig={kubeconfig}",
@@ -180,10 +182,10 @@ class Lab:
             f"--listen={machine.ip}:{port}",
             f"--advertise={relay[0]}:{relay[1]}",
             f"--metrics-address={machine.ip}:{machine.agent_metrics_port}",
-            f"--state-dir={self.directory / name}",
+            f"--state-dir={self.directory / short}",
             *more_flags,
         ]
-        log_path = self.directory / f"agent-{name}.log"
+        log_path = self.directory / f"agent-{short}.log"
         machine.fit_agent(
             lambda boot_id: Process([*FENCING, "agent", *flags, f"--boot-id={boot_id}"], log_path), watchdog, uplink
         )

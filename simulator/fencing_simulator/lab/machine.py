@@ -35,9 +35,16 @@ class Machine:
     """Made by `Lab.add_machine`. `boot_time` is the time from power to kubelet, and None means that it never boots."""
 
     def __init__(
-        self, room: Room, bmc: bmcs.Machine, ip: str, labels: Mapping[str, str], heartbeat: float, boot_time: float
+        self,
+        room: Room,
+        bmc: bmcs.Machine,
+        ip: str,
+        labels: Mapping[str, str],
+        heartbeat: float,
+        boot_time: float,
+        name: str = "",
     ) -> None:
-        self.name, self.bmc, self.ip, self.system_uuid = bmc.name, bmc, ip, bmc.uuid
+        self.name, self.bmc, self.ip, self.system_uuid = name or bmc.name, bmc, ip, bmc.uuid
         self.boot_time: float | None = boot_time
         self.boot_id = ""
         self.boots = 0

@@ -1,5 +1,6 @@
 """The objects that the lab puts in its cluster."""
 
+import hashlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,13 @@ from fencing_simulator.lab.install import NAMESPACE
 
 Json = dict[str, Any]
 _CONTAINERS = [{"name": "main", "image": "example.com/simulated"}]
+
+
+def short_name(node_name: str) -> str:
+    """The name itself, or one that stands for it where no more than 63 characters fit."""
+    if len(node_name) <= 63:
+        return node_name
+    return f"{node_name[:40].rstrip('.-')}-{hashlib.sha256(node_name.encode()).hexdigest()[:8]}"
 
 
 def resource(kind: str, name: str, spec: Json) -> Json:

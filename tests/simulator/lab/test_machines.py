@@ -1,5 +1,7 @@
 """The simulated machines, as Kubernetes and a probe from outside see them."""
 
+import contextlib
+import http.client
 import socket
 
 import pytest
@@ -100,3 +102,25 @@ def test_releasing_a_machine_that_still_runs_is_seen_as_two_writers(lab):
     wait_for(lambda: writers == {"a", "b"}, "writes from both nodes")
     assert lab.truth.two_writers() == ["db-0 started on b while db-0 still ran on a"]
     assert [each.spec.node_name for each in lab.client.list(VolumeAttachment)] == ["b"]
+
+
+def test_only_a_failure_is_written_to_the_bmcs_log(lab):
+    machine = lab.add_machine("a", device=None)
+    machine.reboot()
+    wait_for(lambda: machine.boots == 2 and machine.running)
+    machine.panic()
+    machine.panic()
+    machine.lose_power()
+    assert [entry.event for entry in machine.bmc.log_entries] == ["panic", "power_loss"]
+
+
+def test_an_agent_serves_its_metrics(lab):
+    machine = lab.add_machine("a", device=None, agent=True)
+
+    def metrics():
+        connection = http.client.HTTPConnection(machine.ip, machine.agent_metrics_port, timeout=30)
+        with contextlib.closing(connection), contextlib.suppress(ConnectionRefusedError):
+            connection.request("GET", "/metrics")
+            return connection.getresponse().read()
+
+    assert b"fencing_agent_armed 0" in wait_for(metrics)
