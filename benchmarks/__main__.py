@@ -16,6 +16,7 @@ from fencing_simulator.lab.processes import interrupt_on_termination
 SUITE = (
     "death",
     "defaults",
+    "slow_bmcs",
     "taint_only",
     "request",
     "release",

@@ -150,6 +150,16 @@ def device_has_the_wrong_address(story: Story, name: str) -> Mend:
     return mend
 
 
+@fault()
+def two_nodes_name_one_device(story: Story, name: str) -> Mend:
+    others = [device for device in story.devices.values() if device.owner.name != name]
+    if not (others and (own := story.devices_of(name))):
+        return None
+    device, other = own[0], story.random.choice(others)
+    story.readdress(device, other)
+    return partial(story.readdress, device, device)
+
+
 @fault(harmless=True)
 def device_is_edited(story: Story, name: str) -> Mend:
     for device in story.devices_of(name)[:1]:

@@ -64,6 +64,12 @@ def _accepted_is_off(real: Real, state: Any, step: steps.Operate, outcome: Outco
     real(state, step, Outcome(Power.OFF, outcome.uuid) if outcome.sent and step.operation == "off" else outcome, *times)
 
 
+def _one_reading_settles_all(real: Real, state: Any, step: steps.Operate, outcome: Outcome, *times: float) -> None:
+    real(state, step, outcome, *times)
+    if outcome.power is Power.OFF:
+        state.off_pending_until = NEVER
+
+
 def _complete_is_proof(real: Real, method: Any, fence: Any, node: Node) -> Any:
     return real(method, _with_spec(fence, confirmed_off=True) if node.holds(keys.COMPLETE) else fence, node)
 
@@ -148,6 +154,9 @@ MUTANTS = (
     Mutant("9: our taints", "a served request stays on the Node", _request_stays),
     Mutant("5: identity", "another UUID gives proof", _result(lambda found: found.replace("Mismatch", "Unknown"))),
     Mutant("5: identity", "no UUID is as good as a match", _result(lambda found: found.replace("Unknown", "Match"))),
+    Mutant("5: seen On", "a device that never read On gives proof", _always(True)),
+    Mutant("5: shared devices", "an outlet that two nodes name is switched", _always(None)),
+    Mutant("1: only a reading is Off", "one Off reading settles every Off", _one_reading_settles_all),
     Mutant("6: live watch", "silence counts while we are blind", lambda real, ctx, instant: ctx.now >= instant),
     Mutant(
         "6: whole waits",

@@ -103,7 +103,9 @@ class Recovery:
         elif status.reason == "Distrusted":
             for device in self._cluster.devices_of(name):
                 admin.edit_device(device.name)
-        elif status.all_levels_failed and status.phase == "Fencing" and not self._can_be_proven(machine):
+        elif (
+            status.all_levels_failed and status.phase == "Fencing" and not self._can_be_proven(machine, status.message)
+        ):
             machine.lose_power()
             admin.confirm(name)
 
@@ -112,8 +114,9 @@ class Recovery:
         outlets = {device.name for device in self._cluster.devices_of(machine.name) if device.switch in OUTLETS}
         return not machine.fed and outlets.isdisjoint(command.device for command in fence.status.commands)
 
-    def _can_be_proven(self, machine: Machine) -> bool:
-        return any(device.answers for device in self._cluster.devices_of(machine.name))
+    def _can_be_proven(self, machine: Machine, said: str) -> bool:
+        answers = any(device.answers for device in self._cluster.devices_of(machine.name))
+        return answers and "has not read On while" not in said
 
     def _repair(self, machine: Machine) -> None:
         """Never a machine that we switched off and owe an On."""

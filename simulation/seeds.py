@@ -88,13 +88,16 @@ def _setup(random: Random) -> dict[str, Any]:
         release=random.choice(("DeleteNode", "None")) if rarely(0.2) else "OutOfService",
         rejoin="Manual" if rarely(0.05) else "Automatic",
     )
+    speed = random.choice(("ordinary", "slow", "uneven")) if rarely(0.2) else "instant"
     return {
         "nodes": nodes,
         "control_plane": control_plane,
         "zones": 2,
         "wiring": "none" if agents and rarely(0.7) else random.choice(_WIRINGS),
         "agents": agents,
-        "device_timeout": random.choice((5, 5, 12)),
+        "speed": speed,
+        "device_timeout": {"instant": random.choice((5, 5, 12)), "ordinary": 12, "slow": 20, "uneven": 45}[speed],
+        "unwired": (random.choice(("n1-pdu-a", "n2-pdu-b")),) if rarely(0.1) else (),
         "policy": None if rarely(0.1) and not agents else policy,
         "controllers": random.choice(((OUTSIDE,), (OUTSIDE,), (OUTSIDE,), (OUTSIDE, OUTSIDE), ("n1", "n2"))),
         "pods": random.choice(_PODS),

@@ -88,10 +88,15 @@ def time_releases(lab: Lab, victims: list[Machine], fault: Fault, *, by_fence: b
             pool.shutdown(wait=False)
 
 
-def death_to_release(runs: int, fault: Fault, **options: Any) -> list[float]:
-    """On a cluster of its own, in which one machine of three dies. It takes the options of `cluster`."""
+def death_to_release(runs: int, fault: Fault, preset: str = "", **options: Any) -> list[float]:
+    """On a cluster of its own, in which one machine of three dies. It takes the options of `cluster`.
+
+    `preset` is the speed of the victims' BMCs.
+    """
     with cluster(max(GROUP, 3 * runs), **options) as lab:
         victims = spread_over_groups(lab, runs)
+        for victim in victims if preset else ():
+            victim.bmc.set_faults(preset=preset)
         samples = time_releases(lab, victims, fault)
         if harmed := harmed_besides(lab, victims):
             raise FencingError(f"{harmed[0]} was healthy, and was fenced or reset")

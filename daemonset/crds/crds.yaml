@@ -178,7 +178,8 @@ spec:
                 type: array
                 items:
                   type: string
-                description: A short hash for each node whose machine read On while the node was healthy.
+                description: A short hash for each node for which it read On, at its present address and options, while that
+                  was alive.
               conditions:
                 type: array
                 items:
@@ -215,6 +216,25 @@ spec:
                 x-kubernetes-list-type: map
                 x-kubernetes-list-map-keys:
                 - type
+              warnings:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    node:
+                      type: string
+                      description: The node.
+                    reason:
+                      type: string
+                      description: The cause, in one word.
+                    message:
+                      type: string
+                      description: The cause, and what to do.
+                  required:
+                  - node
+                  - reason
+                  - message
+                description: The first 100 findings that are no failure.
             description: The result of its last check.
         required:
         - spec
@@ -782,6 +802,26 @@ spec:
                   - device
                   - state
                 description: The devices that we have switched.
+              trusted:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    device:
+                      type: string
+                      description: The FenceDevice.
+                    address:
+                      type: string
+                      description: Its address for this node.
+                    options:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Its options for this node.
+                  required:
+                  - device
+                  - address
+                description: Those of them that had read On while the node was alive, as they were set then.
               allLevelsFailed:
                 type: boolean
                 description: Every device level has failed once.

@@ -67,9 +67,13 @@ class DeviceStatus(Model, frozen=True):
     failing: Annotated[int, doc("For how many of them the last check failed.")] = 0
     problems: Annotated[tuple[Problem, ...], doc(f"The first {PROBLEMS_KEPT} failures.")] = ()
     seen_on: Annotated[
-        tuple[str, ...], doc("A short hash for each node whose machine read On while the node was healthy.")
+        tuple[str, ...],
+        doc(
+            "A short hash for each node for which it read On, at its present address and options, while that was alive."
+        ),
     ] = ()
     conditions: Conditions = ()
+    warnings: Annotated[tuple[Problem, ...], doc(f"The first {PROBLEMS_KEPT} findings that are no failure.")] = ()
 
 
 class FenceDevice(Resource, frozen=True):
@@ -97,12 +101,22 @@ class FenceDevice(Resource, frozen=True):
         return self.spec.node_name == node.name if selector is None else selector.matches(node.metadata.labels)
 
     def hash_for(self, node: Node) -> str:
-        """The node's entry in `status.seenOn`."""
-        return _short_hash(f"{node.uid} {self.edition}")
+        """The node's entry in `status.seenOn`. It changes with the Node, and with what the device addresses."""
+        return _short_hash(
+            f"2 {node.uid} {self.spec.address} {sorted(self.spec.options.items())} {self._cloud_id(node)}"
+        )
+
+    @property
+    def seen_on(self) -> frozenset[str]:
+        return _as_set(self.status.seen_on)
 
     def was_seen_on(self, node: Node) -> bool:
-        """Whether its stored status says that it read On while the node was healthy."""
-        return self.hash_for(node) in _as_set(self.status.seen_on)
+        """By its stored status. Release 1 hashed the device's edition in place of its address."""
+        seen = self.seen_on
+        return bool(seen) and (self.hash_for(node) in seen or _short_hash(f"{node.uid} {self.edition}") in seen)
+
+    def _cloud_id(self, node: Node) -> str:
+        return node.spec.provider_id if "{providerID}" in self.spec.address else ""
 
     def resolve(self, node_name: str, provider_id: str) -> tuple[str, dict[str, str]]:
         """The address and the options for one node.

@@ -47,6 +47,12 @@ class Command(Model, frozen=True):
     state: Annotated[CommandState, doc("The last command, stored before it is sent. On is read back.")]
 
 
+class TrustedDevice(Model, frozen=True):
+    device: Annotated[str, doc("The FenceDevice.")]
+    address: Annotated[str, doc("Its address for this node.")]
+    options: Annotated[dict[str, str], doc("Its options for this node.")] = {}
+
+
 class WatchdogRecord(Model, frozen=True):
     lease_uid: Annotated[str, doc("The agent's Lease that the fence relies on.")] = field(name="leaseUID")
     void: Annotated[bool, doc("The boot outlived the deadline, so no deadline is proof again.")] = False
@@ -76,6 +82,10 @@ class FenceStatus(Model, frozen=True):
     provider_id: Annotated[str, doc("The Node's providerID, kept likewise.")] = field(default="", name="providerID")
     acted_by: Annotated[tuple[str, ...], doc("The methods of fencing that have touched the machine.")] = ()
     commands: Annotated[tuple[Command, ...], doc("The devices that we have switched.")] = ()
+    trusted: Annotated[
+        tuple[TrustedDevice, ...],
+        doc("Those of them that had read On while the node was alive, as they were set then."),
+    ] = ()
     all_levels_failed: Annotated[bool, doc("Every device level has failed once.")] = False
     watchdog: Annotated[WatchdogRecord | None, doc("Set once the fence relies on the watchdog.")] = None
     proof: Annotated[Proof | None, doc("Why the node is known to be safe.")] = None

@@ -32,6 +32,13 @@ def distrust(device: FenceDevice, fences: Iterable[NodeFence]) -> str:
     return ""
 
 
+def never_seen_on(device_name: str, node_name: str) -> str:
+    return (
+        f"{device_name} has no matching system UUID, and has not read On while {node_name} was alive, so its Off is no "
+        "proof: a wrong outlet reads Off too. It is trusted once it reads On with the node running."
+    )
+
+
 def device_verdict(device: FenceDevice, node: Node, fences: Iterable[NodeFence]) -> tuple[DeviceVerdict, str]:
     """The verdict on the device for one node, and what is wrong with it."""
     if lie := distrust(device, fences):
@@ -50,6 +57,8 @@ def device_verdict(device: FenceDevice, node: Node, fences: Iterable[NodeFence])
     # A shared device's status is written before each of its nodes has had its turn.
     if device.spec.node_name is None and node.holds(keys.READY) and not device.was_seen_on(node):
         return "unchecked", ""
+    if status.identity == "Unknown" and not device.was_seen_on(node):
+        return "failing", never_seen_on(device.name, node.name)
     return "ok", ""
 
 

@@ -1,5 +1,6 @@
 """Carrying out power steps, each in a thread of its own, so that a device that hangs delays no other."""
 
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -15,13 +16,16 @@ from fencing_drivers.switch import Switch
 
 # A BMC has few sessions, so one is kept only while a node is in trouble.
 IDLE_SESSION = 45.0
+AFTER_A_CHECK = 1.0  # a fence that waited for the check goes on in its session
+REFUSAL_KEPT = 900.0  # a Switch holds off a refused login by itself, so it must outlive the gap between two checks
 
 
 @dataclass
 class _Session:
     switch: Switch
     settings: object
-    idle_since: float = float("inf")
+    close_at: float = math.inf
+    forget_at: float = math.inf
 
 
 class Devices:
@@ -36,11 +40,14 @@ class Devices:
         except RuntimeError as error:
             done(Outcome(error=f"cannot start a thread for the device: {error}", cause="DeviceError"))
 
-    def close_idle(self, longer_than: float = IDLE_SESSION) -> list[threading.Thread]:
+    def close_idle(self, *, everything: bool = False) -> list[threading.Thread]:
         with self._lock:
-            cutoff = time.monotonic() - longer_than
-            idle = [key for key, session in self._sessions.items() if session.idle_since <= cutoff]
-            return [_in_background(self._sessions.pop(key).switch.close) for key in idle]
+            now = math.inf if everything else time.monotonic()
+            idle = [session for session in self._sessions.values() if session.close_at <= now]
+            for session in idle:
+                session.close_at = math.inf
+            self._sessions = {key: session for key, session in self._sessions.items() if session.forget_at > now}
+            return [_in_background(session.switch.close) for session in idle]
 
     def _operate(self, term: str, step: Operate, secret: Secret | None, done: Callable[[Outcome], object]) -> None:
         try:
@@ -51,17 +58,17 @@ class Devices:
         permit = partial(self._refusal, term, step)
         match step.operation:
             case "read":
-                outcome = session.switch.read(step.timeout)
+                outcome = (session.switch.check if step.routine else session.switch.read)(step.timeout)
             case "off":
-                outcome = session.switch.set(Power.OFF, step.timeout, permit)
+                outcome = session.switch.set(Power.OFF, step.timeout, permit, after_read=True)
             case "on":
                 outcome = session.switch.set(Power.ON, step.timeout, permit)
             case _:
                 assert_never(step.operation)
-        session.idle_since = time.monotonic()
+        with self._lock:
+            session.close_at = time.monotonic() + (AFTER_A_CHECK if step.routine else IDLE_SESSION)
+            session.forget_at = session.close_at + (REFUSAL_KEPT if outcome.error else 0.0)
         done(outcome)
-        if step.routine:
-            session.switch.close()
 
     def _refusal(self, term: str, step: Operate, uuid: str | None) -> str | None:
         """Safety rules 3 and 5, asked just before each send."""
@@ -76,7 +83,7 @@ class Devices:
         with self._lock:
             old = self._sessions.get(key)
             if old and old.settings == settings:
-                old.idle_since = float("inf")
+                old.close_at = old.forget_at = math.inf
                 return old
         session = _Session(Switch(*settings[:3], identify=settings[3]), settings)
         with self._lock:

@@ -182,7 +182,7 @@ class Controller:
             watch.stop()
         self._workers.shutdown(wait=False, cancel_futures=True)
         self._requests.close()
-        logouts = self._devices.close_idle(0.0)
+        logouts = self._devices.close_idle(everything=True)
         self._calm.set()
         self._announcer.close()
         for thread in logouts:

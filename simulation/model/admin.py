@@ -78,7 +78,7 @@ class Admin:
     def edit_device(self, name: str) -> None:
         device = self._api.all(FenceDevice)[name]
         self._cluster.trace.note(ADMIN, f"edits FenceDevice {name}")
-        self._api.update(replace(device, spec=replace(device.spec, options={"edit": str(self._api.version)})), ADMIN)
+        self._api.update(replace(device, spec=replace(device.spec, secret_name=f"login-{self._api.version}")), ADMIN)
 
     def edit_self_fence(self, **changes: Any) -> None:
         for policy in list(self._api.all(FencingPolicy).values()):

@@ -2,6 +2,8 @@
 
 from random import Random
 
+from msgspec.structs import replace
+
 from fencing.api import keys, locks
 from fencing.api.device import DeviceSpec, FenceDevice
 from fencing.api.fence import NodeFence
@@ -16,7 +18,7 @@ from simulation.model.controller import Controller
 from simulation.model.kubernetes import Kubernetes
 from simulation.model.machine import Machine
 from simulation.model.power import Device
-from simulation.model.setup import PLUGS, Setup
+from simulation.model.setup import PLUGS, SPEEDS, Setup
 from simulation.model.witnesses import Witnesses
 
 
@@ -57,6 +59,13 @@ class Cluster(Base):
     def devices_of(self, name: str) -> list[Device]:
         return [device for device in self.devices.values() if device.owner.name == name]
 
+    def readdress(self, device: Device, like: Device) -> None:
+        """An admin gives the device's FenceDevice the address that `like` began with, in another spelling."""
+        stored = self.api.all(FenceDevice)[device.name]
+        self.trace.note("admin", f"gives {device.name} the address of {like.name}")
+        address = f"model://{like.name if like is device else like.name.upper()}"
+        self.api.update(replace(stored, spec=replace(stored.spec, address=address)), "admin")
+
     def start_controller(self, place: str) -> None:
         machine = self.machines.get(place)
         if machine is None or machine.up:
@@ -93,6 +102,9 @@ class Cluster(Base):
         self.api.create(locks.blank(self.api.all(Node)[name]), "")
         for plug in PLUGS[setup.wiring_of.get(name, setup.wiring)]:
             device = Device(self, f"{name}-{plug.suffix}", machine, plug.switch, plug.tells_uuid)
+            if setup.speed != "uneven" or plug.switch == "b":
+                device.reply_time, device.off_time = SPEEDS[setup.speed]
+            device.unwired = device.name in setup.unwired
             self.devices[device.name] = device
             spec = DeviceSpec(f"model://{device.name}", name, level=plug.level, timeout=f"{setup.device_timeout}s")
             self.api.create(FenceDevice(Meta(device.name), spec), "admin")

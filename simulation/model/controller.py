@@ -139,7 +139,7 @@ class Controller:
             self._request(job)
         elif isinstance(step, steps.Operate):
             self._base.decided(self, job)
-            self._advance(job, self._call(job, self._devices[step.device.name]))
+            self._advance(job, self._call(job, self._devices[step.device.spec.address.partition("//")[2].lower()]))
         elif isinstance(step, steps.Renew):
             self.election.renew_now()
         elif isinstance(step, steps.StartWatch):

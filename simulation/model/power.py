@@ -1,7 +1,8 @@
 """Power devices and their faults, and the model of one call to a device (fencing_drivers' Switch)."""
 
+import math
 from collections.abc import Callable, Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from fencing.api import identity
@@ -18,6 +19,7 @@ Fault = Literal[
     "late",  # it acts after `lateness`, and reads as before until then
     "slow",  # it acts after `lateness`, and reads PoweringOff until then
     "mute",  # it obeys a command, and then gives no answer
+    "laggy",  # it answers a command too late, so it is sent another, and it acts on each after `lateness`
     "says off",  # it reads Off whatever the power is
     "feigns off",  # it accepts Off and reads Off from then on, while the machine runs
     "says on",  # it obeys, and reads On whatever the power is
@@ -44,6 +46,9 @@ class Device:
         self.fault: Fault = ""
         self.lateness = 0.0
         self.pending: list[Order] = []
+        self.unwired = False  # its outlet does not exist, so it reads Off for ever
+        self.reply_time = self.off_time = 0.0  # how long each reply takes, and the power to go
+        self.session: tuple[str, Machine, float] | None = None  # the term that last read it as not off, where, and when
         self._feigning = False
 
     def fail(self, fault: Fault, lateness: float = 0.0) -> None:
@@ -63,18 +68,20 @@ class Device:
         return self.machine.uuid if self.tells_uuid else None
 
     def read(self) -> Power:
-        if self.fault == "says off" or self._feigning:
+        if self.fault == "says off" or self._feigning or self.unwired:
             return Power.OFF
         if self.fault == "slow" and self.pending:
             return Power.UNKNOWN
         return Power.ON if self.fault == "says on" or self.machine.switches[self.switch] else Power.OFF
 
     def obey(self, order: Order) -> None:
+        if self.unwired:
+            return
         if self.fault == "feigns off":
             self._feigning = not order.on
-        elif self.fault in ("late", "slow"):
+        elif self.fault in ("late", "slow", "laggy") or (self.off_time and not (self.fault or order.on)):
             self.pending.append(order)
-            self._base.clock.after(self.lateness, self._act, self.machine, order)
+            self._base.clock.after(self.lateness if self.fault else self.off_time, self._act, self.machine, order)
         elif self.fault != "deaf":
             self.machine.switch(self.switch, order.on)
 
@@ -92,32 +99,44 @@ def call(
     deadline = clock.now + step.timeout
     want = {"read": None, "off": Power.OFF, "on": Power.ON}[step.operation]
     outcome = Outcome(error=f"no answer within {step.timeout:g}s", cause="Unreachable")
-    pause = 0.25
+    pause, repeat_at = 0.25, -math.inf
+    # An Off that follows a read in the same session is the next packet.
+    last, device.session = device.session, None
+    after_read = (
+        want is Power.OFF and last is not None and last[:2] == (job.term, device.machine) and clock.now < last[2] + 30
+    )
     yield min(delay(), step.timeout)
     while clock.now < deadline:
         if device.fault == "locked":
-            return Outcome(error="the login was refused", cause="LoginRefused", sent=outcome.sent)
+            return replace(outcome, power=Power.UNKNOWN, error="the login was refused", cause="LoginRefused")
         if device.answers and not (outcome.sent and device.fault == "mute"):
-            uuid, power = device.uuid if step.device.spec.check_identity else None, device.read()
-            base.was_read(job, device, power)
-            unconfirmed = Outcome(power, uuid, f"the device reads {power.value}", "NotConfirmed", outcome.sent)
-            yield delay()
-            if clock.now >= deadline:
-                break
+            uuid, power = device.uuid if step.device.spec.check_identity else None, Power.ON
+            if not after_read:
+                power, machine = device.read(), device.machine
+                base.was_read(job, device, power)
+                yield min(delay() + device.reply_time, deadline - clock.now)
+                if clock.now >= deadline:
+                    break
+                device.session = (job.term, machine, clock.now) if want is None and power is Power.ON else None
+            after_read = False
+            seen = replace(outcome, power=power, uuid=uuid, error="", cause="")
+            unconfirmed = replace(seen, error=f"the device reads {power.value}", cause="NotConfirmed")
             if want is None:
-                return unconfirmed if power is Power.UNKNOWN else Outcome(power, uuid)
+                return unconfirmed if power is Power.UNKNOWN else seen
             if identity.compare(step.system_uuid, uuid) == "Mismatch" or not leads():
-                return Outcome(Power.UNKNOWN, uuid, "the command was not permitted", "Refused", outcome.sent)
+                return replace(seen, power=Power.UNKNOWN, error="the command was not permitted", cause="Refused")
             if power is want:
-                return Outcome(power, uuid, sent=outcome.sent)
-            if not outcome.sent:
-                outcome = Outcome(Power.UNKNOWN, uuid, "no answer to the command", "Unreachable", sent=True)
-                checked = clock.now
+                return seen
+            if not outcome.sent or (device.fault == "laggy" and want is Power.OFF and clock.now >= repeat_at):
+                outcome = Outcome(
+                    Power.UNKNOWN, uuid, "no answer to the command", "Unreachable", True, outcome.sends + 1
+                )
+                checked, repeat_at = clock.now, clock.now + outcome.sends * step.timeout / 5
                 # Safety rule 3 names this window: a pause here cannot be ruled out.
                 yield 0.0
                 if device.answers and device.uuid in (uuid, device.owner.uuid):
                     sent(Order(want is Power.ON, clock.now, step.timeout, checked))
-                yield delay()
+                yield delay() + device.reply_time
                 continue
             outcome = unconfirmed
         yield min(pause, max(deadline - clock.now, 0.0))

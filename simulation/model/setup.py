@@ -11,6 +11,9 @@ from simulation.model.machine import CHASSIS
 from simulation.model.network import OUTSIDE
 
 Wiring = Literal["bmc", "anonymous bmc", "pdus", "bmc, then pdus", "none"]
+Speed = Literal["instant", "ordinary", "slow", "uneven"]
+"""The seconds that a reply takes, and the power to go. With `uneven`, only the second PDU is slow, but very."""
+SPEEDS: dict[Speed, tuple[float, float]] = {"instant": (0, 0), "ordinary": (1, 3), "slow": (3, 5), "uneven": (11, 0)}
 
 
 class Plug(NamedTuple):
@@ -46,6 +49,8 @@ class Setup:
     wiring: Wiring = "bmc"
     wiring_of: Mapping[str, Wiring] = field(default_factory=dict)
     device_timeout: int = 5
+    speed: Speed = "instant"
+    unwired: tuple[str, ...] = ()  # devices that name an outlet which does not exist
     policy: PolicySpec | None = field(default_factory=lambda: PolicySpec(triggers=BRISK, self_fence=SELF_FENCE))
     controllers: tuple[str, ...] = (OUTSIDE,)  # where each runs; the first one leads first
     pods: tuple[str, ...] = ("db",)  # on each node; see `kubernetes.pod_of`

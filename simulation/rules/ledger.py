@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from fencing.api.changes import Scope
+from fencing.api.device import FenceDevice
 from fencing.api.durations import seconds
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Node
@@ -85,6 +86,19 @@ class Ledger:
         beats = [*self._cluster.machines[name].heartbeats, now]
         return any(after - before >= span and after >= now - within for before, after in pairwise(beats))
 
+    def known_to_share(self, controller: Controller, name: str) -> str:
+        """Another existing node's device at the same address, if the controller has been told of all that."""
+        api, told = self._cluster.api, controller.told(Scope(FenceDevice))
+        known = {
+            each.name: each for each in api.all(FenceDevice).values() if int(each.metadata.resource_version) <= told
+        }
+        for other in known.values() if name in known else ():
+            theirs, ours = other.spec, known[name].spec
+            same = theirs.address.lower() == ours.address.lower() and theirs.node_name != ours.node_name
+            if same and all(self.believable(controller, theirs.node_name or "", fresh=False)):
+                return other.name
+        return ""
+
     def is_current(self, fence: NodeFence) -> bool:
         """Whether a compare-and-swap of this version would succeed now."""
         stored = self._cluster.api.get(NodeFence, fence.name)
@@ -131,8 +145,8 @@ class Ledger:
         assert isinstance(job.step, Operate)
         now = self._cluster.clock.now
         if power is Power.OFF:
-            miswired = device.machine is not device.owner
-            true = not (miswired or device.owner.switches[device.switch])
-            self.read_off[job.term, device.name] = Reading(now, true, miswired)
+            miswired = device.machine.name != job.step.node
+            true = not (miswired or device.unwired or device.machine.switches[device.switch])
+            self.read_off[job.term, job.step.device.name] = Reading(now, true, miswired)
         else:
-            self.read_live[device.name] = now
+            self.read_live[device.name] = self.read_live[job.step.device.name] = now

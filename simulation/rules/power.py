@@ -1,5 +1,7 @@
 """Safety rules 2, 3, 5 and 8, as far as they order the power commands."""
 
+from collections import defaultdict
+
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Pod
 from fencing.controller.core.runtime import steps
@@ -18,7 +20,7 @@ ORDER, WRITE_AHEAD, RIGHT_MACHINE, OWN_NODE = "2 off, release, on", "3 write ahe
 class PowerOrder:
     def __init__(self, cluster: Cluster, ledger: Ledger) -> None:
         self._cluster, self._ledger = cluster, ledger
-        self._unsettled: dict[str, float] = {}  # until when an Off that we sent may take effect, by device
+        self._unsettled: defaultdict[str, list[float]] = defaultdict(list)  # until when each Off may land, by device
         cluster.decided.append(self._decided)
         cluster.commanded.append(self._commanded)
         cluster.was_read.append(self._read)
@@ -34,6 +36,8 @@ class PowerOrder:
                 self._judge_on(controller, deeds, step)
             elif step.node == controller.place:
                 raise Violation(OWN_NODE, f"the leader switches off {step.node}, where it runs")
+            elif other := self._ledger.known_to_share(controller, step.device.name):
+                raise Violation(RIGHT_MACHINE, f"{step.device.name} is sent an Off, and {other} has the same address")
         elif isinstance(step, steps.UpdateStatus) and isinstance(fence := step.obj, NodeFence):
             stored = self._ledger.deeds[fence.uid].fence
             if not self._ledger.is_current(fence):
@@ -63,7 +67,7 @@ class PowerOrder:
 
     def _judge_settled(self, fence: NodeFence, deed: str) -> None:
         for command in fence.status.commands:
-            if self._cluster.clock.now < self._unsettled.get(command.device, 0.0):
+            if self._cluster.clock.now < max(self._unsettled[command.device], default=0.0):
                 raise Violation(ORDER, f"the fence {deed} while an Off sent to {command.device} may still take effect")
 
     def _commanded(self, controller: Controller, job: Job, device: Device, order: Order) -> None:
@@ -76,14 +80,16 @@ class PowerOrder:
         elif order.on:
             self._ledger.owed_on.discard(name)
         else:
-            self._unsettled[device.name] = order.sent + order.timeout
+            offs = self._unsettled[device.name]
+            offs[:] = [*(until for until in offs if until > order.sent), order.sent + order.timeout]
+            cluster.reached["several Offs in flight"] += len(offs) > 1
             deeds = self._ledger.last_acted(name)
             if deeds and deeds.fence.status.action == "Reboot" and not device.fault and device.machine is device.owner:
                 self._ledger.owed_on.add(name)
 
     def _read(self, job: Job, device: Device, power: Power) -> None:
-        if power is Power.OFF:
-            self._unsettled.pop(device.name, None)
+        if power is Power.OFF and len(self._unsettled[device.name]) == 1:
+            self._unsettled[device.name].clear()
         elif power is Power.ON and isinstance(job.step, Operate) and job.step.operation == "on":
             self._ledger.owed_on.discard(device.owner.name)
 

@@ -24,7 +24,7 @@ def switch_off(machine, *, leads=True, node_uuid=None, data=None, **spec):
     outcomes, devices = queue.SimpleQueue(), Devices(lambda term: leads)
     devices.start("term", Operate("n", device, "off", node_uuid or str(machine.uuid), "", 30), secret, outcomes.put)
     outcome = outcomes.get(timeout=60)
-    devices.close_idle(0)
+    devices.close_idle(everything=True)
     return outcome
 
 

@@ -61,6 +61,8 @@ def why_not_automatic(node: Node, policy: FencingPolicy) -> str:
 def _weaknesses(snapshot: Snapshot, node: Node, watchdog: means.Watchdog) -> Iterator[str]:
     for device in snapshot.devices(node):
         status = device.status
+        for warning in (each for each in status.warnings if each.node == node.name):
+            yield f"FenceDevice {device.name}: {sentence(warning.message)}"
         if not device.spec.check_identity or (status.identity == "Unknown" and not status.failing):
             yield (
                 f"Nothing shows that FenceDevice {device.name} switches this machine and no other, "

@@ -155,6 +155,8 @@ def _fenced(snapshot: Snapshot, fence: NodeFence, gone: bool) -> _Explanation:
     held_out = status.rejoin == "Manual" or (fence.holds(keys.LEFT_OFF) and not needs_a_hand(fence))
     if status.proof and held_out and not fence.spec.rejoin and fence.spec.source != "Retirement":
         ways.append(WayOut("To let it come back", f"fencing rejoin {name}"))
+    elif status.reason == "AwaitingBoot" and f"fencing rejoin {name}" in status.message:
+        ways.append(WayOut("To switch it on", f"fencing rejoin {name}"))
     return _Explanation(status.phase, status.reason, sentences, tuple(ways), status.message)
 
 

@@ -237,7 +237,9 @@ class Engine:
             name = new.metadata.name
             self.freshness.heard_from(name, self._now)
             health = self.ctx.memory.health.get(name) if self.ctx else None
-            if self._deciding and (old is None or (health and health.unhealthy) or self.cache.active_fence(name)):
+            if self._deciding and (
+                old is None or (health and (health.unhealthy or health.suspect)) or self.cache.active_fence(name)
+            ):
                 self._queue.wake("health", name)
 
     def _done(self, done: events.Done) -> None:

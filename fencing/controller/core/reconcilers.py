@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fencing.controller.core.agents import groups, keys
 from fencing.controller.core.fence import history, remediation
 from fencing.controller.core.fence import task as fence
-from fencing.controller.core.health import device_checks, node_health
+from fencing.controller.core.health import device_checks, device_status, node_health
 from fencing.controller.core.methods.confirmation import Confirmation
 from fencing.controller.core.methods.method import Method
 from fencing.controller.core.methods.power.method import PowerDevices
@@ -33,7 +33,7 @@ def reconcilers(methods: Sequence[Method] = METHODS) -> tuple[Reconciler, ...]:
         planned.reconciler(methods),
         maintenances.RECONCILER,  # It sums up what the planned work of each node has reported.
         history.RECONCILER,
-        device_checks.NODES,  # After `fence`, so that a routine check never takes a device that a fence needs.
-        device_checks.DEVICES,
+        device_checks.RECONCILER,  # After `fence`, so that a routine check never takes a device that a fence needs.
+        device_status.RECONCILER,
         policy_status.RECONCILER,
     )

@@ -16,7 +16,7 @@ from fencing.controller.core.agents import groups
 from fencing.controller.core.agents import keys as controller_keys
 from fencing.controller.core.agents.monitor import Probe, monitor_of
 from fencing.controller.core.engine import Engine
-from fencing.controller.core.health import device_checks, node_health
+from fencing.controller.core.health import device_status, node_health
 from fencing.controller.core.runtime import events, steps
 from fencing.controller.core.runtime.cache import LEASES
 from fencing.controller.core.runtime.context import Settings
@@ -29,7 +29,7 @@ RECONCILERS = (
     controller_keys.RECONCILER,
     groups.GROUPS,
     groups.ASSIGNMENTS,
-    device_checks.DEVICES,  # the snapshot needs its kind
+    device_status.RECONCILER,  # the snapshot needs its kind
 )
 
 

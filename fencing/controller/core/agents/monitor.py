@@ -203,7 +203,7 @@ class WitnessMonitor:
         if now >= self._caught_up + _FULL_POLLS_APART:
             self._caught_up = now
             for suspicion in self._suspicions.values():
-                if suspicion.said is None:
+                if not (suspicion.said and suspicion.said.kernel_silent):
                     self._hurry(now, suspicion)
 
     def _hurry(self, now: float, suspicion: Suspicion) -> None:

@@ -40,7 +40,8 @@ def next_step(fence: FenceContext, proof: Proof) -> Result:
     if not back:
         why = f"{name} rejoins once it reports a new boot ID and renews its kubelet's Lease."
         ours = fence.resource.switched_off or fence.resource.switched_on
-        advice = "" if ours else " We did not switch it off, so if it is off, switch it on."
+        how = f": fencing rejoin {name}" if fence.evicts_pods and fence.ctx.cache.devices_of(name) else "."
+        advice = "" if ours else f" We did not switch it off, so if it is off, switch it on{how}"
         return Result(fence.wait(WaitReason("AwaitingBoot", why + advice), warning=False))
     return Result(Watch(Scope(VolumeAttachment)), _rejoin_once_detached(fence))
 

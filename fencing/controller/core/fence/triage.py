@@ -8,7 +8,7 @@ from fencing.api.objects import Node
 from fencing.api.requests import request_on
 from fencing.api.safety import upholds
 from fencing.api.waits import WaitReason
-from fencing.controller.core.health import device_checks, devices
+from fencing.controller.core.health import devices
 from fencing.controller.core.health.node_health import LIMITS
 from fencing.controller.core.methods.method import Method
 from fencing.controller.core.policy import intent, limits, marks, opening, triggers
@@ -67,8 +67,8 @@ def judge(ctx: ReconcileContext, node: Node, methods: Sequence[Method]) -> Verdi
         return Verdict(finding, why, result, diagnosis.worth_marking, barred=True)
     off = []
     if health.late_at is not None or due:
-        off, result = devices.found_off(ctx, node), Result(result, devices.poll(ctx, node))
-    if off and diagnosis.due_if_off and all(device_checks.was_seen_on(ctx, node, device) for device in off):
+        off, result = devices.found_off(ctx, node), Result(result, devices.poll(ctx, node, diagnosis.due_at))
+    if off and diagnosis.due_if_off and all(devices.was_seen_on(ctx, node, device) for device in off):
         finding, due = f"{name} {diagnosis.symptom}, and {devices.names(off)} reads Off.", True
     if manual:
         outlook = "now" if due else diagnosis.outlook

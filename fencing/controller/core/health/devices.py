@@ -1,14 +1,16 @@
 """A node's devices and what they last read. Safety rule 5, the right machine, is judged here."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from fencing.api import identity, readiness
+from fencing.api import identity, keys, readiness
 from fencing.api.device import FenceDevice
 from fencing.api.durations import seconds
 from fencing.api.objects import Node
 from fencing.api.safety import upholds
 from fencing.api.waits import WaitReason
+from fencing.controller.core.health import wiring
 from fencing.controller.core.runtime.context import ReconcileContext
 from fencing.controller.core.runtime.memory import DeviceState, Reading
 from fencing.controller.core.runtime.result import At, Result
@@ -31,7 +33,7 @@ class Machine(NamedTuple):
         return Machine(node.name, node.status.node_info.system_uuid, node.spec.provider_id)
 
     def operate(self, device: FenceDevice, operation: Operation, *, routine: bool = False) -> Operate:
-        timeout = min(seconds(device.spec.timeout), 15.0 if routine else 1e9)
+        timeout = seconds(device.spec.timeout)
         return Operate(self.name, device, operation, self.system_uuid, self.provider_id, timeout, routine)
 
 
@@ -73,10 +75,11 @@ def fault_in(ctx: ReconcileContext, machine: Machine, device: FenceDevice, readi
     """Why the reading cannot be used, if it cannot."""
     outcome = reading.outcome
     if identity_of(ctx, machine, device, reading) == "Mismatch":
+        whose = wiring.whose(ctx, machine.name, machine.system_uuid, outcome.uuid or "")
         return WaitReason(
             "WrongMachine",
             f"{device.name} belongs to another machine: its system UUID is {outcome.uuid}, and that of {machine.name} "
-            f"is {machine.system_uuid[:64]}. Correct its address, or set checkIdentity: false.",
+            f"is {machine.system_uuid[:64]}.{whose or ' Correct its address, or set checkIdentity: false.'}",
         )
     if not reading.fault:
         return None
@@ -85,32 +88,70 @@ def fault_in(ctx: ReconcileContext, machine: Machine, device: FenceDevice, readi
 
 
 def distrust(ctx: ReconcileContext, node_name: str, device: FenceDevice) -> WaitReason | None:
+    """Why the device gives no proof and gets no Off, whatever it reads."""
     lie = readiness.distrust(device, ctx.cache.fences_of(node_name))
-    return WaitReason("Distrusted", lie) if lie else None
+    return WaitReason("Distrusted", lie) if lie else wiring.shared(ctx, node_name, device)
+
+
+@upholds("5: seen On")
+def was_seen_on(ctx: ReconcileContext, node: Node, device: FenceDevice) -> bool:
+    """Whether the device, at its present address and options, has read On while the node was alive."""
+    hashed, found = state_of(ctx, Machine.of(node), device).seen_on
+    return (found if hashed == device.hash_for(node) else device.was_seen_on(node)) or shows_on(ctx, node, device)
+
+
+def shows_on(ctx: ReconcileContext, node: Node, device: FenceDevice) -> bool:
+    health, ready = ctx.memory.health[node.name], node.condition(keys.READY)
+    reading = _reading_of_this_boot(ctx, node, device)
+    if reading is None or reading.outcome.power is not Power.ON or reading.finished < ctx.now - READING_LIFE:
+        return False
+    alive = health.late_at is None and not health.silence and ready is not None and ready.status != "Unknown"
+    return alive and identity_of(ctx, Machine.of(node), device, reading) != "Mismatch"
+
+
+def fresh_since(ctx: ReconcileContext, readings: Iterable[Reading]) -> float:
+    """A level's readings count as together if each ended at this instant or later.
+
+    A slow device's fresh reading may tell of any moment since it began, so the others need be no newer than that.
+    """
+    oldest = ctx.now - READING_LIFE
+    return min([oldest, *(reading.started for reading in readings if reading.finished >= oldest)])
 
 
 def found_off(ctx: ReconcileContext, node: Node) -> list[FenceDevice]:
     """The devices of a level that reads Off. It is a hint, and no proof yet. `poll` keeps the readings fresh."""
-    levels = levels_of(ctx, node.name).values()
-    return next((level for level in levels if all(_reads_off(ctx, node, device) for device in level)), [])
+    for level in levels_of(ctx, node.name).values():
+        found = [(device, read) for device in level if (read := _reading_of_this_boot(ctx, node, device))]
+        since = fresh_since(ctx, (read for _, read in found))
+        if sum(read.finished >= since and _is_off(ctx, node, device, read) for device, read in found) == len(level):
+            return level
+    return []
 
 
-def _reads_off(ctx: ReconcileContext, node: Node, device: FenceDevice) -> bool:
-    reading = _reading_of_this_boot(ctx, node, device)
-    if reading is None or reading.finished < ctx.now - READING_LIFE or reading.outcome.power is not Power.OFF:
+def _is_off(ctx: ReconcileContext, node: Node, device: FenceDevice, reading: Reading) -> bool:
+    machine = Machine.of(node)
+    if reading.outcome.power is not Power.OFF or distrust(ctx, node.name, device):
         return False
-    return not (distrust(ctx, node.name, device) or fault_in(ctx, Machine.of(node), device, reading))
+    known = identity_of(ctx, machine, device, reading) == "Match" or was_seen_on(ctx, node, device)
+    return known and not fault_in(ctx, machine, device, reading)
 
 
-def poll(ctx: ReconcileContext, node: Node) -> Result:
-    """Keeps every device of a node that is in trouble read."""
-    parts: list[Operate | At] = []
-    for device in ctx.cache.devices_of(node.name):
-        reading = _reading_of_this_boot(ctx, node, device)
-        # A refused login is tried less often, since BMCs lock an account that fails too many.
-        due = reading.finished + POLL * (10 if reading.outcome.cause == "LoginRefused" else 1) if reading else ctx.now
-        if not distrust(ctx, node.name, device):
-            parts.append(At(due) if ctx.now < due else Machine.of(node).operate(device, "read"))
+def poll(ctx: ReconcileContext, node: Node, decision_at: float = math.inf, pause: float = POLL) -> Result:
+    """Keeps each level of a node that is in trouble read, and so logged in. No read is under way at `decision_at`."""
+    machine, parts = Machine.of(node), list[Operate | At]()
+    for members in levels_of(ctx, node.name).values():
+        level = [device for device in members if not distrust(ctx, node.name, device)]
+        readings = [read for device in level if (read := _reading_of_this_boot(ctx, node, device)) and not read.routine]
+        due = ctx.now
+        if readings and len(readings) == len(level):
+            due = max(ctx.now, *(read.finished + pause for read in readings))
+            takes = max(read.finished - read.started for read in readings)
+            if ctx.now <= decision_at + 1.0 and decision_at < min(
+                due + takes, readings[0].finished + READING_LIFE - 1.0
+            ):
+                due = max(due, decision_at + 1.0)
+        if not any(state_of(ctx, machine, device).busy for device in level):
+            parts += [At(due)] if ctx.now < due else [machine.operate(device, "read") for device in level]
     return Result(*parts)
 
 

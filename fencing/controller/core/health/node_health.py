@@ -26,11 +26,11 @@ def reconcile(ctx: ReconcileContext, name: str) -> Result:
     before = (health.policy, health.unhealthy, health.domain) if health else None
     if node is None:
         known.pop(name, None)
-        after = recheck = None
+        after, recheck = None, None
     else:
         if health is None or health.uid != node.uid:
             health = known[name] = _first_look(ctx, node)
-        recheck = _examine(ctx, node, health)
+        recheck = _note_suspicion(ctx, health, name, _examine(ctx, node, health))
         after = (health.policy, health.unhealthy, health.domain)
     if not (before and after and before[0] is after[0] and before[1:] == after[1:]):
         return Result(recheck, _recount(ctx, before, after), Wake("fence", name), Wake("check", name))
@@ -80,6 +80,16 @@ def _examine(ctx: ReconcileContext, node: Node, health: NodeHealth) -> SeenThrou
     key = spec.limits.topology_key
     health.domain = node.metadata.labels.get(key, f"/{name}") if key else ""
     return recheck
+
+
+def _note_suspicion(ctx: ReconcileContext, health: NodeHealth, name: str, late: SeenThrough | None) -> Result:
+    """A suspect's devices are read ahead of any decision. A kubelet renews after a quarter of its Lease's duration."""
+    lease = ctx.cache.leases.get(f"{keys.KUBELET_LEASES}/{name}")
+    overdue = ctx.silent_since(name) + ((lease and lease.spec.lease_duration_seconds) or 40) / 4 + 1.0
+    missed = lease is not None and ctx.seen_through(overdue)
+    was, health.suspect = health.suspect, missed or health.silence is not None
+    soonest = SeenThrough(min(overdue, late.instant)) if late and not missed else late
+    return Result(soonest, Wake("check", name) if was != health.suspect else None)
 
 
 def note_recovery(ctx: ReconcileContext, obj: Object) -> bool:

@@ -22,6 +22,7 @@ class Diagnosis(NamedTuple):
     due_if_off: bool
     worth_marking: bool
     recheck: Result  # for when one of these will change
+    due_at: float = math.inf
 
 
 @upholds("6: whole waits")
@@ -65,7 +66,7 @@ def diagnose(ctx: ReconcileContext, node: Node, health: NodeHealth) -> Diagnosis
     if timed:
         end, wait, reason, symptom = min(overdue or timed)
         when = f"after {spoken(wait)}{because}" + ("" if end == math.inf else f", at {ctx.stamp(end)}")
-        return Diagnosis(reason, symptom, when, bool(overdue), due_if_off, marked, recheck)
+        return Diagnosis(reason, symptom, when, bool(overdue), due_if_off, marked, recheck, end)
     if not (late or silence):
         return None
     unknown = [seconds(t.wait) for t in triggers.conditions if (t.type, t.status) == (keys.READY, "Unknown")]

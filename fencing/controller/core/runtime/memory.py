@@ -32,6 +32,7 @@ class NodeHealth:
     bad_since: dict[str, float] = field(default_factory=dict)  # by condition type
     silence: Silent | None = None
     was_ready: bool = False
+    suspect: bool = False  # its heartbeat is overdue, or a witness misses it
     unhealthy: bool = False
     domain: str = ""
 
@@ -55,6 +56,7 @@ class Reading(NamedTuple):
     edition: str
     started: float
     finished: float
+    routine: bool = False
 
     @property
     def fault(self) -> bool:
@@ -70,19 +72,23 @@ class DeviceState:
     busy: bool = False
     off_since: float = math.inf  # when its present run of Off readings began
     off_pending_until: float = NEVER  # an Off that we sent may take effect until then
+    offs_pending: int = 0
     on_pending_until: float = NEVER
+    seen_on: tuple[str, bool] = ("", False)  # a hash as in `status.seenOn`, and what this leader has found of it
 
     @upholds("1: only a reading is Off")
     def take(self, step: Operate, outcome: Outcome, started: float, now: float) -> None:
         off = outcome.power is Power.OFF and not outcome.error
         same_device = self.reading is not None and self.reading.edition == step.device.edition
         self.busy = False
-        self.reading = Reading(outcome, step.operation, step.device.edition, started, now)
+        self.reading = Reading(outcome, step.operation, step.device.edition, started, now, step.routine)
         self.off_since = (min(self.off_since, now) if same_device else now) if off else math.inf
-        if off and same_device:
-            self.off_pending_until = NEVER
-        elif step.operation == "off" and outcome.sent and not off:
+        if step.operation == "off" and outcome.sent:
+            self.offs_pending = (self.offs_pending if started < self.off_pending_until else 0) + max(outcome.sends, 1)
             self.off_pending_until = now + step.timeout
+        # Safety rule 2: an Off reading accounts for one Off. Any other may still land.
+        if off and same_device and self.offs_pending == 1:
+            self.offs_pending, self.off_pending_until = 0, NEVER
         if step.operation == "on" and outcome.sent and outcome.error:
             self.on_pending_until = now + step.timeout
 

@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from fencing.api import readiness
 from fencing.api.device import FenceDevice
+from fencing.api.fence import TrustedDevice
+from fencing.api.objects import Node
 from fencing.api.waits import WaitReason
 from fencing.controller.core.health import devices
 from fencing.controller.core.methods.context import FenceContext
@@ -43,19 +46,24 @@ def examine(fence: FenceContext, level: list[FenceDevice], since: float) -> Leve
             if reading.finished >= since and (fault := devices.fault_in(ctx, machine, device, reading)):
                 return Level(failure=fault)
     # A reading from before the present boot says nothing about it.
-    since = max(since, fence.health.boot_seen) if fence.health else since
-    if reads := _read_again(fence, level, readings, dict.fromkeys(readings, since)):
+    boot_seen = fence.health.boot_seen if fence.health else since
+    since = max(since, boot_seen)
+    floors = {name: boot_seen if _read_ahead(fence, read) else since for name, read in readings.items()}
+    if reads := _read_again(fence, level, readings, floors):
         return Level(reads)
     if live := tuple(device for device in level if readings[device.name].outcome.power is not Power.OFF):
         return Level(live=live)
 
     off_since = {device.name: devices.state_of(ctx, machine, device).off_since for device in level}
     all_off, silent_at = max(since, *off_since.values()), NEVER
-    matched = all(devices.identity_of(ctx, machine, each, readings[each.name]) == "Match" for each in level)
-    if not matched or ctx.heartbeats(fence.name).renewed_after(all_off):
+    unmatched = [each for each in level if devices.identity_of(ctx, machine, each, readings[each.name]) != "Match"]
+    if unmatched or ctx.heartbeats(fence.name).renewed_after(all_off):
         if fence.node is None:
             why = WaitReason("NoIdentity", "The Node is gone, so nothing shows that this is its machine.")
             return Level(failure=why)
+        for device in unmatched:
+            if not trusted(fence, fence.node, device):
+                return Level(failure=WaitReason("NeverSeenOn", readiness.never_seen_on(device.name, fence.name)))
         silent_at = ctx.silent_since(fence.name) + fence.heartbeat_late
         if not ctx.seen_through(silent_at):
             return _await_silence(fence, level, readings, all_off, Result(SeenThrough(silent_at)))
@@ -65,11 +73,29 @@ def examine(fence: FenceContext, level: list[FenceDevice], since: float) -> Leve
     return Level(Result(reads), proven=reads is None)
 
 
+def as_stored(fence: FenceContext, device: FenceDevice) -> TrustedDevice:
+    """Only for a device that has been read, whose address therefore resolves."""
+    return TrustedDevice(device.name, *device.resolve(fence.name, fence.machine.provider_id))
+
+
+def trusted(fence: FenceContext, node: Node, device: FenceDevice) -> bool:
+    return devices.was_seen_on(fence.ctx, node, device) or as_stored(fence, device) in fence.status.trusted
+
+
+def _read_ahead(fence: FenceContext, reading: Reading) -> bool:
+    """Whether a poll of the silent node, from just before this fence was admitted, spares it a slow round trip."""
+    admitted = fence.progress.admitted or NEVER
+    if reading.routine or reading.outcome.error or reading.operation != "read":
+        return False
+    recent = reading.outcome.power is Power.ON or reading.finished >= admitted - 1.0
+    return recent and reading.started >= fence.ctx.heartbeats(fence.name).seen
+
+
 def _read_again(
     fence: FenceContext, level: list[FenceDevice], readings: dict[str, Reading], floors: dict[str, float]
 ) -> Result | None:
     """None if each device has a fresh reading that began at its floor or later."""
-    oldest = fence.ctx.now - devices.READING_LIFE
+    oldest = devices.fresh_since(fence.ctx, readings.values())
     fresh = [name for name, read in readings.items() if read.started >= floors[name] and read.finished >= oldest]
     # All together: devices that are read in turns could keep outdating each other.
     return None if len(fresh) == len(level) else Result(*(fence.machine.operate(device, "read") for device in level))

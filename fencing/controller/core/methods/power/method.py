@@ -47,9 +47,6 @@ class PowerDevices(Method):
         state, found = fence.progress.part(_Failures), devices.levels_of(fence.ctx, fence.name)
         state.last = {number: why for number, why in state.last.items() if number in found}
         tried = self._try_levels(fence, node, found, state)
-        # The devices are read while the marks are written.
-        if marking := fence.mark():
-            return Attempt(Result(marking, tried.result))
         failure = None if found else WaitReason("", f"{fence.name} has no FenceDevice.")
         if failures := list(state.last.values()):
             failure = WaitReason(failures[-1].reason, " ".join(why.message for why in failures))
@@ -88,13 +85,16 @@ class PowerDevices(Method):
     def _cut(self, fence: FenceContext, node: Node, live: Sequence[FenceDevice]) -> Attempt:
         if blocked := limits.may_cut(fence.ctx, node, fence.resource):
             return Attempt(blocked.result, waiting=blocked.why)
-        if step := fence.mark() or fence.ctx.read_lately(Node, fence.name):
+        if step := fence.ctx.read_lately(Node, fence.name):
             return Attempt(Result(step))
         commands = {command.device: command for command in fence.status.commands}
         if unstored := [each for each in live if commands.get(each.name) != Command(each.name, "OffSent")]:
             commands.update({device.name: Command(device.name, "OffSent") for device in unstored})
             message = f"Cutting the power of {fence.name} through {devices.names(unstored)}."
-            return Attempt(fence.act(self, "PoweringOff", message, commands=tuple(commands.values())))
+            known = {each.device: each for each in fence.status.trusted}
+            known |= {each.name: levels.as_stored(fence, each) for each in live if levels.trusted(fence, node, each)}
+            stored = {"commands": tuple(commands.values()), "trusted": tuple(known.values())}
+            return Attempt(fence.act(self, "PoweringOff", message, **stored))
         return Attempt(Result(*(fence.machine.operate(device, "off") for device in live)))
 
     def attempt_after_boot(self, fence: FenceContext) -> Attempt | None:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from fencing.api import identity
 from fencing.api.device import FenceDevice
 from fencing.api.durations import seconds
-from fencing.api.fence import Command, CommandState
+from fencing.api.fence import Command, CommandState, Proof
 from fencing.api.safety import upholds
 from fencing.api.waits import WaitReason
-from fencing.controller.core.health import devices
+from fencing.controller.core.health import devices, wiring
 from fencing.controller.core.methods.context import FenceContext
 from fencing.controller.core.runtime.result import NOTHING, At, Result
 from fencing_drivers import Power
@@ -30,9 +30,21 @@ def _states(fence: FenceContext) -> tuple[dict[str, CommandState], list[FenceDev
     known = fence.ctx.cache.devices
     states = {command.device: command.state for command in fence.status.commands}
     if fence.spec.rejoin and fence.status.proof:
-        for name in fence.status.proof.devices:
-            states.setdefault(name, "OffSent")
+        for name in fence.status.proof.devices or _could_switch_on(fence, fence.status.proof):
+            if name not in known or not wiring.shared(fence.ctx, fence.name, known[name]):
+                states.setdefault(name, "OffSent")
     return states, [known[name] for name, state in states.items() if name in known and state != "On"]
+
+
+def _could_switch_on(fence: FenceContext, proof: Proof) -> list[str]:
+    """A machine that was to start again by itself, and has not, may have lost its power."""
+    node = fence.node
+    if node is None or node.boot_id != proof.boot_id or not fence.evicts_pods:
+        return []
+    usable = (
+        each for each in fence.ctx.cache.devices_of(fence.name) if not devices.distrust(fence.ctx, node.name, each)
+    )
+    return [device.name for device in usable if devices.was_seen_on(fence.ctx, node, device)]
 
 
 def settle(fence: FenceContext) -> Result | None:
@@ -50,6 +62,8 @@ def settle(fence: FenceContext) -> Result | None:
 def restore(fence: FenceContext, *, patient: bool) -> Result | None:
     """None once the power is as it should be left. Unless `patient`, a dead BMC cannot keep a live node out."""
     states, owed = _states(fence)
+    # A machine that we never switched off, and that is back, is owed nothing.
+    owed = owed if patient or fence.resource.switched_off or not fence.evicts_pods else []
     if (settling := settle(fence)) or not owed or not _wanted_on(fence):
         return settling
     if unstored := [device for device in owed if states[device.name] == "OffSent"]:
