@@ -101,8 +101,10 @@ def _on_this_boot(fence: Any) -> Any:
     return _with_spec(fence, boot_id=fence.node.boot_id) if fence.node else fence
 
 
-def _unbound(resource: Any) -> Any:
-    return replace(resource, spec=replace(resource.spec, node_uid=""))
+def _any_node_of_its_name(real: Real, fence: Any, *arguments: Any) -> None:
+    real(fence, *arguments)
+    if fence.later_node:
+        fence.node, fence.later_node, fence.health = fence.later_node, None, fence.ctx.memory.health.get(fence.name)
 
 
 def _request_stays(real: Real, ctx: Any, node: Node, marks: Any) -> Any:
@@ -149,7 +151,7 @@ MUTANTS = (
     Mutant("3: store before the Off", "Off is sent before it is stored", _off_unstored),
     Mutant("3: recheck before each step", "a new leader does not read the power", lambda *given: Result(given[-1])),
     Mutant("4: one boot", "a fence follows the node into a new boot", _argument(0, _on_this_boot)),
-    Mutant("4: one Node", "a fence follows the name to a later Node", _argument(2, _unbound)),
+    Mutant("4: one Node", "a fence follows the name to a later Node", _any_node_of_its_name),
     Mutant("4: withdrawal", "a withdrawn fence acts", _argument(0, partial(_with_spec, cancel=False))),
     Mutant("9: our taints", "a served request stays on the Node", _request_stays),
     Mutant("5: identity", "another UUID gives proof", _result(lambda found: found.replace("Mismatch", "Unknown"))),

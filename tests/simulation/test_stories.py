@@ -462,8 +462,9 @@ def test_two_fences_that_come_to_their_first_cut_together_keep_to_max_concurrent
     story = Story(seed, policy=policy(limits=Limits(max_unhealthy="100%", max_concurrent=1)), wiring="anonymous bmc")
     story.devices["n1-bmc"].fail("says off")
     story.machines["n1"].hang()
-    story.until("created by Policy")
+    story.run(story.machines["n1"].heartbeats[-1] + 13 - story.now)  # its BMC has been read ahead, as Off
     story.admin.fence("n3")
+    story.admin.fence("n1")
     story.until("n1 is being fenced")
     story.devices["n1-bmc"].fail("")
     story.recover()
@@ -478,8 +479,9 @@ def test_a_revocation_whose_record_is_on_its_way_counts_against_max_concurrent(s
     story.run(5)
     story.devices["n1-bmc"].fail("says off")
     story.machines["n1"].hang()
-    story.until("created by Policy")
+    story.run(story.machines["n1"].heartbeats[-1] + 13 - story.now)  # its BMC has been read ahead, as Off
     story.admin.fence("n3")
+    story.admin.fence("n1")
     story.until("n1 is being fenced")
     story.devices["n1-bmc"].fail("")
     story.recover()
