@@ -271,6 +271,15 @@ def network_splits(story: Story, name: str) -> Mend:
     return story.network.cut(*links)
 
 
+@fault(needs="agents", cause=True)
+def kernel_hangs_while_kubernetes_stalls(story: Story, name: str) -> Mend:
+    """So no pod is evicted before the watchdog's reset, and the new kubelet may start them all."""
+    story.kubernetes.stalled_until = story.now + story.between(20.0, 60.0)
+    story.machines[name].hang()
+    story.admin.fence(name)
+    return None
+
+
 @fault(needs="agents")
 def datagrams_go_astray(story: Story, name: str) -> Mend:
     story.network.loss = story.between(0.05, 0.6)

@@ -56,6 +56,7 @@ class Kubernetes:
         self._sorts, self._grace = pods, grace
         self.bound_to: dict[str, str] = {}  # the UID of the Node that each pod was made for
         self._due: set[str] = set()
+        self.stalled_until = 0.0  # as while its standby takes over
         for machine in machines.values():
             self._schedule(machine.name)
             assert machine.boot is not None
@@ -66,9 +67,8 @@ class Kubernetes:
 
     def _soon(self, longest: float, action: Callable[..., object], *arguments: Any) -> None:
         base = self._base
-        base.clock.after(
-            base.random.random() ** 2 * longest, base.network.when_api_answers, OUTSIDE, action, *arguments
-        )
+        delay = base.random.random() ** 2 * longest + max(0.0, self.stalled_until - base.clock.now)
+        base.clock.after(delay, base.network.when_api_answers, OUTSIDE, action, *arguments)
 
     def _monitor(self, machine: Machine) -> None:
         """After an outage of the API server it may well turn every node Unknown, as the real one does."""
