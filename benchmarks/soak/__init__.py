@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from benchmarks.rig import deaths
+from benchmarks.rig import control_plane, deaths
 from benchmarks.rig.usage import Usage, usage
 from benchmarks.soak import growth, shared_log
 from benchmarks.soak.episode import Episode, Outcome, settle
@@ -18,7 +18,9 @@ from fencing.api.fence import NodeFence
 from fencing.errors import FencingError
 from fencing_simulator.lab import Lab
 
-REPLICAS = 8
+REPLICAS, WORKERS, CONTROL_PLANE_NODES = 8, 4, 3
+# For each preset of the BMC simulator, a device time-out that is enough for it.
+_TIMEOUTS = {None: "5s", "ordinary": "15s", "slow": "30s"}
 _PODS = [f"db-{index}" for index in range(REPLICAS)]
 _EXPOSED = {"example.com/soak": "exposed"}
 # Short times, so that half an hour holds many fences.
@@ -29,13 +31,13 @@ _POLICY = {
         "conditions": [{"type": "Ready", "status": "Unknown", "for": "8s"}],
     },
     "limits": {"maxFencesPerNode": {"count": 10, "within": "1s"}},
-    "selfFence": {"isolationTimeout": "8s", "watchdogTimeout": "6s"},
+    "selfFence": {"isolationTimeout": "8s", "watchdogTimeout": "6s", "witnesses": WORKERS + CONTROL_PLANE_NODES - 1},
 }
 
 
 def run(quick: bool) -> Iterable[Row]:
     evidence = Path(tempfile.mkdtemp(prefix="fencing-soak-"))
-    with Lab() as lab:
+    with Lab(control_plane_nodes=CONTROL_PLANE_NODES) as lab:
         try:
             yield from _soak(lab, 3 if quick else 30, evidence / "shared.log")
         except FencingError as error:
@@ -84,13 +86,16 @@ def _set_up(lab: Lab) -> Controllers:
     """One group of agents. No pod runs on node-0 and no fault strikes it, so its agent lasts the whole run."""
     lab.add_policy("default", **_POLICY)
     lab.plane.start_workload_controllers(node_monitor_grace=12)
-    for number in range(deaths.GROUP):
-        name, protocol = f"node-{number}", ("ipmi", "redfish")[number % 2]
+    for number, name in enumerate([*(f"node-{number}" for number in range(WORKERS)), *lab.plane.members]):
+        protocol, preset = ("ipmi", "redfish")[number % 2], random.choice(list(_TIMEOUTS))
         labels = _EXPOSED if number else {}
         bmc = lab.add_machine(name, labels=labels, device=None, heartbeat=2, agent=True, boot_time=2).bmc
-        lab.add_device(f"{name}-bmc", name, bmc.address(protocol), bmc.secret(protocol), timeout="5s")
+        lab.add_device(f"{name}-bmc", name, bmc.address(protocol), bmc.secret(protocol), timeout=_TIMEOUTS[preset])
+        if preset:
+            bmc.set_faults(preset=preset)
+            print(f"The BMC of {name} has the preset {preset}.", file=sys.stderr)
     controllers = Controllers(lab)
-    lab.add_stateful_set("db", REPLICAS, nodeSelector=_EXPOSED)
+    lab.add_stateful_set("db", REPLICAS, nodeSelector=_EXPOSED, **control_plane.ON_CONTROL_PLANE)
     if unready := settle(lab, _PODS):
         raise FencingError(f"the soak could not start: {'; '.join(unready)}")
     return controllers

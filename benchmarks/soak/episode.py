@@ -24,13 +24,17 @@ class Outcome(NamedTuple):
 
 
 class Episode:
-    """At most two nodes fail, which leaves every other one half of its witnesses, whatever the API server does."""
+    """At most two nodes fail, which leaves every other one half of its witnesses, whatever the API servers do.
+
+    At most one of them is in the control plane, which leaves etcd its majority.
+    """
 
     def __init__(self, lab: Lab, controllers: faults.Controllers, pods: list[str], chance: random.Random) -> None:
         self._lab, self._pods = lab, pods
         self._moves: list[tuple[float, Callable[[], object]]] = []
         self._story: list[str] = []
-        hosts = sorted({node for pod in pods for node in lab.truth.running(pod)})
+        workers = {node for pod in pods for node in lab.truth.running(pod)} - lab.plane.members.keys()
+        hosts = [*sorted(workers), chance.choice(list(lab.plane.members))]
         count = min(len(hosts), chance.choices((0, 1, 2), (1, 6, 3))[0])
         self._victims = [lab.machines[name] for name in chance.sample(hosts, count)]
         for victim in self._victims:
@@ -103,7 +107,13 @@ def _unrecovered(lab: Lab, pods: list[str]) -> list[str]:
     return [
         *(f"NodeFence {each.name} is {each.status.phase}: {each.status.message}" for each in unfinished),
         *(f"{name} is down" for name, machine in lab.machines.items() if not machine.running),
-        *(f"{node.name} has the taint {taint.key}" for node in lab.client.list(Node) for taint in node.spec.taints),
+        *(f"the API server of {name} is down" for name, member in lab.plane.members.items() if not member.serving),
+        *(
+            f"{node.name} has the taint {taint.key}"
+            for node in lab.client.list(Node)
+            for taint in node.spec.taints
+            if taint.key not in keys.CONTROL_PLANE_LABELS
+        ),
         *(f"{pod} does not run" for pod in pods if not lab.truth.running(pod)),
         *([] if deaths.at_rest(lab) else ["not every agent is armed and every device checked"]),
     ]

@@ -8,6 +8,7 @@ from benchmarks.rig.waiting import until
 from fencing.errors import FencingError
 from fencing_simulator.lab import Lab, Machine
 from fencing_simulator.lab.controller import Controller
+from fencing_simulator.lab.member import Member
 
 Fault = AbstractContextManager[None]
 
@@ -33,7 +34,8 @@ def _fault(strike: Callable[[], object], mend: Callable[[], object] = lambda: No
 
 
 def lying(machine: Machine, lie: str, value: object) -> Fault:
-    return _fault(lambda: machine.bmc.set_faults(**{lie: value}), machine.bmc.clear_faults)
+    honest = getattr(machine.bmc.faults, lie)  # A preset may have set it.
+    return _fault(lambda: machine.bmc.set_faults(**{lie: value}), lambda: machine.bmc.set_faults(**{lie: honest}))
 
 
 def _hang_kubelet(machine: Machine) -> Fault:
@@ -96,11 +98,27 @@ def _lose_datagrams(lab: Lab, controllers: Controllers) -> Fault:
     return _fault(lambda: setattr(lab.network, "loss", 0.1), lambda: setattr(lab.network, "loss", 0.0))
 
 
+def _member_in_use(lab: Lab, controllers: Controllers) -> Member:
+    return lab.plane.members[until(lambda: controllers.leader().api_server, "the leader to choose an API server")]
+
+
+def _restart_one_server(lab: Lab, controllers: Controllers) -> Fault:
+    member = _member_in_use(lab, controllers)
+    return _fault(member.stop_api, member.start_api)
+
+
+def _hang_one_server(lab: Lab, controllers: Controllers) -> Fault:
+    member = _member_in_use(lab, controllers)
+    return _fault(member.pause_api, member.resume_api)
+
+
 OF_THE_CLUSTER: dict[str, Callable[[Lab, Controllers], Fault]] = {
     "the leader is killed": _kill_leader,
     "the leader is paused": _pause_leader,
     "the leader's link is cut": _cut_leader,
-    "the API server restarts": lambda lab, _: _fault(lab.plane.stop_api, lab.plane.start_api),
-    "the API server hangs": lambda lab, _: _fault(lab.plane.pause_api, lab.plane.resume_api),
+    "the leader's API server restarts": _restart_one_server,
+    "the leader's API server hangs": _hang_one_server,
+    "every API server restarts": lambda lab, _: _fault(lab.plane.stop_api, lab.plane.start_api),
+    "every API server hangs": lambda lab, _: _fault(lab.plane.pause_api, lab.plane.resume_api),
     "a tenth of the agents' datagrams are lost": _lose_datagrams,
 }

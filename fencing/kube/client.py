@@ -6,7 +6,9 @@ cluster, `failover.py` picks an API server that works, and `transport.py` gives 
 
 import contextlib
 import logging
+import queue
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
@@ -27,6 +29,7 @@ STRATEGIC = "application/strategic-merge-patch+json"
 APPLY = "application/apply-patch+yaml"
 METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 PAGE = 100
+_INSIST_EVERY = 0.75
 log = logging.getLogger(__name__)
 
 
@@ -76,7 +79,7 @@ def decode(kind: type[T], raw: bytes | msgspec.Raw) -> T | None:
 
 
 class Client:
-    """Safe to share between threads. It never sends a write twice: only the caller knows whether that is safe.
+    """Safe to share between threads. It repeats a write only if told to: only the caller knows whether that is safe.
 
     `timeout` covers a whole request. A `direct` client talks to one API server at that server's own address, where it
     can, and so notices sooner that the server has failed.
@@ -214,6 +217,34 @@ class Client:
         """Compare-and-swap of a whole object. Only for Leases and our own kinds, whose every field we know."""
         path = path_of(type(obj), obj.key) + (f"/{subresource}" if subresource else "")
         return self.typed(type(obj), "PUT", path, to_json(obj), **options)
+
+    def update_insistently(self, obj: T, timeout: float) -> T:
+        """As `update`, but it is sent again while the earlier attempts still wait. At most one of them can be stored.
+
+        A write that etcd's leader takes just before it dies is lost, and the API server says so only after 7 s.
+        """
+        deadline = time.monotonic() + timeout
+        outcomes: queue.SimpleQueue[T | Exception] = queue.SimpleQueue()
+
+        def attempt(timeout: float) -> None:
+            try:
+                outcomes.put(self.update(obj, timeout=timeout))
+            except Exception as error:
+                outcomes.put(error)
+
+        waiting, failure = 0, None
+        while True:
+            if not failure and (not waiting or deadline - time.monotonic() > _INSIST_EVERY / 2):
+                waiting += 1
+                threading.Thread(target=attempt, args=[deadline - time.monotonic()], daemon=True).start()
+            with contextlib.suppress(queue.Empty):
+                outcome = outcomes.get(timeout=_INSIST_EVERY)
+                if not isinstance(outcome, Exception):
+                    return outcome
+                # A conflict may be with an earlier attempt, whose answer is then still to come.
+                waiting, failure = waiting - 1, failure or outcome
+                if not waiting:
+                    raise failure
 
     def patch(self, kind: type[T], key: str, patch: Any, subresource: str = "", content_type: str = MERGE) -> T:
         path = path_of(kind, key) + (f"/{subresource}" if subresource else "")

@@ -106,7 +106,7 @@ class Election:
     def _write(self, wanted: Lease) -> None:
         self._sent = time.monotonic()
         try:
-            stored = (self._client.update if wanted.uid else self._client.create)(wanted, timeout=VALID / 2)
+            stored = (self._client.update_insistently if wanted.uid else self._client.create)(wanted, timeout=VALID / 2)
         except ApiError as error:
             self._failed(error, wanted)
             return

@@ -1,8 +1,9 @@
 """Keeps a client on an API server that works.
 
-A hung server's kernel goes on acknowledging TCP, and a Service keeps a dead server's endpoint for some 15 s. So while
-a request or a watch is open, we send a heartbeat every second. If it gets no answer we try the other ways to the API,
-and move to the first that answers. We never leave a route for being slow unless another is quicker.
+A hung server's kernel goes on acknowledging TCP, and a Service keeps a dead server's endpoint for some 15 s. So when a
+request is kept waiting, or the open watches have all gone quiet, we send a heartbeat. If it gets no answer we try the
+other ways to the API, and move to the first that answers. We never leave a route for being slow unless another is
+quicker.
 
 Behind a balancer each connection may end at a different server, so a heartbeat says nothing about the others. A
 `direct` client therefore reads the servers' addresses from the EndpointSlice default/kubernetes, and keeps all its
@@ -31,7 +32,10 @@ HEADERS = {"Accept": "application/json", "User-Agent": f"fencing/{__version__}"}
 _LIST_SERVERS = Request("GET", "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes", HEADERS)
 _IS_READY = Request("GET", "/readyz", HEADERS)
 
-_HEARTBEATS_APART = 1.0
+_TICK = 0.5
+_KEPT_WAITING = 0.4
+_LONGEST_QUIET = 2.5  # The leader's renewals come back every 2 s, so a controller at rest sends no heartbeat.
+_SERVERS_READ_APART = 30.0
 _PATIENCE = 0.5  # for a heartbeat, before the other routes are tried as well
 _LAST_CHANCE = 0.25  # for a heartbeat, once another route has answered
 _PROBE_TIMEOUT = 3.0
@@ -64,7 +68,8 @@ class Router:
         self._route = Route(access)
         self._servers: Sequence[str] = ()
         self._distrusted = ""  # the address that we last left on the caller's word
-        self._try_direct_at = -math.inf
+        self._one_address = False  # whether the cluster has said that it has no more than one
+        self._try_direct_at = self._read_servers_at = -math.inf
         self._lock = threading.Lock()
         self._beating = self._used = False
         self._beat_now = threading.Event()
@@ -73,6 +78,11 @@ class Router:
     @property
     def route(self) -> Route:
         return self._route
+
+    @property
+    def watches_may_be_scattered(self) -> bool:
+        """Whether a watch may be on a server that has failed while our heartbeats reach one that works."""
+        return not (self._route.address or self._one_address)
 
     def send(self, request: Request, timeout: float) -> tuple[urllib3.BaseHTTPResponse, Call]:
         """The reply and its call, which the caller closes. A write is tried again only if it was never sent."""
@@ -129,6 +139,8 @@ class Router:
                 call.cancel()
         old.abandoned.set()
         old.pools.clear()
+        if not new.address:
+            self._read_servers_at = -math.inf
         if failed and old.address:
             log.warning("The API server at %s stopped answering.", old.address)
         if new.address:
@@ -143,7 +155,7 @@ class Router:
 
     def _beat(self) -> None:
         while True:
-            self._beat_now.wait(_HEARTBEATS_APART)
+            asked = self._beat_now.wait(_TICK)
             self._beat_now.clear()
             with self._lock:
                 calls = [call for call in open_calls(self._access) if call.request not in (_LIST_SERVERS, _IS_READY)]
@@ -151,8 +163,11 @@ class Router:
                     self._beating = False
                     return
                 self._used = False
-            if self._direct or any(time.monotonic() - call.began > _PATIENCE for call in calls):
-                self._check(self._route)
+            now, route = time.monotonic(), self._route
+            kept_waiting = any(not call.streaming and now - call.began > _KEPT_WAITING for call in calls)
+            quiet = now - route.heard > _LONGEST_QUIET
+            if asked or kept_waiting or quiet or (self._direct and now >= self._read_servers_at):
+                self._check(route)
 
     def _check(self, route: Route) -> None:
         """One heartbeat, and what follows from it."""
@@ -212,8 +227,11 @@ class Router:
             return False
         finally:
             call.close()
-        if self._direct and reply.status == 200:
-            self._servers = _server_addresses(reply.data)
+        if self._direct and reply.status < 500:
+            self._read_servers_at = time.monotonic() + _SERVERS_READ_APART
+        if self._direct and reply.status in (200, 404):
+            self._servers = _server_addresses(reply.data) if reply.status == 200 else ()
+            self._one_address = len(self._servers) < 2
         # A server that throttles or refuses us is alive. But one that we found ourselves may never accept our login.
         return reply.status == 200 or (reply.status < 500 and (route is self._route or not route.address))
 

@@ -18,7 +18,7 @@ from fencing.kube import dialing
 from fencing.kube.kubeconfig import Access
 
 FAILURES = (urllib3.exceptions.HTTPError, OSError)
-_DEADLINE_CHECKS_APART = 0.2
+_DEADLINE_CHECKS_APART = 1.0  # Sockets time out by themselves, so these only end trickles and watches.
 
 
 class Request(NamedTuple):
@@ -63,6 +63,8 @@ class Call:
             redirect=False,
             preload_content=not request.stream_for,
         )
+        if reply.status < 500:
+            route.heard = time.monotonic()
         if request.stream_for and reply.status < 300:
             self.deadline, self.streaming = time.monotonic() + request.stream_for, True
         elif request.stream_for:
@@ -99,6 +101,7 @@ class Route:
         self.access, self.address = access, address
         self.url = f"https://{address}" if address else access.server
         self.headers = {"Host": access.host_header} if address else {}
+        self.heard = time.monotonic()  # when it last carried an answer or an event
         self.abandoned = threading.Event()
         self.pools = access.pools()
         classes = self.pools.pool_classes_by_scheme

@@ -6,7 +6,6 @@ missed. We list again if the server has forgotten that version, or has not reach
 """
 
 import logging
-import math
 import random
 import threading
 import time
@@ -21,8 +20,8 @@ from fencing.kube.errors import ApiError, from_reply
 from fencing.kube.transport import FAILURES, Call
 
 LONGEST_BACKOFF = 2.0
-# When we know which server has our watches, the client's heartbeat notices its failure long before they end.
-_LIFETIME_DIRECT, _LIFETIME_BEHIND_BALANCER = 20, 5
+# The client's heartbeat notices a failed server long before these are over, unless our watches may be on several.
+_LIFETIME_IF_SCATTERED, _LIFETIME_IF_BUSY, _LIFETIME_IF_QUIET = 5, 30, 120
 _OVERDUE_AFTER = 2.0
 _RESTORE_CHECKS_APART = 15.0
 log = logging.getLogger(__name__)
@@ -75,9 +74,11 @@ class Watch:
         self._version = 0  # we have delivered every change up to this one
         self._must_list = True
         self._broken = False
+        self._busy = True  # whether an object has changed since the last check for a restore
         self._watching = False  # whether the last request was the watch itself
         self._restores = client.restores
-        self._check_for_restore_at = math.inf
+        self._checked = time.monotonic()
+        self._cut_short = False  # whether the last watch ended before its time, as when its server stops
         threading.Thread(target=self._run, name=f"watch-{scope.kind.KIND.plural}", daemon=True).start()
 
     def stop(self) -> None:
@@ -113,14 +114,17 @@ class Watch:
 
     def _changes(self) -> Iterator[Change]:
         scope, self._watching = self._scope, False
-        if not self._must_list and time.monotonic() >= self._check_for_restore_at:
+        lifetime = _LIFETIME_IF_BUSY if self._busy else _LIFETIME_IF_QUIET
+        # A restore that loses anything takes a busy watch's version back, and that watch then tells the quiet ones.
+        check_is_due = self._busy and time.monotonic() - self._checked > _RESTORE_CHECKS_APART
+        if not self._must_list and (self._cut_short or check_is_due):
             # A server accepts a watch from a version that it has not reached, and then stays silent until it has.
             by_name = scope.fields if scope.fields.startswith("metadata.name=") else ""
             self._compare(self._client.current_version(scope.kind, scope.namespace, by_name))
         if self._must_list or self._restores != self._client.restores:
             yield self._list()
         self._watching = True
-        for line in self._lines():
+        for line in self._lines(_LIFETIME_IF_SCATTERED if self._client.router.watches_may_be_scattered else lifetime):
             if line.type == "ERROR":
                 status = msgspec.json.decode(line.object)
                 raise from_reply(status.get("code", 500), "", status, "")
@@ -130,12 +134,13 @@ class Watch:
             if obj is None:
                 yield Bookmark(scope, self._version)
             else:
+                self._busy = True
                 yield Gone(scope, obj) if line.type == "DELETED" else Seen(scope, obj)
 
     def _compare(self, current_version: int) -> None:
         if current_version < self._version:
             self._client.note_restore(self._restores)
-        self._check_for_restore_at = time.monotonic() + _RESTORE_CHECKS_APART
+        self._checked, self._busy = time.monotonic(), False
 
     def _list(self) -> Listed:
         scope, restores = self._scope, self._client.restores
@@ -150,10 +155,9 @@ class Watch:
         self._version, self._restores, self._must_list = listed.version, restores, False
         return msgspec.structs.replace(listed, restored=restored)
 
-    def _lines(self) -> Iterator[_Line]:
+    def _lines(self, lifetime: int) -> Iterator[_Line]:
         """One watch request's events. It ends quietly if its connection is lost."""
         scope, client = self._scope, self._client
-        lifetime = _LIFETIME_DIRECT if client.router.route.address else _LIFETIME_BEHIND_BALANCER
         query = {
             "watch": "true",
             "allowWatchBookmarks": "true",
@@ -161,8 +165,7 @@ class Watch:
             "timeoutSeconds": str(lifetime),
             "fieldSelector": scope.fields,
         }
-        # Unless this watch runs its whole time, the next one may meet a server that has been restored.
-        check_at, self._check_for_restore_at = self._check_for_restore_at, -math.inf
+        self._cut_short = True
         reply, call = client.stream(path_of(scope.kind, namespace=scope.namespace), query, lifetime + _OVERDUE_AFTER)
         self._call, rest = call, b""
         try:
@@ -170,14 +173,15 @@ class Watch:
                 return
             asked = time.monotonic()
             for chunk in reply.stream(None) if reply.chunked else iter(reply.read1, b""):
-                waited = time.monotonic() - asked > 0.001
+                call.route.heard = time.monotonic()
+                waited = call.route.heard - asked > 0.001
                 *lines, rest = (rest + chunk).split(b"\n")
                 yield from (_decode_line(line) for line in lines if line)
                 if waited and self._gather:
                     time.sleep(self._gather)
                 asked = time.monotonic()
             if time.monotonic() - call.began >= lifetime:
-                self._check_for_restore_at, self._broken = check_at, False
+                self._cut_short = self._broken = False
         except msgspec.DecodeError as error:
             raise client.unreachable(error) from None
         except FAILURES as error:

@@ -4,7 +4,7 @@ from fencing.api import keys
 from fencing.api.objects import Lease
 from fencing.kube.client import Client
 from fencing.kube.election import Election, Listener
-from tests.support.wait import stays, wait_for
+from tests.support.wait import wait_for
 
 NAMESPACE = "node-fencing"
 KEY = f"{NAMESPACE}/{keys.LEADER_LEASE}"
@@ -77,7 +77,9 @@ def test_a_leader_that_is_cut_off_stops_before_the_standby_starts_and_its_term_n
 
 def test_deleting_the_lease_makes_no_second_leader(cluster, pair):
     leader, standby = pair
-    stays(lambda: not standby.leads, seconds=1)
+    renewals = len(leader.renewals)
+    wait_for(lambda: len(leader.renewals) > renewals + 1, "the standby to have had two renewals to see")
+    assert not standby.leads
     leader.proxy.cut()
     cluster.client.delete(cluster.client.get(Lease, KEY))
     wait_for(never_both(leader, standby))

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 
 import pytest
+from msgspec.structs import replace
 
 from fencing.api.changes import Broken, Listed, Scope, Seen
 from fencing.api.objects import Lease, Meta, Node
@@ -99,6 +100,25 @@ def test_a_read_on_a_connection_that_has_hung_is_made_again(balancer):
     client.list(Node)
     balancer.server(0).cut()
     assert client.get(Node, "absent", timeout=50) is None
+
+
+def test_an_insistent_update_gets_past_an_attempt_that_is_lost(cluster, balancer):
+    client = balancer.client()
+    lease = client.create(Lease(Meta("renewed", SCOPE.namespace)))
+    balancer.server(0).cut()
+    stored = client.update_insistently(replace(lease, spec=replace(lease.spec, holder_identity="us")), timeout=50)
+    assert cluster.client.get(Lease, lease.key) == stored != lease
+
+
+def test_an_insistent_update_of_a_slow_server_does_not_conflict_with_itself(cluster, balancer):
+    client = balancer.client()
+    lease = client.create(Lease(Meta("renewed", SCOPE.namespace)))
+    balancer.server(0).slow(2)
+    stored = client.update_insistently(replace(lease, spec=replace(lease.spec, holder_identity="us")), timeout=50)
+    assert stored.spec.holder_identity == "us"
+    with pytest.raises(ApiError) as raised:
+        cluster.client.update_insistently(lease, timeout=50)
+    assert raised.value.status == 409
 
 
 def test_a_client_that_is_told_to_reconnect_takes_another_server(cluster, balancer, watching):

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import functools
+import http.client
 import itertools
 import json
 import os
@@ -114,8 +115,7 @@ class ControlPlane:
         for member in self._members:
             member.start_api()
         for member in self._members:
-            if member.running:
-                member.wait_until_ready()
+            member.wait_until_ready()
 
     def stop_api(self) -> None:
         """An outage in which connections are refused."""
@@ -321,7 +321,16 @@ class ControlPlane:
         return max(self._members, key=lambda member: member.serving)
 
     def _request(self, method: str, path: str, body: object = None, content_type: str = "application/json") -> Any:
-        status, reply = self._healthiest().send(method, path, body, content_type)
+        deadline = time.monotonic() + (60 if self.members else 0)  # A member may die, or etcd be electing a leader.
+        while True:
+            try:
+                status, reply = self._healthiest().send(method, path, body, content_type)
+                if status < 500 or time.monotonic() > deadline:
+                    break
+            except (OSError, http.client.HTTPException):
+                if time.monotonic() > deadline:
+                    raise
+            time.sleep(0.2)
         if status >= 300:
             raise FencingError(f"{method} {path} failed with {status}: {reply.decode().strip()}")
         return json.loads(reply)

@@ -133,9 +133,15 @@ class Member:
                 self._processes[name] = Process([*host, program(name), *wanted[name]], log_path, _GO), time.monotonic()
 
     def wait_until_ready(self) -> None:
-        self.etcd.wait_until_it_answers()
-        api, _ = self._processes[API_SERVER]
-        api.wait_until(lambda: self.answers("/readyz") and self.answers("/api/v1/namespaces/default"))
+        """It gives up without a word if the member's machine fails meanwhile."""
+        with self._lock:
+            if not self.running:
+                return
+            api, _ = self._processes[API_SERVER]
+        if not self.name:
+            self.etcd.wait_until_it_answers()
+        paths = ("/readyz", "/api/v1/namespaces/default")
+        api.wait_until(lambda: not self.running or all(self.answers(path, timeout=10) for path in paths))
 
     def answers(self, path: str, containing: str = "", timeout: float = 60) -> bool:
         try:
