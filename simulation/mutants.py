@@ -139,6 +139,7 @@ MUTANTS = (
     Mutant("1: feed only with leave", "the agent feeds without leave", _always(True)),
     Mutant("1: hold abrupt pods", "pods with no grace period are not held", _taint_at_once),
     Mutant("1: only stopped pods after a boot", "a new boot's pods are deleted unseen", _argument(1, _all_stopped)),
+    Mutant("1: only a stopped host's Lease", "a leader's Lease is freed with no proof", _always(True)),
     Mutant("2: pods go before the On", "On comes before the pods are gone", _result(lambda found: (found[0], []))),
     Mutant(
         "2: found off is left off", "a machine found off is switched on", _argument(0, partial(_with_spec, rejoin=True))

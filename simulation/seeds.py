@@ -87,6 +87,7 @@ def _setup(random: Random) -> dict[str, Any]:
         action="PowerOff" if rarely(0.1) else "Reboot",
         release=random.choice(("DeleteNode", "None")) if rarely(0.2) else "OutOfService",
         rejoin="Manual" if rarely(0.05) else "Automatic",
+        expire_leader_leases=nodes % 2 == 1,
     )
     speed = random.choice(("ordinary", "slow", "uneven")) if rarely(0.2) else "instant"
     return {

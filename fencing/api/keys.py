@@ -116,6 +116,11 @@ _key(
     "lease", "NODE", f"namespace {MAINTENANCE_LEASES}", "Its holder alone may disrupt the node.", "anyone", "its holder"
 )
 _key("lease", "node-NODE", f"namespace {MEDIK8S_LEASES}", "medik8s's lock on the node, which we honour.", "medik8s")
+CONTROL_PLANE_LEASES = tuple(
+    "kube-system/"
+    + _key("lease", name, "namespace kube-system", f"Its holder leads {name}.", name, f"{US}, with expireLeaderLeases")
+    for name in ("kube-controller-manager", "kube-scheduler")
+)
 LEADER_LEASE = _key("lease", "node-fencing-controller", "the controller's namespace", "Its holder is the leader.")
 HANDOVER = _key(
     "annotation", f"{GROUP}/handover-from", "the leader's Lease", "The leader runs on this node, which must be fenced."
@@ -230,7 +235,13 @@ POD_SECURITY = _key(
     "label", "pod-security.kubernetes.io/", "our namespace", "The prefix of the labels that admit the agent.", _SHIPPED
 )
 OPERATING_SYSTEM = _key("label", "kubernetes.io/os", "Node", "Our pods run on `linux` only.", KUBERNETES)
-HOSTNAME = _key("label", "kubernetes.io/hostname", "Node", "The controller's replicas are spread over it.", KUBERNETES)
+HOSTNAME = _key(
+    "label",
+    "kubernetes.io/hostname",
+    "Node",
+    "The controller's replicas are spread over it. It also names the host in a leader's Lease.",
+    KUBERNETES,
+)
 NAMESPACE_NAME = _key(
     "label",
     "kubernetes.io/metadata.name",

@@ -119,6 +119,10 @@ class PolicySpec(Model, frozen=True):
         ),
     ] = "OutOfService"
     rejoin: Annotated[Rejoin, doc("With Manual, a rebooted node waits for `fencing rejoin`.")] = "Automatic"
+    expire_leader_leases: Annotated[
+        bool,
+        doc("After the proof, free the Leases of kube-controller-manager and kube-scheduler if that host holds them."),
+    ] = False
     retire_on_delete: Annotated[bool, doc("Whether deleting a Node retires it first.")] = False
     self_fence: Annotated[SelfFence, doc("The agent's watchdog.")] = SelfFence()
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, assert_never
+from typing import Any, TypeVar, assert_never
 
 import msgspec
 
@@ -15,6 +15,7 @@ from fencing.kube.client import METADATA_ONLY, STRATEGIC, Client, path_of
 from fencing.kube.errors import ApiError, NotInstalled
 from fencing.kube.watch import list_scope
 
+T = TypeVar("T")
 PODS_AT_ONCE = 16
 
 
@@ -30,13 +31,6 @@ class Requests:
         self, client: Client, leads: Callable[[str], bool], failed: Callable[[int], object] = lambda status: None
     ) -> None:
         self._client, self._leads, self._failed = client, leads, failed
-        self._pods = ThreadPoolExecutor(PODS_AT_ONCE, "pods")
-        # Evictions can be slow and many, and a release must not queue behind them.
-        self._evictions = ThreadPoolExecutor(PODS_AT_ONCE, "evictions")
-
-    def close(self) -> None:
-        for pool in (self._pods, self._evictions):
-            pool.shutdown(wait=False, cancel_futures=True)
 
     def carry_out(self, job: Job) -> Done:
         return self._guarded(job, getattr(job.step, "obj", None), lambda: self._send(job))
@@ -65,7 +59,7 @@ class Requests:
             case steps.DeletePods(pods):
                 return self._each(job, pods, lambda pod: self._delete(job, pod, {"gracePeriodSeconds": 0}))
             case steps.EvictPods(pods):
-                said = self._evictions.map(lambda pod: self._evict(job, pod), pods)
+                said = _side_by_side(pods, lambda pod: self._evict(job, pod))
                 return Done(job, refused={pod.uid: why for pod, why in zip(pods, said, strict=True) if why})
             case steps.SetPodFinalizer(pods, present):
                 field = "finalizers" if present else "$deleteFromPrimitiveList/finalizers"
@@ -96,8 +90,7 @@ class Requests:
             return Done(job, error=str(error), retry_after=error.retry_after)
 
     def _each(self, job: Job, pods: Sequence[Pod], send: Callable[[Pod], Done]) -> Done:
-        results = list(self._pods.map(lambda pod: self._guarded(job, pod, lambda: send(pod)), pods))
-        return Done.merged(job, results)
+        return Done.merged(job, _side_by_side(pods, lambda pod: self._guarded(job, pod, lambda: send(pod))))
 
     def _delete(self, job: Job, obj: Object, options: dict[str, Any]) -> Done:
         body = {"preconditions": {"uid": obj.uid}, **options}
@@ -135,6 +128,12 @@ class Requests:
     def _patch_pod(self, job: Job, pod: Pod, metadata: dict[str, Any], status: Any = None) -> Done:
         patch = {"metadata": {"uid": pod.uid, **metadata}, **({"status": status} if status else {})}
         return _written(job, self._client.patch(Pod, pod.key, patch, "status" if status else "", STRATEGIC))
+
+
+def _side_by_side(pods: Sequence[Pod], send: Callable[[Pod], T]) -> list[T]:
+    """Each step has threads of its own, so that requests which hang for one node hold up no other node."""
+    with ThreadPoolExecutor(PODS_AT_ONCE, "pods") as threads:
+        return list(threads.map(send, pods))
 
 
 def _found(job: Job, cached: Object | None, found: Object | None) -> Done:

@@ -181,7 +181,6 @@ class Controller:
         for watch in self._watches.values():
             watch.stop()
         self._workers.shutdown(wait=False, cancel_futures=True)
-        self._requests.close()
         logouts = self._devices.close_idle(everything=True)
         self._calm.set()
         self._announcer.close()

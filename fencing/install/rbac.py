@@ -14,7 +14,7 @@ _KINDS = "fencedevices fencingpolicies nodefences nodelifecycles nodemaintenance
 
 def _allow(group: str, resources: str, verbs: str, only: str = "") -> Json:
     rule = {"apiGroups": [group], "resources": resources.split(), "verbs": verbs.split()}
-    return rule | ({"resourceNames": [only]} if only else {})
+    return rule | ({"resourceNames": only.split()} if only else {})
 
 
 def _role(name: str, namespace: str, rules: Sequence[Json]) -> Json:
@@ -69,6 +69,10 @@ def controller(namespace: str, settings: Settings) -> list[Json]:
             _allow(_RBAC, "rolebindings", "list"),
         ),
         *_grant(account, keys.MAINTENANCE_LEASES, _allow(_LEASES, "leases", "create update delete")),
+        # For a policy with expireLeaderLeases.
+        *_grant(
+            account, "kube-system", _allow(_LEASES, "leases", "update", only="kube-controller-manager kube-scheduler")
+        ),
         *_grant(
             account,
             "default",

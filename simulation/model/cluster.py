@@ -36,6 +36,8 @@ class Cluster(Base):
         if setup.policy:
             self.api.create(FencingPolicy(Meta("policy"), setup.policy), "admin")
         self.kubernetes = Kubernetes(self, self.machines, setup.pods, setup.monitor_grace)
+        if setup.policy and setup.policy.expire_leader_leases:
+            self.kubernetes.leads("n1")
         for kind in (Node, NodeFence, NodeLifecycle, NodeMaintenance, Pod):
             self.api.listeners[kind].append(self.trace.stored)
         self.api.listeners[Lease].append(self._lease_stored)

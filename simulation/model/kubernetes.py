@@ -12,6 +12,8 @@ from fencing.api.objects import (
     ClaimSource,
     ClaimSpec,
     Condition,
+    Lease,
+    LeaseSpec,
     Meta,
     Node,
     Object,
@@ -26,13 +28,14 @@ from fencing.api.objects import (
 )
 from simulation.model.api import Actor
 from simulation.model.base import Base
-from simulation.model.machine import Machine
+from simulation.model.machine import Boot, Machine
 from simulation.model.network import API, OUTSIDE
 from simulation.model.requests import with_conditions
 
 EVICTION, ORPHANS, OUT_OF_SERVICE = "taints", "pod-gc", "pod-gc/oos"
 _RUNNING = PodStatus("Running", (Condition(keys.READY, "True"),))
 _ORPHAN_QUARANTINE = 40.0
+_LEADER_LEASE = 15.0
 
 
 def pod_of(sort: str, node: str) -> Pod:
@@ -55,6 +58,7 @@ class Kubernetes:
         self._base, self._api, self._machines = base, base.api, machines
         self._sorts, self._grace = pods, grace
         self.bound_to: dict[str, str] = {}  # the UID of the Node that each pod was made for
+        self.leading: Boot | None = None  # where kube-controller-manager's leader runs
         self._due: set[str] = set()
         self.stalled_until = 0.0  # as while its standby takes over
         for machine in machines.values():
@@ -64,6 +68,23 @@ class Kubernetes:
             base.clock.after(grace, self._monitor, machine)
         self._api.listeners[Node].append(self._node_changed)
         self._api.listeners[Pod].append(self._pod_changed)
+
+    def leads(self, name: str) -> None:
+        """Starts a kube-controller-manager that leads from this machine. Its standbys are on the others."""
+        holder = f"{name}_{self._api.version}"
+        self._api.create(Lease(Meta("kube-controller-manager", "kube-system"), LeaseSpec(holder)), "")
+        self._elect(holder, self._machines[name].boot, self._base.clock.now)
+
+    def _elect(self, holder: str, boot: Boot | None, renewed: float) -> None:
+        base, lease = self._base, self._api.all(Lease)[keys.CONTROL_PLANE_LEASES[0]]
+        able = [each for each in self._machines.values() if each.up and base.network.reaches_api(each.name)]
+        renews = lease.spec.holder_identity and any(each.boot is boot for each in able)
+        if able and not renews and (not lease.spec.holder_identity or base.clock.now > renewed + _LEADER_LEASE):
+            holder, boot, renews = f"{able[0].name}_{self._api.version}", able[0].boot, True
+        if renews:
+            renewed, self.leading = base.clock.now, boot
+            self._api.put(lease, replace(lease, spec=LeaseSpec(holder, renew_time=base.clock.stamp())), "kubernetes")
+        base.clock.after(2.0, self._elect, holder, boot, renewed)
 
     def _soon(self, longest: float, action: Callable[..., object], *arguments: Any) -> None:
         base = self._base

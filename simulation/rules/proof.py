@@ -52,6 +52,8 @@ class ReleaseOnProof:
             case steps.SetConditions(node, conditions) if not node.holds(keys.COMPLETE):
                 if any(each.type == keys.COMPLETE and each.holds for each in conditions):
                     self._judge_mark(controller, job, node, "sets FencingComplete")
+            case steps.Update(Lease() as lease) if lease.key in keys.CONTROL_PLANE_LEASES:
+                self._judge_leader_lease(lease)
             case steps.Delete(Node() as node) if job.task[0] == "fence":
                 self._judge_release(controller, job, node.name, (), "deletes the Node")
 
@@ -94,6 +96,20 @@ class ReleaseOnProof:
                 raise Violation(RIGHT_MACHINE, f"{device.name} names no UUID, and gives proof while the kubelet renews")
             return "a false Off with no UUID, while the kubelet is silent"
         return ""
+
+    def _judge_leader_lease(self, lease: Lease) -> None:
+        cluster, stored = self._cluster, self._cluster.api.all(Lease)[lease.key]
+        if stored.metadata.resource_version != lease.metadata.resource_version:
+            return
+        host, nodes = (stored.spec.holder_identity or "").partition("_")[0].lower(), cluster.api.all(Node).values()
+        name = next((node.name for node in nodes if node.metadata.labels.get(keys.HOSTNAME) == host), host)
+        deeds = self._ledger.last_acted(name)
+        if deeds is None or not deeds.proven:
+            raise Violation(PROOF, f"it frees {lease.name}, which {name} holds, with no proof stored")
+        boot = cluster.machines[name].boot
+        if boot and boot is cluster.kubernetes.leading and boot.id == deeds.fence.spec.boot_id and not deeds.deceived:
+            raise Violation(PROOF, f"it frees {lease.name} while its holder {boot.id} runs")
+        cluster.reached["a leader's Lease was freed"] += 1
 
     def _judge_mark(self, controller: Controller, job: Job, node: Node, deed: str) -> None:
         """A mark that releases is a compare-and-swap, so one that names an old version does nothing."""

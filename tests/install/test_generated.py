@@ -163,7 +163,7 @@ def test_the_command_prints_the_manifests_for_a_namespace_and_an_image(capsys):
     printed = list(yaml.load_all(capsys.readouterr().out, yaml.CSafeLoader))
     assert by_name(printed) == by_name(manifests.objects("fence", Settings(image="registry.example.com/f:1")))
     homes = {part.get("namespace") for each in printed for part in (each["metadata"], *each.get("subjects", ()))}
-    assert homes == {None, "fence", "default", "kube-node-maintenance"}
+    assert homes == {None, "fence", "default", "kube-node-maintenance", "kube-system"}
     assert [each["spec"]["dryRun"] for each in printed if each["kind"] == "FencingPolicy"] == [True]
 
 

@@ -51,6 +51,15 @@ def test_the_controller_cannot_start_a_pod_redirect_a_login_or_forge_a_heartbeat
         assert not can(CONTROLLER, verb, "leases.coordination.k8s.io", keys.KUBELET_LEASES)
 
 
+def test_in_kube_system_the_controller_may_update_two_leases_and_nothing_else(can):
+    leases = "leases.coordination.k8s.io"
+    for name in ("kube-controller-manager", "kube-scheduler"):
+        wait_for(lambda name=name: can(CONTROLLER, "update", leases, "kube-system", name), "its role")
+        for verb in ("create", "patch", "delete"):
+            assert not can(CONTROLLER, verb, leases, "kube-system", name)
+    assert not can(CONTROLLER, "update", leases, "kube-system", "cloud-controller-manager")
+
+
 def test_an_agent_cannot_replace_a_lease(can):
     wait_for(lambda: can(AGENT, "patch", "leases.coordination.k8s.io", "node-fencing"), "its role")
     for verb in ("delete", "deletecollection", "update", "list"):

@@ -176,9 +176,7 @@ def real(cluster):
         client.request("POST", path_of(Pod, namespace="default"), body)
         client.patch(Pod, pod.key, {"status": msgspec.to_builtins(pod.status)}, "status")
 
-    requests = Requests(client, lambda term: True)
-    yield Server(requests.carry_out, add_pod)
-    requests.close()
+    return Server(Requests(client, lambda term: True).carry_out, add_pod)
 
 
 @pytest.mark.parametrize(

@@ -510,6 +510,11 @@ spec:
                 - Manual
                 description: With Manual, a rebooted node waits for `fencing rejoin`.
                 default: Automatic
+              expireLeaderLeases:
+                type: boolean
+                description: After the proof, free the Leases of kube-controller-manager and kube-scheduler if that host holds
+                  them.
+                default: false
               retireOnDelete:
                 type: boolean
                 description: Whether deleting a Node retires it first.

@@ -217,6 +217,40 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: node-fencing-controller
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: node-fencing
+rules:
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - update
+  resourceNames:
+  - kube-controller-manager
+  - kube-scheduler
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: node-fencing-controller
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: node-fencing
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: node-fencing-controller
+subjects:
+- kind: ServiceAccount
+  name: node-fencing-controller
+  namespace: {{ toJson .Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: node-fencing-controller
   namespace: default
   labels:
     app.kubernetes.io/name: node-fencing

@@ -219,6 +219,8 @@ class Engine:
     def _changed(self, scope: Scope, old: Any, new: Any) -> None:
         if scope.kind is Lease and (new or old).metadata.namespace == keys.KUBELET_LEASES:
             self._heartbeat(old, new)
+        elif scope.kind is Lease and (key := (new or old).key) in keys.CONTROL_PLANE_LEASES:
+            self.freshness.heard_from(key, self._now)
         elif self._deciding:
             self._wake_concerned(scope, old, new)
             self._wake_watchers(scope)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fencing.controller.core.agents import groups, keys
-from fencing.controller.core.fence import history, remediation
+from fencing.controller.core.fence import history, leader_leases, remediation
 from fencing.controller.core.fence import task as fence
 from fencing.controller.core.health import device_checks, device_status, node_health
 from fencing.controller.core.methods.confirmation import Confirmation
@@ -25,6 +25,7 @@ def reconcilers(methods: Sequence[Method] = METHODS) -> tuple[Reconciler, ...]:
         node_health.RECONCILER,  # First: the rest read it, and nodes that fail together are counted before any fence.
         lock.RECONCILER,  # Before the work that waits for the maintenance lease.
         fence.reconciler(methods),
+        leader_leases.RECONCILER,
         remediation.RECONCILER,
         groups.ROSTER,  # An assignment is made from these three, so it comes after them, and is written once.
         keys.RECONCILER,

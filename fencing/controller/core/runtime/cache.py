@@ -147,9 +147,10 @@ class ClusterCache:
 
     def _put(self, scope: Scope, table: Table, obj: Object, at: int) -> None:
         meta = obj.metadata
-        if meta.uid in table.known_gone or (scope.kind is Lease and meta.namespace not in self._lease_namespaces):
-            return
         key = obj.key
+        wanted = scope.kind is not Lease or meta.namespace in self._lease_namespaces or key in keys.CONTROL_PLANE_LEASES
+        if meta.uid in table.known_gone or not wanted:
+            return
         old = table.objects.get(key)
         if old is None or int(old.metadata.resource_version) < at:
             table.objects[key] = obj
