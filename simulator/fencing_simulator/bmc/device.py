@@ -53,7 +53,7 @@ class Device:
         self.on_restart: list[Callable[[], None]] = []
         self._tables: list[Sessions[object]] = []
         self._down_until = 0.0
-        self._dice: random.Random | None = None
+        self._random: random.Random | None = None
         self._unstuck = asyncio.Event()
         self._powering_off = 0
         self._delays_used = 0
@@ -89,8 +89,8 @@ class Device:
     def loses_packet(self) -> bool:
         if not self.faults.packet_loss:
             return False
-        self._dice = self._dice or random.Random(self.name)
-        return self._dice.random() < self.faults.packet_loss
+        self._random = self._random or random.Random(self.name)
+        return self._random.random() < self.faults.packet_loss
 
     def hears_request(self) -> bool:
         """Whether the request that has just arrived gets through. One that does counts as a round trip."""

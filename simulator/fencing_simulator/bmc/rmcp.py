@@ -17,7 +17,7 @@ _ASF = b"\x00\x00\x11\xbe"
 
 
 class Malformed(ValueError):
-    """A packet that a BMC drops without a word."""
+    """A packet that a BMC drops with no reply."""
 
 
 class Suite(NamedTuple):

@@ -117,12 +117,14 @@ def test_commands_in_flight_land_each_on_its_own(machine, client):
     assert outcomes(machine, "on") == ["delayed", "delayed"]
 
 
-def test_an_off_in_flight_lands_after_a_later_on(machine, client):
+def test_a_later_on_does_not_cancel_an_off_in_flight(machine, client):
     machine.set_faults(obey_after=[0.3, 0])
     client.send("off")
     client.send("on")
     wait_for(lambda: machine.in_flight == 0)
-    assert (machine.power_commands, [on for _, on in machine.power_changes][:1]) == (["off", "on"], [False])
+    (landed, on), sent = machine.power_changes[0], machine.commands[1]
+    assert (sent.action, on) == ("off", False)
+    assert landed - sent.time >= 0.29
 
 
 def test_failed_logins_in_a_row_lock_the_account_on_every_protocol(machine, client, connect, protocol):

@@ -1,4 +1,4 @@
-"""The Python face: followers of the power, commands on a change, many machines, and what is refused."""
+"""The Python interface: power callbacks, commands on a change, many machines, and what is refused."""
 
 import os
 import socket

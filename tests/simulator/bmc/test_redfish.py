@@ -142,6 +142,14 @@ def test_only_the_allowed_reset_types_work(bmc, client):
     wait_for(lambda: not bmc.on)
 
 
+def test_a_reset_of_the_manager_is_answered_and_then_ends_every_session(bmc, client):
+    target = client.get("/redfish/v1/Managers/1")["Actions"]["#Manager.Reset"]["target"]
+    assert (client.request("POST", target, json={"ResetType": "ForceOff"}).status_code, bmc.sessions) == (400, 1)
+    assert client.request("POST", target, json={}).status_code == 204
+    wait_for(lambda: bmc.sessions == 0)
+    assert bmc.on
+
+
 def test_a_large_or_deep_body_is_refused(client):
     assert client.request("POST", RESET, data=b'{"a":' + b"[" * 60_000).status_code == 400
     assert client.request("POST", RESET, data=b" " * 70_000).status_code == 413

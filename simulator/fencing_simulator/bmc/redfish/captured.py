@@ -40,7 +40,7 @@ def methods(mockup: Mockup, call: Call) -> Methods | None:
     if path.endswith("$metadata"):
         return {"GET": lambda call: Reply(200, mockup.files[path])}
     get: Methods = {"GET": partial(_get, mockup, path)}
-    return get | {"PATCH": system.change} if path == mockup.machine else get
+    return get | {"PATCH": system.change} if path == mockup.machine and "/systems/" in path else get
 
 
 def _get(mockup: Mockup, path: str, call: Call) -> Document:

@@ -1,8 +1,12 @@
 """The BMC itself: what it is, its own network port, and how it is restarted."""
 
+from typing import Literal, get_args
+
+import msgspec
+
 from fencing_simulator.bmc import inventory
 from fencing_simulator.bmc.accounts import Role
-from fencing_simulator.bmc.redfish import power, root
+from fencing_simulator.bmc.redfish import root
 from fencing_simulator.bmc.redfish.documents import (
     CHASSIS,
     MANAGER,
@@ -17,7 +21,11 @@ from fencing_simulator.bmc.redfish.documents import (
 from fencing_simulator.bmc.redfish.handlers import DONE, Call, Reply, Routes
 
 _PORTS, _RESET = f"{MANAGER}/EthernetInterfaces", f"{MANAGER}/Actions/Manager.Reset"
-_RESET_TYPES = ("GracefulRestart", "ForceRestart")
+_ResetType = Literal["GracefulRestart", "ForceRestart"]
+
+
+class _Reset(msgspec.Struct):
+    ResetType: _ResetType = "GracefulRestart"
 
 
 def _manager(call: Call) -> Document:
@@ -35,7 +43,7 @@ def _manager(call: Call) -> Document:
         LogServices=link(f"{MANAGER}/LogServices"),
         VirtualMedia=link(f"{MANAGER}/VirtualMedia"),
         Links={"ManagerForServers": [link(SYSTEM)], "ManagerForChassis": [link(CHASSIS)]},
-        Actions={"#Manager.Reset": {"target": _RESET, "ResetType@Redfish.AllowableValues": _RESET_TYPES}},
+        Actions={"#Manager.Reset": {"target": _RESET, "ResetType@Redfish.AllowableValues": get_args(_ResetType)}},
     )
 
 
@@ -56,7 +64,8 @@ def _port(call: Call) -> Document:
 
 def _reset(call: Call) -> Reply:
     call.require(Role.Administrator)
-    power.reset_type(call, _RESET_TYPES)
+    if call.request.body:
+        call.body(_Reset)
     return DONE._replace(restart_bmc=True)
 
 
