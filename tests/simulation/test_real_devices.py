@@ -148,6 +148,17 @@ def test_the_on_waits_for_every_off_that_was_sent():
     assert story.trace.count("n2           is off") == 1
 
 
+def test_deleting_a_device_does_not_settle_the_offs_that_it_was_sent():
+    story = Story(device_timeout=30)
+    story.devices["n2-bmc"].fail("laggy", lateness=25)
+    story.admin.fence("n2")
+    story.until("Released/")
+    story.admin.delete_all(FenceDevice, "n2-bmc")
+    story.machines["n2"].switch_on()
+    story.run(100)
+    assert story.trace.count("n2           is off") == 2 and story.admin.active_fence("n2")
+
+
 # Slow devices
 
 
@@ -217,3 +228,96 @@ def test_rejoin_switches_on_a_machine_that_was_fenced_by_its_watchdog_and_is_off
     story.admin.amend("n2", rejoin=True)
     story.until("Recovered", within=60)
     assert story.trace.shows("deadline has passed", "sends On")
+
+
+# Rule 5: what a device has shown against itself
+
+
+@pytest.mark.parametrize("other_is_off", [True, False])
+def test_a_reading_of_another_machine_is_not_reused_when_the_level_is_tried_again(other_is_off):
+    story = Story(nodes=5)
+    story.admin.exclude("n3")
+    if other_is_off:
+        story.machines["n3"].lose_power()
+    story.devices["n2-bmc"].miswire(story.machines["n3"])
+    story.network.isolate("n2")
+    story.run(120)
+    assert "belongs to another machine" in fence_message(story)
+    assert not story.trace.shows("Fenced/") and not story.trace.shows("PoweringOff")
+
+
+def is_refused_as_proof(story):
+    story.admin.fence("n2")
+    story.run(100)
+    return "has not read On while n2 was alive" in story.admin.active_fence("n2").status.message
+
+
+def test_trust_ends_once_the_device_names_another_machine():
+    story = Story(nodes=5, policy=None)
+    story.machines["n3"].lose_power()
+    story.devices["n2-bmc"].miswire(story.machines["n3"])
+    story.network.isolate("n2")
+    story.run(device_checks.PERIOD + 30)
+    edit(story, "n2-bmc", check_identity=False)
+    assert is_refused_as_proof(story)
+
+
+def test_trust_ends_once_a_kubelet_outlives_the_off_though_its_node_is_not_ready():
+    story = Story(wiring="anonymous bmc", policy=None)
+    story.machines["n2"].turn_unready()
+    story.devices["n2-bmc"].fail("says off")
+    story.run(device_checks.PERIOD + 90)
+    story.network.isolate("n2")
+    assert is_refused_as_proof(story)
+
+
+@pytest.mark.parametrize("released", [False, True])
+def test_an_edit_that_ends_the_distrust_of_a_device_does_not_bring_its_trust_back(released):
+    story = Story(wiring="anonymous bmc", policy=None)
+    story.devices["n2-bmc"].fail("feigns off")
+    story.admin.fence("n2", action="PowerOff")
+    if released:
+        mend = story.network.isolate("n2")
+        story.until("Released/")
+        mend()
+    story.until("ProofVoid")
+    story.network.isolate("n2")
+    story.run(30)
+    edit(story, "n2-bmc", timeout="7s")
+    story.run(100)
+    assert "has not read On while n2 was alive" in fence_message(story)
+
+
+@pytest.mark.parametrize("new_leader", [False, True])
+def test_the_right_uuid_does_not_make_proof_of_an_off_that_the_kubelet_has_outlived(new_leader):
+    story = Story(controllers=(OUTSIDE, OUTSIDE))
+    story.devices["n2-bmc"].fail("says off")
+    story.run(device_checks.PERIOD + 90)
+    story.network.isolate("n2")
+    if new_leader:
+        story.the_leader.crash()
+    story.run(120)
+    assert "read Off while n2 was running" in fence_message(story) and not story.trace.shows("Fenced/")
+    story.devices["n2-bmc"].fail("")
+    story.until("Released/", within=30)
+
+
+def test_an_off_from_before_the_present_boot_does_not_end_the_trust():
+    story = Story(wiring="anonymous bmc")
+    story.machines["n2"].lose_power()
+    story.until("LeftOff")
+    story.machines["n2"].switch_on()
+    story.until("Recovered")
+    story.run(40)
+    story.machines["n2"].lose_power()
+    story.admin.edit_device("n2-bmc")
+    story.until("Released/")
+
+
+def test_a_node_with_two_ways_to_its_bmc_is_told_when_another_node_names_it():
+    story = Story(wiring="bmc, then pdus")
+    story.readdress(story.devices["n1-pdu-a"], story.devices["n1-bmc"])
+    story.run(2)
+    story.readdress(story.devices["n2-bmc"], story.devices["n1-bmc"])
+    story.run(2)
+    assert "n2-bmc of n2" in said(story, "n1-bmc")

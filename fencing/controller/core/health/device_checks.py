@@ -4,6 +4,7 @@ What a fence or a poll reads counts too, so a device's status always has the new
 are read at once, so that they are logged in and identified by the time of a decision.
 """
 
+import math
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -18,7 +19,7 @@ from fencing.controller.core.health import devices, wiring
 from fencing.controller.core.health.devices import Machine
 from fencing.controller.core.runtime.cache import ClusterCache
 from fencing.controller.core.runtime.context import ReconcileContext
-from fencing.controller.core.runtime.memory import NEVER, DeviceState, NodeHealth, Reading
+from fencing.controller.core.runtime.memory import NEVER, NodeHealth, Reading
 from fencing.controller.core.runtime.reconciler import Reconciler, Watches, its_name, its_node, nodes_it_serves
 from fencing.controller.core.runtime.result import NOTHING, At, OnTopic, Result, Wake
 from fencing_drivers import Power
@@ -49,7 +50,9 @@ class Check:
     judged: float = NEVER
     retries: int = 0
     repeat: bool = False  # as soon as the node is healthy
+    off_since: float = math.inf  # when its run of Off readings began, within the node's present boot
     shared: WaitReason | None = None
+    refuted: WaitReason | None = None  # it names the Node's UUID, and its Off has been false
     finding: Finding | None = None
 
 
@@ -75,6 +78,7 @@ def check_node(ctx: ReconcileContext, name: str) -> Result:
         check = old.pop(device.name, None)
         if check is None or check.subject != subject:
             check = _open_check(ctx, node, device, subject, first=check is None)
+            check.refuted = devices.off_while_alive(name, device)
             parts.append(Wake("device", device.name))
         state.checks.setdefault(name, {})[device.name] = check
         parts.append(_keep_checking(ctx, node, name, device, check, fenced))
@@ -108,12 +112,16 @@ def _keep_checking(
     troubled = fenced or bool(health and (health.unhealthy or health.suspect))
     healthy = node is not None and not troubled and node.holds(keys.READY)
     state, reading = devices.state_of(ctx, machine, device), devices.reading_of(ctx, machine, device)
-    before = (check.finding, state.seen_on, check.shared)
+    before = (check.finding, state.seen_on, check.shared, check.refuted)
     check.shared = wiring.shared(ctx, name, device)
     if reading and reading.started >= check.began and reading.finished > check.judged:
-        _note_trust(ctx, node, device, state, healthy)
+        if node:
+            _note_trust(ctx, node, device, check, reading, fenced)
         _judge(ctx, node, machine, device, check, reading, healthy)
-    news = None if before == (check.finding, state.seen_on, check.shared) else Wake("device", device.name)
+    if node and readiness.distrust(device, ctx.cache.fences_of(name)):
+        state.seen_on = (device.hash_for(node), False)
+    after = (check.finding, state.seen_on, check.shared, check.refuted)
+    news = None if before == after else Wake("device", device.name)
     watching = Result(news, OnTopic(("device", name)) if troubled or state.busy else None)
     if fenced or state.busy:
         return watching
@@ -130,13 +138,28 @@ def _keep_checking(
 
 
 def _note_trust(
-    ctx: ReconcileContext, node: Node | None, device: FenceDevice, state: DeviceState, healthy: bool
+    ctx: ReconcileContext, node: Node, device: FenceDevice, check: Check, reading: Reading, fenced: bool
 ) -> None:
-    if node and devices.shows_on(ctx, node, device):
-        state.seen_on = (device.hash_for(node), True)
+    machine, boot_seen = Machine.of(node), ctx.memory.health[node.name].boot_seen
+    state, identity = devices.state_of(ctx, machine, device), devices.identity_of(ctx, machine, device, reading)
+    if reading.outcome.power is not Power.OFF or reading.started < boot_seen:
+        check.off_since = math.inf
+    elif not boot_seen <= check.off_since < math.inf:
+        check.off_since = reading.finished
     # A machine that has just lost power still looks healthy. Only a kubelet that outlives the Off refutes it.
-    elif node and healthy and ctx.heartbeats(node.name).running_after(state.off_since):
+    outlived = ctx.heartbeats(node.name).running_after(check.off_since)
+    if outlived or identity == "Mismatch":
         state.seen_on = (device.hash_for(node), False)
+    elif devices.shows_on(ctx, node, device):
+        state.seen_on = (device.hash_for(node), True)
+    if reading.outcome.power is Power.ON:
+        check.refuted = None
+    elif outlived and identity == "Match" and not fenced:  # A fence judges its own readings.
+        check.refuted = WaitReason(
+            devices.OFF_WHILE_ALIVE,
+            f"{device.name} read Off while {node.name} was running, so its Off is no proof until it has read On. "
+            "It names the right system UUID: it may address a copy of the machine, or a host that it has left.",
+        )
 
 
 def _judge(

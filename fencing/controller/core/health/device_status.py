@@ -57,11 +57,12 @@ def _summary(ctx: ReconcileContext, device: FenceDevice, old: DeviceStatus, serv
                 None if node else WaitReason("NoNode", f"There is no Node {name}. Correct nodeName.")
             )
             problem, warning, shown, news = Problem(name, *why) if why else None, found.warning, found[:2], True
-        if check and check.shared:
-            problem, news = Problem(name, *check.shared), True
+        if check and (overriding := check.refuted or check.shared):
+            problem, news = Problem(name, *overriding), True
         problems += [problem] if problem else []
         warnings += [Problem(name, "Warning", warning)] if warning else []
-    if served and not (news or (old.conditions and len(earlier) < len(old.problems))):
+    lapsed = len(earlier) < len(old.problems) or len(seen_on) < len(old.seen_on)
+    if served and not (news or (old.conditions and lapsed)):
         return None
     if problems:
         ready = (False, problems[0].reason, problems[0].message)

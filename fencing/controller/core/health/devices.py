@@ -19,6 +19,7 @@ from fencing_drivers import Power
 
 READING_LIFE = 10.0
 POLL = 3.0
+OFF_WHILE_ALIVE = "OffWhileAlive"
 
 
 class Machine(NamedTuple):
@@ -93,6 +94,14 @@ def distrust(ctx: ReconcileContext, node_name: str, device: FenceDevice) -> Wait
     return WaitReason("Distrusted", lie) if lie else wiring.shared(ctx, node_name, device)
 
 
+def off_while_alive(node_name: str, device: FenceDevice) -> WaitReason | None:
+    """What its check has stored, if the device named the Node's UUID and read Off while the kubelet ran."""
+    for problem in device.status.problems if device.status.observed_generation == device.metadata.generation else ():
+        if (problem.node, problem.reason) == (node_name, OFF_WHILE_ALIVE):
+            return WaitReason(problem.reason, problem.message)
+    return None
+
+
 @upholds("5: seen On")
 def was_seen_on(ctx: ReconcileContext, node: Node, device: FenceDevice) -> bool:
     """Whether the device, at its present address and options, has read On while the node was alive."""
@@ -130,7 +139,7 @@ def found_off(ctx: ReconcileContext, node: Node) -> list[FenceDevice]:
 
 def _is_off(ctx: ReconcileContext, node: Node, device: FenceDevice, reading: Reading) -> bool:
     machine = Machine.of(node)
-    if reading.outcome.power is not Power.OFF or distrust(ctx, node.name, device):
+    if reading.outcome.power is not Power.OFF or distrust(ctx, node.name, device) or off_while_alive(node.name, device):
         return False
     known = identity_of(ctx, machine, device, reading) == "Match" or was_seen_on(ctx, node, device)
     return known and not fault_in(ctx, machine, device, reading)

@@ -12,6 +12,7 @@ from fencing.controller.core.runtime.context import ReconcileContext
 from fencing_drivers.targets import targets_of
 
 _SEARCH_AGAIN = 10.0
+_USERS_TOLD = 8  # a node may have several devices for one BMC, and thousands of nodes may name one address
 
 
 class _Use(NamedTuple):
@@ -40,8 +41,7 @@ def update(ctx: ReconcileContext, name: str) -> set[str]:
             users = index.users.pop(target, set()) ^ {_Use(name, device)}
             if users:
                 index.users[target] = users
-            # Past two, nothing changes for the others, and thousands of nodes may name one address.
-            affected |= {use.node for use in users} if len(users) <= 2 else set()
+            affected |= {use.node for use in users} if len(users) <= _USERS_TOLD else set()
     return affected - {name}
 
 

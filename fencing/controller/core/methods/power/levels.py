@@ -42,8 +42,9 @@ def examine(fence: FenceContext, level: list[FenceDevice], since: float) -> Leve
     readings: dict[str, Reading] = {}
     for device in level:
         if reading := devices.reading_of(ctx, machine, device):
-            readings[device.name] = reading
-            if reading.finished >= since and (fault := devices.fault_in(ctx, machine, device, reading)):
+            if not (fault := devices.fault_in(ctx, machine, device, reading)):
+                readings[device.name] = reading
+            elif reading.finished >= since:
                 return Level(failure=fault)
     # A reading from before the present boot says nothing about it.
     boot_seen = fence.health.boot_seen if fence.health else since
@@ -53,6 +54,9 @@ def examine(fence: FenceContext, level: list[FenceDevice], since: float) -> Leve
         return Level(reads)
     if live := tuple(device for device in level if readings[device.name].outcome.power is not Power.OFF):
         return Level(live=live)
+    for device in level:
+        if why := devices.off_while_alive(fence.name, device):
+            return Level(failure=why)
 
     off_since = {device.name: devices.state_of(ctx, machine, device).off_since for device in level}
     all_off, silent_at = max(since, *off_since.values()), NEVER

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from fencing.api import keys, readiness
 from fencing.api.device import FenceDevice
@@ -121,8 +122,9 @@ class PowerDevices(Method):
 
     def void(self, fence: FenceContext, proof: Proof, why: str) -> Step:
         liars = _devices_behind(fence, proof)
-        distrusted = (*fence.status.distrusted, *(device.edition for device in liars))
-        return fence.void(f"{why} {devices.names(liars)} is distrusted." if liars else why, distrusted=distrusted)
+        return fence.void(
+            f"{why} {devices.names(liars)} is distrusted." if liars else why, **_distrusting(fence, liars)
+        )
 
     def left_undone(self, fence: FenceContext) -> str:
         return restore.NOT_SWITCHED_ON if any(each.state == "OnSent" for each in fence.status.commands) else ""
@@ -139,5 +141,15 @@ def _proof(fence: FenceContext, level: list[FenceDevice]) -> Proof:
 
 def _refute(fence: FenceContext, level: list[FenceDevice]) -> Step:
     why = f"{devices.names(level)} reads Off while the kubelet of {fence.name} goes on renewing its Lease."
-    distrusted = (*fence.status.distrusted, *(device.edition for device in level))
-    return fence.record("ProofVoid", f"{why} It is distrusted.", condition=keys.PROOF_VOID, distrusted=distrusted)
+    return fence.record(
+        "ProofVoid", f"{why} It is distrusted.", condition=keys.PROOF_VOID, **_distrusting(fence, level)
+    )
+
+
+def _distrusting(fence: FenceContext, liars: list[FenceDevice]) -> dict[str, Any]:
+    """The changes to the fence's status. Any edit of a device ends its distrust, so its trust must go too."""
+    names = {device.name for device in liars}
+    return {
+        "distrusted": (*fence.status.distrusted, *(device.edition for device in liars)),
+        "trusted": tuple(each for each in fence.status.trusted if each.device not in names),
+    }

@@ -50,9 +50,12 @@ def _could_switch_on(fence: FenceContext, proof: Proof) -> list[str]:
 def settle(fence: FenceContext) -> Result | None:
     """None once no Off can still take effect."""
     ctx, (states, owed) = fence.ctx, _states(fence)
-    if any(devices.state_of(ctx, fence.machine, device).busy and states[device.name] == "OffSent" for device in owed):
+    # By name, since deleting a FenceDevice calls back no Off.
+    sent = {name: ctx.memory.devices[fence.name][name] for name, state in states.items() if state != "On"}
+    if any(each.busy and states[name] == "OffSent" for name, each in sent.items()):
         return NOTHING
-    settled = max((_settled_at(fence, device) for device in owed), default=ctx.now)
+    deleted = (each.off_pending_until for name, each in sent.items() if name not in ctx.cache.devices)
+    settled = max([ctx.now, *deleted, *(_settled_at(fence, device) for device in owed)])
     if ctx.now >= settled:
         return None
     why = f"An Off that was sent to {fence.name} may take effect until {ctx.stamp(settled)}, so it waits until then."
