@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, assert_never
 
 from fencing.api import identity
-from fencing.controller.core.runtime.steps import Job, Operate
+from fencing.controller.core.runtime.steps import Job, Operate, Operation
 from fencing_drivers import Outcome, Power
 from simulation.model.base import Base
 from simulation.model.machine import CHASSIS, Machine
@@ -90,6 +90,18 @@ class Device:
         machine.switch(self.switch, order.on)
 
 
+def _wanted(operation: Operation) -> Power | None:
+    match operation:
+        case "read":
+            return None
+        case "off":
+            return Power.OFF
+        case "on":
+            return Power.ON
+        case _:
+            assert_never(operation)
+
+
 def call(
     base: Base, job: Job, device: Device, leads: Callable[[], bool], sent: Callable[[Order], None]
 ) -> Generator[float, None, Outcome]:
@@ -97,7 +109,7 @@ def call(
     step, clock, delay = job.step, base.clock, base.network.delay
     assert isinstance(step, Operate)
     deadline = clock.now + step.timeout
-    want = {"read": None, "off": Power.OFF, "on": Power.ON}[step.operation]
+    want = _wanted(step.operation)
     outcome = Outcome(error=f"no answer within {step.timeout:g}s", cause="Unreachable")
     pause, repeat_at = 0.25, -math.inf
     # An Off that follows a read in the same session is the next packet.

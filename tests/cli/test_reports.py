@@ -8,9 +8,11 @@ import pytest
 import yaml
 
 from fencing.api import keys, times
+from fencing.api.device import FenceDevice
 from fencing.api.fence import NodeFence
 from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.maintenance import NodeMaintenance
+from fencing.api.objects import Node
 from fencing.api.policy import FencingPolicy
 from tests.support.cli import OFF_SENT, PROOF, Stage, condition, run, started
 from tests.support.wait import wait_for
@@ -107,6 +109,9 @@ def test_check_judges_the_watchdog(stage, report, fenceable, said):
 def test_check_warns_of_what_is_too_low_for_real_use_and_still_passes(stage):
     stage.node("worker-1", labels={keys.CONTROL_PLANE_LABELS[0]: ""})
     stage.device("bmc", "worker-1", timeout="1s", identity="Unknown")
+    assert "has not read On while worker-1 was alive" in " ".join(verdict(stage)["problems"])
+    seen_on = [stage.client.get(FenceDevice, "bmc").hash_for(stage.client.get(Node, "worker-1"))]
+    stage.client.patch(FenceDevice, "bmc", {"status": {"seenOn": seen_on}}, "status")
     stage.device("stale", "worker-9")
     triggers = dict.fromkeys(("heartbeatLate", "machineSilent", "plannedGrace"), "1s")
     triggers["conditions"] = [{"type": "Ready", "status": "False", "for": "1s"}]

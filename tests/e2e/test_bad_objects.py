@@ -45,12 +45,11 @@ def test_the_api_server_refuses(running_lab, kind, spec, culprit):
 
 def test_a_bad_device_says_why_and_stops_no_other_fence(running_lab, add_node):
     lab, sound = running_lab, add_node()
-    address = sound.bmc.address("redfish")
     flaws = {
         "telepathy": {"address": "telepathy://127.0.0.1"},
         "port": {"address": "ipmi://127.0.0.1:port"},
-        "no-such-secret": {"address": address, "secretName": "no-such-secret"},
-        "colour": {"address": address, "options": {"colour": "red"}},
+        "no-such-secret": {"address": "redfish://127.0.0.1:9", "secretName": "no-such-secret"},
+        "colour": {"address": "redfish://127.0.0.1:19", "options": {"colour": "red"}},
     }
     broken = {culprit: add_node(device=None) for culprit in flaws}
     for culprit, machine in broken.items():

@@ -155,10 +155,10 @@ def poll(ctx: ReconcileContext, node: Node, decision_at: float = math.inf, pause
         if readings and len(readings) == len(level):
             due = max(ctx.now, *(read.finished + pause for read in readings))
             takes = max(read.finished - read.started for read in readings)
-            if ctx.now <= decision_at + 1.0 and decision_at < min(
-                due + takes, readings[0].finished + READING_LIFE - 1.0
-            ):
-                due = max(due, decision_at + 1.0)
+            # The decision and its writes take a moment, and an Off would have to wait for a read that began then.
+            usable_until = min(read.finished for read in readings) + READING_LIFE
+            if ctx.now <= decision_at + POLL and decision_at < min(due + takes, usable_until - 1.0):
+                due = max(due, min(decision_at + POLL, usable_until))
         if not any(state_of(ctx, machine, device).busy for device in level):
             parts += [At(due)] if ctx.now < due else [machine.operate(device, "read") for device in level]
     return Result(*parts)

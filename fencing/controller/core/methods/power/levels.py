@@ -65,11 +65,14 @@ def examine(fence: FenceContext, level: list[FenceDevice], since: float) -> Leve
         if fence.node is None:
             why = WaitReason("NoIdentity", "The Node is gone, so nothing shows that this is its machine.")
             return Level(failure=why)
-        for device in unmatched:
+        silent_at = ctx.silent_since(fence.name) + fence.heartbeat_late
+        silent = ctx.seen_through(silent_at)
+        outlived = ctx.heartbeats(fence.name).running_after(max(off_since.values()))
+        # A device whose Off the kubelet outlives is not just unproven but wrong, and is about to be distrusted.
+        for device in unmatched if silent or not outlived else ():
             if not trusted(fence, fence.node, device):
                 return Level(failure=WaitReason("NeverSeenOn", readiness.never_seen_on(device.name, fence.name)))
-        silent_at = ctx.silent_since(fence.name) + fence.heartbeat_late
-        if not ctx.seen_through(silent_at):
+        if not silent:
             return _await_silence(fence, level, readings, all_off, Result(SeenThrough(silent_at)))
     # Each must have been read after all the others were off, or the supplies may have been off only in turns.
     floors = {name: max([silent_at, *(off for other, off in off_since.items() if other != name)]) for name in readings}
