@@ -321,3 +321,28 @@ def test_a_node_with_two_ways_to_its_bmc_is_told_when_another_node_names_it():
     story.readdress(story.devices["n2-bmc"], story.devices["n1-bmc"])
     story.run(2)
     assert "n2-bmc of n2" in said(story, "n1-bmc")
+
+
+def test_the_on_is_not_owed_to_another_nodes_outlet_that_the_device_has_been_pointed_at():
+    story = Story(nodes=5, wiring="anonymous bmc")
+    story.admin.fence("n1", action="PowerOff")
+    story.until("LeftOff")
+    story.admin.fence("n2")
+    story.until("PoweringOn")
+    story.devices["n2-bmc"].fail("dead")
+    story.readdress(story.devices["n2-bmc"], story.devices["n1-bmc"])
+    story.run(60)
+    assert (
+        not story.trace.shows("sends On") and "switch the same thing" in story.admin.active_fence("n2").status.message
+    )
+    story.devices["n2-bmc"].fail("")
+    story.readdress(story.devices["n2-bmc"], story.devices["n2-bmc"])
+    story.until("Recovered", within=60)
+
+
+def test_deleting_the_node_as_its_release_does_not_withdraw_a_proof_that_had_no_uuid():
+    story = Story(wiring="anonymous bmc", policy=PolicySpec(release="DeleteNode"))
+    story.machines["n2"].hang()
+    story.until("Node n2: gone")
+    story.run(30)
+    assert story.trace.shows("Released/Released", "Recovered") and not story.trace.shows("ProofWithdrawn")

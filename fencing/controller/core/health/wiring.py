@@ -54,9 +54,10 @@ def _targets(device: FenceDevice, node: Node) -> frozenset[str]:
 
 @upholds("5: shared devices")
 def shared(ctx: ReconcileContext, name: str, device: FenceDevice) -> WaitReason | None:
-    index = ctx.memory.part(_Index)
-    for target in sorted(index.targets.get(name, {}).get(device.name, ())):
-        if other := min((use for use in index.users[target] if use.node != name), default=None):
+    users, node = ctx.memory.part(_Index).users, ctx.cache.nodes.get(name)
+    # Not from the index: a fence sees an edit of its device before the index does.
+    for target in sorted(_targets(device, node) if node else ()):
+        if other := min((use for use in users.get(target, ()) if use.node != name), default=None):
             both = f"{device.name} of {name} and {other.device} of {other.node} switch the same thing"
             return WaitReason(
                 "SharedDevice", f"{both}, so neither is used: fencing one would cut the other. Correct one."

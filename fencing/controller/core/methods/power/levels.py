@@ -81,7 +81,7 @@ def examine(fence: FenceContext, level: list[FenceDevice], since: float) -> Leve
 
 
 def as_stored(fence: FenceContext, device: FenceDevice) -> TrustedDevice:
-    """Only for a device that has been read, whose address therefore resolves."""
+    """Only for a device that has been read or found shared, whose address therefore resolves."""
     return TrustedDevice(device.name, *device.resolve(fence.name, fence.machine.provider_id))
 
 

@@ -118,6 +118,8 @@ class PowerDevices(Method):
         seen = levels.examine(fence, level, fence.progress.admitted or fence.progress.began)
         if seen.live or seen.refuted:
             return Attempt(failure=WaitReason("NotOff", f"{devices.names(level)} no longer reads Off."))
+        if seen.failure and seen.failure.reason == "NoIdentity" and fence.status.release == "DeleteNode":
+            return Attempt(proof=proof)  # It still reads Off, and the Node's going is the release itself.
         return Attempt(seen.result, proof if seen.proven else None, seen.waiting, seen.failure)
 
     def void(self, fence: FenceContext, proof: Proof, why: str) -> Step:

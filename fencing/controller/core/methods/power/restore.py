@@ -11,6 +11,7 @@ from fencing.api.safety import upholds
 from fencing.api.waits import WaitReason
 from fencing.controller.core.health import devices, wiring
 from fencing.controller.core.methods.context import FenceContext
+from fencing.controller.core.methods.power import levels
 from fencing.controller.core.runtime.result import NOTHING, At, Result
 from fencing_drivers import Power
 
@@ -79,7 +80,8 @@ def restore(fence: FenceContext, *, patient: bool) -> Result | None:
         states.update({device.name: "On" for device in on})
         message = f"{devices.names(on)} read back On."
         return Result(result, fence.record("PoweredOn", message, commands=_commands(states)))
-    if not patient and all(len(fence.progress.part(_Failures).ended[each.name]) >= IMPATIENT_TRIES for each in owed):
+    ended = fence.progress.part(_Failures).ended
+    if not patient and all(len(ended[each.name]) >= IMPATIENT_TRIES or _of_another(fence, each) for each in owed):
         return None
     fault = next((each[1] for each in found.values() if each and each[1]), None)
     why = fault and WaitReason(fault.reason, f"{fence.name} could not be switched on yet. {fault.message}")
@@ -107,9 +109,18 @@ def _settled_at(fence: FenceContext, device: FenceDevice) -> float:
     return max(pending, memory.began + seconds(device.spec.timeout)) if inherited else pending
 
 
+def _of_another(fence: FenceContext, device: FenceDevice) -> WaitReason | None:
+    """The On is owed to what we switched off, and not to another node's outlet that the device has named since."""
+    why = wiring.shared(fence.ctx, fence.name, device)
+    stored = next((each for each in fence.status.trusted if each.device == device.name), None)
+    return why if why and stored and stored != levels.as_stored(fence, device) else None
+
+
 def _switch_on(fence: FenceContext, device: FenceDevice, patient: bool) -> tuple[Result, WaitReason | None] | None:
     """None once the device has read back On. The switch reads first, and sends nothing to a device that is on."""
     ctx, machine = fence.ctx, fence.machine
+    if why := _of_another(fence, device):
+        return NOTHING, why
     state, reading = devices.state_of(ctx, machine, device), devices.reading_of(ctx, machine, device)
     if state.busy or reading is None or reading.operation != "on" or reading.started < fence.progress.began:
         return Result(None if state.busy else machine.operate(device, "on")), None
