@@ -29,8 +29,8 @@ class _Session:
 
 
 class Devices:
-    def __init__(self, leads: Callable[[str], bool]) -> None:
-        self._leads = leads
+    def __init__(self, leads: Callable[[str], bool], outdated: Callable[[Operate], bool] = lambda step: False) -> None:
+        self._leads, self._outdated = leads, outdated
         self._lock = threading.Lock()
         self._sessions: dict[tuple[str, str], _Session] = {}
 
@@ -71,9 +71,11 @@ class Devices:
         done(outcome)
 
     def _refusal(self, term: str, step: Operate, uuid: str | None) -> str | None:
-        """Safety rules 3 and 5, asked just before each send."""
+        """Safety rules 2, 3 and 5, asked just before each send."""
         if step.device.spec.check_identity and identity.compare(step.system_uuid, uuid) == "Mismatch":
             return "it belongs to another machine"
+        if self._outdated(step):
+            return "the node's boot or the device's address has changed since the Off was decided"
         return None if self._leads(term) else "this controller no longer leads"
 
     def _session(self, step: Operate, secret: Secret | None) -> _Session:

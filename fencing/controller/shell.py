@@ -17,6 +17,7 @@ from fencing.api.fence import NodeFence
 from fencing.api.objects import Lease, Pod
 from fencing.controller.announcer import Announcer
 from fencing.controller.core.engine import Engine
+from fencing.controller.core.health.devices import outdated
 from fencing.controller.core.reconcilers import reconcilers
 from fencing.controller.core.runtime import events, steps
 from fencing.controller.core.runtime.context import Settings
@@ -61,7 +62,7 @@ class Controller:
         self._announcer = Announcer(client, self._election.identity, self._calm)
         self._requests = Requests(client, self._election.leads, lambda code: self.metrics.api_errors.labels(code).inc())
         self._workers = ThreadPoolExecutor(REQUESTS_AT_ONCE, "requests")
-        self._devices = Devices(self._election.leads)
+        self._devices = Devices(self._election.leads, lambda step: outdated(self._engine.cache, step))
         self._witnesses = Witnesses(
             self._engine, self._lock, lambda: post(None), lambda reason: self.metrics.rejected.labels(reason).inc()
         )

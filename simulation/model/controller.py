@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from fencing.api.changes import Change, Gone, Listed, Scope, Seen
 from fencing.controller.core.engine import Engine
+from fencing.controller.core.health.devices import outdated
 from fencing.controller.core.reconcilers import reconcilers
 from fencing.controller.core.runtime import events, steps
 from fencing.controller.core.runtime.context import Settings
@@ -224,7 +225,11 @@ class Controller:
             self._base.commanded(self, job, device, order)
             device.obey(order)
 
-        return power.call(self._base, job, device, lambda: self.leads(job.term), sent)
+        def permitted() -> bool:
+            assert isinstance(job.step, steps.Operate)
+            return self.leads(job.term) and not outdated(self.engine.cache, job.step)
+
+        return power.call(self._base, job, device, permitted, sent)
 
     def _advance(self, job: Job, call: Generator[float, None, Outcome]) -> None:
         try:

@@ -159,6 +159,23 @@ def test_deleting_a_device_does_not_settle_the_offs_that_it_was_sent():
     assert story.trace.count("n2           is off") == 2 and story.admin.active_fence("n2")
 
 
+@pytest.mark.parametrize("change", ["boot", "address"])
+def test_an_off_that_waits_for_its_device_is_not_sent_once_the_boot_or_the_address_is_another(change):
+    story = Story(device_timeout=120)
+    story.machines["n2"].hang()
+    story.until("PoweringOff")
+    story.devices["n2-bmc"].fail("dead")
+    story.run(2)
+    if change == "boot":
+        story.machines["n2"].reset()
+    else:
+        story.readdress(story.devices["n2-bmc"], story.devices["n1-bmc"])
+    story.run(60)
+    story.devices["n2-bmc"].fail("")
+    story.run(90)
+    assert not story.trace.shows("sends Off")
+
+
 # Slow devices
 
 

@@ -11,6 +11,7 @@ from fencing.api.objects import Node
 from fencing.api.safety import upholds
 from fencing.api.waits import WaitReason
 from fencing.controller.core.health import wiring
+from fencing.controller.core.runtime.cache import ClusterCache
 from fencing.controller.core.runtime.context import ReconcileContext
 from fencing.controller.core.runtime.memory import DeviceState, Reading
 from fencing.controller.core.runtime.result import At, Result
@@ -28,14 +29,27 @@ class Machine(NamedTuple):
     name: str
     system_uuid: str
     provider_id: str
+    boot_id: str = ""
 
     @staticmethod
     def of(node: Node) -> "Machine":
-        return Machine(node.name, node.status.node_info.system_uuid, node.spec.provider_id)
+        return Machine(node.name, node.status.node_info.system_uuid, node.spec.provider_id, node.boot_id)
 
     def operate(self, device: FenceDevice, operation: Operation, *, routine: bool = False) -> Operate:
         timeout = seconds(device.spec.timeout)
-        return Operate(self.name, device, operation, self.system_uuid, self.provider_id, timeout, routine)
+        return Operate(self.name, device, operation, self.system_uuid, self.provider_id, timeout, routine, self.boot_id)
+
+
+def outdated(cache: ClusterCache, step: Operate) -> bool:
+    """Safety rule 2: an Off is tried for a whole time-out, in which its boot or its address may become another.
+
+    It is asked just before each send, from the device's own thread.
+    """
+    if step.operation != "off":
+        return False
+    node, device, old = cache.nodes.get(step.node), cache.devices.get(step.device.name), step.device.spec
+    same_target = device is not None and (device.spec.address, device.spec.options) == (old.address, old.options)
+    return node is None or node.boot_id != step.boot_id or not same_target
 
 
 @upholds("1: a level is all its devices")

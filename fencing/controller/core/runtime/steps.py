@@ -128,6 +128,7 @@ class Operate(Struct, frozen=True):
     provider_id: str
     timeout: float
     routine: bool = False
+    boot_id: str = ""
 
 
 class Collect(Struct, frozen=True):
