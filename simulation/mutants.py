@@ -120,6 +120,14 @@ def _any_lease_is_ours(real: Real, ctx: Any, node: Node, needed: bool) -> Any:
     return steps.Update(locks.released(lease)) if held else real(ctx, node, needed)
 
 
+def _silent_all_along(real: Real, ctx: Any, node: Node, health: Any, silence: Any, wait: float) -> Any:
+    return real(ctx, node, health, replace(silence, since=NEVER, probed_since=NEVER), wait)
+
+
+def _unanswered_count(real: Real, ctx: Any, node: Node) -> Any:
+    return ctx.memory.policy_health[ctx.memory.health[node.name].policy.name].unanswered
+
+
 def _without_hooks(work: Any) -> Any:
     spec = work.life.spec
     return work._replace(life=replace(work.life, spec=replace(spec, lifecycle_hooks=type(spec.lifecycle_hooks)())))
@@ -166,6 +174,12 @@ MUTANTS = (
         "a new leader does not start the clocks again",
         _result(lambda found: found and found._replace(due=found.due or found.reason == "BadCondition")),
     ),
+    Mutant(
+        "6: a standby's watch", "a standby trusts a lagging watch", lambda real, me, renewed, now: real(me, now, now)
+    ),
+    Mutant("6: unbroken probes", "silence needs no probes while we are blind", _silent_all_along),
+    Mutant("6: the storm count reaches back", "a storm that began unseen is missed", _always(False)),
+    Mutant("7: whose storm", "agents that answer end every storm", _unanswered_count),
     Mutant("6: exclusion", "an excluded node is fenced", _argument(1, partial(with_meta, labels={}))),
     Mutant("7: storm", "a storm holds nothing back", _always(None)),
     Mutant("7: concurrency", "maxConcurrent holds nothing back", _always(None)),

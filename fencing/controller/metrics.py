@@ -54,7 +54,7 @@ class Metrics(Collector):
             ctx, live = self._engine.ctx, self._engine.freshness.live(time.monotonic())
             return [
                 _gauge("fencing_leader", "1 if this controller leads.", ctx is not None),
-                _gauge("fencing_watch_live", "1 if the leader knows that its watch is live.", live),
+                _gauge("fencing_watch_live", "1 if the leader knows that its watch is live.", bool(ctx and live)),
                 *(_fences(ctx) if ctx else ()),
                 *(_nodes(ctx) if ctx else ()),
                 *(_planned_work(ctx) if ctx else ()),

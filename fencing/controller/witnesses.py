@@ -60,7 +60,7 @@ class Witnesses:
 
     def engine_ran(self) -> None:
         """Call it under the lock."""
-        if (monitor := monitor_of(self._engine.ctx)) and monitor.wake_at < self._wake_at:
+        if (monitor := monitor_of(self._engine.context)) and monitor.wake_at < self._wake_at:
             self._ring()
 
     def close(self) -> None:
@@ -89,7 +89,7 @@ class Witnesses:
     def _turn(self) -> None:
         # The clock is read before the sockets, so however late we are, no probe that was answered counts as failed.
         looked = time.monotonic()
-        monitor = self._monitor = monitor_of(self._engine.ctx)
+        monitor = self._monitor = monitor_of(self._engine.context)
         self._refresh_keys()
         for key, _ in self._selector.select(0):
             ready = key.fileobj

@@ -35,7 +35,7 @@ class Controller:
         self._peers, self._devices = peers, devices
         self.name, self.place = name, place
         self.alive, self.paused = True, False
-        self.elected = math.inf
+        self.started, self.elected = base.clock.now, math.inf
         self.engine = Engine(
             Settings(NAMESPACE, "" if place == OUTSIDE else place, new_key=base.new_key), reconcilers(base.methods)
         )
@@ -174,9 +174,8 @@ class Controller:
             watch.told = int(last.obj.metadata.resource_version)
         elif isinstance(last, Listed):
             watch.told = last.version
-        if self.term:
-            self._run()
-        elif self.engine.cache.synced:
+        self._run()
+        if self.engine.cache.synced:
             self.election.start()
 
     # API steps

@@ -22,7 +22,7 @@ class Witnesses:
 
     @property
     def _monitor(self) -> WitnessMonitor | None:
-        return monitor_of(self._controller.engine.ctx)
+        return monitor_of(self._controller.engine.context)
 
     def _collect(self, job: Job) -> None:
         self._clock.after(0.0, self._controller.do, self._ask, job.step)

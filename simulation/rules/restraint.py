@@ -7,6 +7,7 @@ from fencing.api import keys, locks
 from fencing.api.durations import seconds
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Lease, Node
+from fencing.api.witness import HELLO_PERIOD
 from fencing.controller.core.runtime import steps
 from fencing.controller.core.runtime.steps import Job
 from simulation.model.admin import ADMIN, REQUEST_TAINT
@@ -30,7 +31,9 @@ class Restraint:
         self._cluster, self._ledger = cluster, ledger
         self._requests: Counter[str] = Counter()  # made on each Node, by its condition or its taint
         self._booted: dict[str, float] = {}
+        self._stopped: dict[str, float] = {}
         cluster.booted.append(self._note_boot)
+        cluster.stopped.append(self._note_stop)
         self._members = list(cluster.machines)[: cluster.setup.control_plane]
         cluster.decided.append(self._decided)
         cluster.api.listeners[Node].append(self._node_stored)
@@ -97,7 +100,7 @@ class Restraint:
         return min(waits, default=None)
 
     def _judge_cause(self, controller: Controller, name: str) -> None:
-        """An automatic fence needs a trigger that was really met, and a wait that this leader has sat through."""
+        """An automatic fence needs a trigger that was really met, and a wait that this controller has sat through."""
         cluster, ledger, triggers = self._cluster, self._ledger, self._ledger.policy.triggers
         nodes = [node for node in ledger.believable(controller, name, fresh=True) if node]
         if cluster.setup.policy is None or ledger.policy.dry_run or all(node.excluded for node in nodes):
@@ -116,14 +119,24 @@ class Restraint:
             waits.append(seconds(triggers.machine_silent))
         if not waits:
             raise Violation(BLIND, f"{name} is fenced automatically, and has met no trigger")
-        if now - controller.elected < max(min(waits), grace):
-            raise Violation(BLIND, f"{name} is fenced before this leader has watched it for a whole wait")
+        if now - controller.started < max(min(waits), grace):
+            raise Violation(BLIND, f"{name} is fenced before this controller has watched it for a whole wait")
 
     def _may_be_silent(self, name: str) -> bool:
         """A kernel that answers is not silent, whatever has become of its agent."""
         network, lately = self._cluster.network, self._cluster.clock.now - STALE
         cut_off = network.troubled or network.mended > lately or network.slowness or network.mishaps
         return bool(cut_off or not self._cluster.machines[name].up or self._booted.get(name, lately) > lately)
+
+    def _agent_speaks_for(self, other: str, judged: str) -> bool:
+        """A node whose agent may have answered lately is well, but only when a silent machine is judged."""
+        cluster = self._cluster
+        if not cluster.agents or not self._may_be_silent(judged):
+            return False
+        return cluster.machines[other].up or cluster.clock.now - self._stopped[other] < HELLO_PERIOD + STALE
+
+    def _note_stop(self, machine: Machine) -> None:
+        self._stopped[machine.name] = self._cluster.clock.now
 
     def _note_boot(self, machine: Machine) -> None:
         self._booted[machine.name] = self._cluster.clock.now
@@ -152,6 +165,8 @@ class Restraint:
                 if deeds.fence.spec.source != "Retirement"
             )
             silent = cluster.clock.now - cluster.machines[other].heartbeats[-1] > ledger.heartbeat_late
+            if not requested and self._agent_speaks_for(other, name):
+                continue
             if all(node and (requested or self._is_bad(node) or (silent and _found_unwell(node))) for node in nodes):
                 unhealthy.add(other)
         if limits.topology_key:
@@ -185,6 +200,7 @@ class Restraint:
         for other in self._members:
             nodes = ledger.believable(controller, other, fresh=False)
             heard = now - self._cluster.machines[other].heartbeats[-1] < ledger.heartbeat_late + STALE
+            heard = heard or self._agent_speaks_for(other, name)
             counts = other != name and heard and any(node and node.holds(keys.READY) for node in nodes)
             members += counts or all(nodes)
             ready += counts

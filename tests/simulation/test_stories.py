@@ -416,8 +416,8 @@ def test_two_deaths_just_after_the_controller_was_cut_off_are_a_storm(pause):
         assert story.trace.shows("(Storm)") and not story.trace.shows("sends Off"), story.trace
 
 
-@pytest.mark.parametrize(("watched", "storm"), [(5, False), (20, True)])
-def test_a_retiring_node_counts_towards_a_storm_once_this_leader_has_found_it_silent(watched, storm):
+@pytest.mark.parametrize(("watched", "storm"), [(1, False), (5, True)])
+def test_a_retiring_node_counts_towards_a_storm_once_this_controller_has_found_it_silent(watched, storm):
     story = Story(nodes=2, controllers=(OUTSIDE, OUTSIDE))
     story.run(20)  # the standby hears the kubelet
     story.devices["n2-bmc"].fail("says on")

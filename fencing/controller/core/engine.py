@@ -1,15 +1,15 @@
 """The controller as a state machine: events go in, and jobs come out.
 
 An event updates the cache or the leader's memory, and queues the tasks that it concerns. `run` calls each task's
-reconciler, and turns its `Result` into jobs. The shell and the simulation drive the same engine. A standby keeps its
-cache warm, and decides nothing. Read `reconcilers` next.
+reconciler, and turns its `Result` into jobs. The shell and the simulation drive the same engine. A standby runs only
+the reconcilers that observe, so it keeps its own clocks and does nothing. Read `reconcilers` next.
 """
 
 import math
 from collections.abc import Sequence
 from typing import Any, assert_never
 
-from fencing.api import keys
+from fencing.api import keys, times
 from fencing.api.changes import Bookmark, Broken, Gone, Listed, Scope, Seen
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Lease, Node, Object, Pod
@@ -19,12 +19,13 @@ from fencing.controller.core.runtime import events, result, steps
 from fencing.controller.core.runtime.cache import LEASES, ClusterCache, Table
 from fencing.controller.core.runtime.context import WATCH_CAUGHT_UP, ReconcileContext, Settings
 from fencing.controller.core.runtime.freshness import WatchFreshness
-from fencing.controller.core.runtime.memory import Eviction, Fetched, LeaderMemory
+from fencing.controller.core.runtime.memory import Eviction, Fetched, LeaderMemory, Observations
 from fencing.controller.core.runtime.queue import WorkQueue
 from fencing.controller.core.runtime.reconciler import KeysOf, Reconciler
 from fencing.controller.core.runtime.steps import Job, Task
 
 FETCHED_KEPT = 120.0
+_OVERHEAR_EVERY = 0.25
 _TAKE_OVER: Task = ("engine", "take-over")
 
 
@@ -38,28 +39,34 @@ class Engine:
                 self._keys_of.setdefault(kind, []).append((reconciler.name, keys_of))
         self.cache = ClusterCache(settings.namespace, self._keys_of, self._changed)
         self.freshness = WatchFreshness()
-        self.ctx: ReconcileContext | None = None  # None unless we lead
-        self._queue = WorkQueue(())
-        self._deciding = False
+        self.context = ReconcileContext(settings, self.cache, self.freshness, LeaderMemory("", 0.0, Observations(0.0)))
         self._jobs: list[Job] = []
         self._watchers: dict[Scope, dict[Task, None]] = {}
         self._watching: dict[Task, list[Scope]] = {}
         self._now = self._swept = self._renewal_asked = -math.inf
+        self._change_term("")
+
+    @property
+    def ctx(self) -> ReconcileContext | None:
+        """The context, if we lead."""
+        return self.context if self.context.memory.term else None
 
     @property
     def next_timer(self) -> float:
         return self._queue.next_timer
 
     def handle(self, event: events.Event, now: float) -> None:
-        self._now, ctx = now, self.ctx
+        self._now, ctx, observed = now, self.ctx, self.context.memory.observed
         match event:
             case Seen() | Bookmark() | Gone():
                 self.cache.follow(event)
-                if ctx and isinstance(event, Seen) and node_health.note_recovery(ctx, event.obj):
-                    self._queue.wake("health", event.obj.name)
+                if isinstance(event, Seen):
+                    self._seen(event.obj)
             case Listed():
                 self.cache.follow(event)
                 self._wake_watchers(event.scope)
+                if not self._begun:
+                    self._queue.wake(*_TAKE_OVER)
             case events.Renewed():
                 self.freshness.expect(event)
             case events.Done():
@@ -68,9 +75,9 @@ class Engine:
                 if event.scope.kind in (Lease, Node):
                     self.freshness.lose(now)
             case events.Elected():
-                self._change_term(LeaderMemory(event.term, now))
+                self._change_term(event.term)
             case events.Deposed():
-                self._change_term(None)
+                self._change_term("")
             case events.Powered(job, outcome):
                 if ctx and job.term == ctx.memory.term and isinstance(step := job.step, steps.Operate):
                     ctx.memory.devices[step.node][step.device.name].take(step, outcome, job.started, now)
@@ -81,9 +88,12 @@ class Engine:
                 if ctx and watchdog.note_acknowledgement(ctx, event):
                     self._queue.wake("fence", event.node)
             case events.Silent() | events.Answering():
-                if ctx and (health := ctx.memory.health.get(event.node)):
+                if health := observed.health.get(event.node):
                     health.silence = event if isinstance(event, events.Silent) else None
                     self._queue.wake("health", event.node)
+            case events.AgentReached(node, answers):
+                (observed.answering.add if answers else observed.answering.discard)(node)
+                self._queue.wake("health", node)
             case _:
                 assert_never(event)
         if self.freshness.catch_up(self.cache.tables[LEASES].position, now):
@@ -92,60 +102,71 @@ class Engine:
 
     def run(self, now: float, wall: float) -> list[Job]:
         """Reconciles every task that is due."""
-        self._now = now
-        if ctx := self.ctx:
-            ctx.now, memory = now, ctx.memory
-            # Messages that hold a time must not change with the jitter between two clocks.
-            if abs(wall - ctx.wall) > 0.5:
-                ctx.wall_offset = wall - now
-            while task := self._queue.take(now):
-                (self._take_over if task == _TAKE_OVER else self._reconcile)(ctx, task)
-            if now - self._swept > FETCHED_KEPT:
-                self._swept, oldest = now, now - FETCHED_KEPT
-                memory.fetched = {key: each for key, each in memory.fetched.items() if each.finished > oldest}
-                memory.evictions = {uid: each for uid, each in memory.evictions.items() if each.finished > oldest}
+        ctx = self.context
+        self._now = ctx.now = now
+        # Messages that hold a time must not change with the jitter between two clocks.
+        if abs(wall - ctx.wall) > 0.5:
+            ctx.wall_offset = wall - now
+        while task := self._queue.take(now):
+            (self._take_over if task == _TAKE_OVER else self._reconcile)(ctx, task)
+        if now - self._swept > FETCHED_KEPT:
+            self._swept, oldest, memory = now, now - FETCHED_KEPT, ctx.memory
+            memory.fetched = {key: each for key, each in memory.fetched.items() if each.finished > oldest}
+            memory.evictions = {uid: each for uid, each in memory.evictions.items() if each.finished > oldest}
         jobs, self._jobs = self._jobs, []
         return jobs
 
-    def _change_term(self, memory: LeaderMemory | None) -> None:
+    def _seen(self, obj: Object) -> None:
+        ctx = self.context
+        if node_health.note_recovery(ctx, obj):
+            self._queue.wake("health", obj.name)
+        elif self.ctx is None and isinstance(obj, Lease) and self._now > self.freshness.through + _OVERHEAR_EVERY:
+            renewed = times.parse(obj.spec.renew_time)
+            if renewed and self.freshness.overhear(renewed - ctx.wall_offset, self._now):
+                self._queue.notify(WATCH_CAUGHT_UP)
+
+    def _change_term(self, term: str) -> None:
         for task in list(self._watching):
             self._watch(task, [])
-        self.freshness.lose(self._now)
-        self._deciding = False
+        self.freshness.change_term()
+        self._begun = self._deciding = False
         self._queue = WorkQueue([_TAKE_OVER[0], *self._reconcilers])
-        self.ctx = ReconcileContext(self.settings, self.cache, self.freshness, memory) if memory else None
+        self.context.memory = LeaderMemory(term, self._now, self.context.memory.observed)
         self._queue.wake(*_TAKE_OVER)
 
     def _take_over(self, ctx: ReconcileContext, task: Task) -> None:
         """Safety rule 3: a new leader resumes from what was stored, so it lists the fences before it decides."""
         if not self.cache.synced:
-            self._queue.wake_at(task, ctx.now + 0.05)
-        elif step := ctx.list_since(Scope(NodeFence), ctx.memory.began):
+            return
+        if self.ctx and (step := ctx.list_since(Scope(NodeFence), ctx.memory.began)):
             self._queue.start(task, urgent=True)
             self._emit(task, step)
-        else:
-            unfinished = self.cache.unfinished.values()
-            ctx.memory.inherited = {fence.uid: fence.metadata.resource_version for fence in unfinished}
-            ctx.memory.switched_before = {fence.uid for fence in unfinished if fence.status.commands}
-            self._deciding = True
-            for scope in self.cache.scopes:
-                for obj in self.cache.tables[scope].objects.values():
-                    self._wake_concerned(scope, None, obj)
+            return
+        unfinished = self.cache.unfinished.values()
+        ctx.memory.inherited = {fence.uid: fence.metadata.resource_version for fence in unfinished}
+        ctx.memory.switched_before = {fence.uid for fence in unfinished if fence.status.commands}
+        self._deciding, self._begun = self.ctx is not None, True
+        for scope in self.cache.scopes:
+            for obj in self.cache.tables[scope].objects.values():
+                self._wake_concerned(scope, None, obj)
 
     def _reconcile(self, ctx: ReconcileContext, task: Task) -> None:
         reconciler = self._reconcilers[task[0]]
+        if not (self._deciding or (self._begun and reconciler.observes)):
+            return
         try:
             wanted = reconciler.reconcile(ctx, task[1])
         except Exception as error:
             self._emit(task, steps.Crashed(error))
             self._queue.back_off(task, ctx.now, at_least=1.0)
             return
-        if wanted.step is None:
+        if wanted.step is None or not self._deciding:
             self._queue.reset_backoff(task)
         elif self._queue.start(task, reconciler.urgent if wanted.urgent is None else wanted.urgent):
             self._emit(task, wanted.step)
         for effect in wanted.effects:
-            self._apply(ctx, task, effect)
+            if self._deciding or isinstance(effect, result.Wake):
+                self._apply(ctx, task, effect)
         self._requeue(ctx, task, wanted.requeue)
 
     def _apply(self, ctx: ReconcileContext, task: Task, effect: result.Effect) -> None:
@@ -180,7 +201,7 @@ class Engine:
                         soonest = min(soonest, instant)
                     elif not ctx.seen_through(instant):
                         self._queue.wait_for(task, WATCH_CAUGHT_UP)
-                        if ctx.now - self._renewal_asked > 1.0:
+                        if self.ctx and ctx.now - self._renewal_asked > 1.0:
                             self._renewal_asked = ctx.now
                             self._emit(task, steps.Renew())
                 case result.OnTopic(topic):
@@ -194,7 +215,7 @@ class Engine:
             self._watch(task, scopes)
 
     def _emit(self, task: Task, step: steps.Step | steps.SideStep) -> None:
-        self._jobs.append(Job(self.ctx.memory.term if self.ctx else "", task, step, self._now))
+        self._jobs.append(Job(self.context.memory.term, task, step, self._now))
 
     def _watch(self, task: Task, scopes: list[Scope]) -> None:
         """Pods and volume attachments are watched only while a task needs them, so memory does not grow with them."""
@@ -221,7 +242,7 @@ class Engine:
             self._heartbeat(old, new)
         elif scope.kind is Lease and (key := (new or old).key) in keys.CONTROL_PLANE_LEASES:
             self.freshness.heard_from(key, self._now)
-        elif self._deciding:
+        elif self._begun:
             self._wake_concerned(scope, old, new)
             self._wake_watchers(scope)
 
@@ -238,10 +259,8 @@ class Engine:
         elif self.cache.tables[LEASES].position and not (old and old.spec.renew_time == new.spec.renew_time):
             name = new.metadata.name
             self.freshness.heard_from(name, self._now)
-            health = self.ctx.memory.health.get(name) if self.ctx else None
-            if self._deciding and (
-                old is None or (health and (health.unhealthy or health.suspect)) or self.cache.active_fence(name)
-            ):
+            health = self.context.memory.health.get(name)
+            if old is None or (health and (health.unhealthy or health.suspect)) or self.cache.active_fence(name):
                 self._queue.wake("health", name)
 
     def _done(self, done: events.Done) -> None:

@@ -51,18 +51,23 @@ class Leader:
         self.machines, self.quiet, self.events, self.written, self.polls = {}, {}, [], [], []
         self._numbers = itertools.count(1)
         self._failing = []
-        self.engine = Engine(Settings(NAMESPACE, new_key=new_key), RECONCILERS)
-        for scope in self.engine.cache.scopes:
-            self.engine.handle(Listed(scope, [], next(self._numbers)), self.now)
-        self.elect()
+        self.engine = None
+        self.restart()
         self.set_policy()
+
+    def restart(self):
+        old, self.engine = self.engine, Engine(Settings(NAMESPACE, new_key=new_key), RECONCILERS)
+        for scope in self.engine.cache.scopes:
+            objects = list(old.cache.tables[scope].objects.values()) if old else []
+            self.engine.handle(Listed(scope, objects, next(self._numbers)), self.now)
+        self.quiet.clear()
+        self.elect()
 
     @property
     def monitor(self):
-        return monitor_of(self.engine.ctx)
+        return monitor_of(self.engine.context)
 
     def elect(self):
-        self.quiet.clear()
         self.engine.handle(events.Elected(f"term-{next(self._numbers)}"), self.now)
 
     def put(self, obj):
@@ -171,6 +176,8 @@ class Leader:
                 poll, lost_for = output.message, self._api_lost_for(self.machines[output.to])
                 sighting = self._sighting(poll.about) if poll.about else None
                 self.say(output.to, echo=poll.sent, sighting=sighting, api_lost_for=lost_for)
+            elif isinstance(output, events.AgentReached):
+                self.engine.handle(output, self.now)
             elif not isinstance(output, Probe):
                 self.events.append(output)
                 self.engine.handle(output, self.now)

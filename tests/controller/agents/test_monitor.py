@@ -105,7 +105,7 @@ def test_a_controller_that_was_starved_looks_again_before_it_accuses(five):
 def test_where_probes_do_not_work_the_kubelets_lease_must_be_late_too(leader, blocked):
     leader.add("bcd")
     leader.machines["b"].probed = blocked == "all later"
-    leader.elect()
+    leader.restart()
     leader.run(5)
     for machine in leader.machines.values():
         machine.probed = machine.probed and blocked != "all later"
@@ -159,16 +159,17 @@ def test_acknowledgements_are_asked_for_and_passed_on(five):
     assert five.events == [events.Acknowledged("a", "uid", "boot", "b")]
 
 
-def test_a_replay_or_a_reply_to_another_leader_is_refused(five):
+def test_a_replay_or_a_reply_to_another_controller_is_refused(five):
     status = Status(five.polls[-1].message.session, "boot", 10**9, acknowledged=("a", "uid", "boot"))
     assert five.monitor.received(five.now, "b", status) and five.monitor.received(five.now, "b", status) is None
-    five.elect()
+    five.restart()
     five.run(1)
     assert five.monitor.received(five.now, "c", status) is None
 
 
-def test_a_standby_sends_nothing(five):
+def test_a_standby_finds_a_machine_silent_and_writes_nothing(five):
     five.engine.handle(events.Deposed(), five.now)
-    five.polls.clear()
-    five.run(2 * HELLO_PERIOD)
-    assert not five.polls
+    five.written.clear()
+    five.kill("a")
+    five.set_policy(dry_run=True)
+    assert longest_silence(five, "a", 5) >= SILENT and not five.written

@@ -28,12 +28,16 @@ _LOOK_AGAIN = 5.0
 
 def enrol(ctx: ReconcileContext, name: str) -> Result:
     """Keeps the roster in step with one agent's Lease and Node."""
-    roster, lease, health = ctx.memory.part(Roster), ctx.cache.agent_lease(name), ctx.memory.health.get(name)
+    roster, lease, health = ctx.memory.observed.part(Roster), ctx.cache.agent_lease(name), ctx.memory.health.get(name)
     entry, result = roster.entries.get(name), NOTHING
     if (entry and entry.lease.resource_version) != (lease and lease.metadata.resource_version):
         result = _note(ctx, roster, name, AgentLease.parse(lease) if lease else None)
     if lease is None or (entry := roster.entries.get(name)) is None:
         return result
+    if entry.term != ctx.memory.term:
+        # Another leader may have planned since, so we start from what is stored.
+        entry.term, entry.members, result = ctx.memory.term, None, Result(result, Wake("keys", ""))
+        entry.group = entry.lease.assignment.group if entry.lease.assignment else ""
     result, seat = Result(result, Wake("assignment", name)), None
     if health and entry.peer and not entry.lease.deleting:
         # A member that never answers costs its group a witness, so after a while another takes its seat.
@@ -56,6 +60,7 @@ def enrol(ctx: ReconcileContext, name: str) -> Result:
 def _note(ctx: ReconcileContext, roster: Roster, name: str, lease: AgentLease | None) -> Result:
     entry, wake = roster.entries.get(name), None
     asked, peer, report = (entry.asks, entry.peer, entry.lease.report) if entry else (set(), None, None)
+    assigned = entry and entry.lease.assignment
     if lease is None:
         del roster.entries[name]
         entry, wake = None, Wake("groups", "")
@@ -69,7 +74,7 @@ def _note(ctx: ReconcileContext, roster: Roster, name: str, lease: AgentLease | 
         entry.lease = lease
         if lease.report != report:
             entry.reported = entry.alive = ctx.now
-    if (lease and lease.report) != report:
+    if (lease and (lease.report, lease.assignment)) != (report, assigned):
         roster.changed[name] = None
     asks = entry.asks if entry else set()
     roster.link(name, asked, asks)
@@ -81,7 +86,7 @@ def _note(ctx: ReconcileContext, roster: Roster, name: str, lease: AgentLease | 
 
 
 def regroup(ctx: ReconcileContext, _: str) -> Result:
-    roster = ctx.memory.part(Roster)
+    roster = ctx.memory.observed.part(Roster)
     # A plan costs time for every agent, so a large cluster's changes are gathered.
     if ctx.now < (due := roster.planned + len(roster.entries) / 1000):
         return Result(At(due))
@@ -100,7 +105,7 @@ def regroup(ctx: ReconcileContext, _: str) -> Result:
 
 
 def assign(ctx: ReconcileContext, name: str) -> Result:
-    roster, lease, health = ctx.memory.part(Roster), ctx.cache.agent_lease(name), ctx.memory.health.get(name)
+    roster, lease, health = ctx.memory.observed.part(Roster), ctx.cache.agent_lease(name), ctx.memory.health.get(name)
     entry = roster.entries.get(name)
     if lease is None or entry is None or entry.members is None or roster.ring is None or lease.deleting:
         return NOTHING
@@ -124,8 +129,7 @@ def assign(ctx: ReconcileContext, name: str) -> Result:
             watchdog_timeout=seconds(asked.watchdog_timeout),
             vouching=asked.witnesses > 0,
         )
-    if changed := wanted != entry.lease.assignment:
-        roster.changed[name] = None
+    changed = wanted != entry.lease.assignment
     return Result(Update(agent_lease.assign(lease, wanted)) if changed else None, recheck, locked and locked.result)
 
 
@@ -158,6 +162,8 @@ def _peers(ctx: ReconcileContext, roster: Roster, entry: Entry) -> tuple[tuple[P
     return tuple(sorted([peer for peer in found if peer][:MAX_PEERS], key=lambda peer: peer.name)), At(kept_until)
 
 
-ROSTER = Reconciler("roster", enrol, {Lease: lock.node_of_lease, Node: its_name, FencingPolicy: every_node})
+ROSTER = Reconciler(
+    "roster", enrol, {Lease: lock.node_of_lease, Node: its_name, FencingPolicy: every_node}, observes=True
+)
 GROUPS = Reconciler("groups", regroup, {})
 ASSIGNMENTS = Reconciler("assignment", assign, {})

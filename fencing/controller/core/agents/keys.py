@@ -21,7 +21,7 @@ ROTATE_EVERY = 30 * 86400.0
 
 
 def keep(ctx: ReconcileContext, _: str) -> Result:
-    roster, new_key = ctx.memory.part(Roster), ctx.settings.new_key
+    roster, new_key = ctx.memory.observed.part(Roster), ctx.settings.new_key
     blank = Secret(Meta(keys.CONTROLLER_KEYS_SECRET, ctx.settings.namespace))
     secret = ctx.cache.all(Secret).get(blank.key)
     stored = StoredKeys.parse(secret) if secret else None
@@ -46,4 +46,4 @@ def _ours(cache: ClusterCache, old: Secret | None, new: Secret | None) -> Iterab
     return ("",) if secret and secret.name == keys.CONTROLLER_KEYS_SECRET else ()
 
 
-RECONCILER = Reconciler("keys", keep, {Secret: _ours})
+RECONCILER = Reconciler("keys", keep, {Secret: _ours}, observes=True)

@@ -2,6 +2,7 @@
 that is missed, and collecting acknowledgements. `silence` weighs the answers.
 
 In steady state each agent is polled once in `HELLO_PERIOD`. That tells it where to report a member that goes silent.
+A standby does the same, so that it has its own evidence when it takes over.
 """
 
 import hashlib
@@ -15,7 +16,7 @@ from fencing.api.witness import HELLO_PERIOD, Freshness, Poll, Revocation, Send,
 from fencing.controller.core.agents.roster import Roster
 from fencing.controller.core.agents.silence import Suspicion
 from fencing.controller.core.runtime.context import ReconcileContext
-from fencing.controller.core.runtime.events import Acknowledged, Answering, Silent
+from fencing.controller.core.runtime.events import Acknowledged, AgentReached, Answering, Silent
 from fencing.controller.core.runtime.memory import NEVER
 from fencing.controller.core.runtime.steps import Collect
 
@@ -26,6 +27,7 @@ _TRIES, _RETRY_AFTER = 3, 0.2
 _EAGER_FOR = 30.0  # an agent understands us only once it has read its assignment
 _FULL_POLLS_APART = 2.0
 _SLOW_ROUNDS = 2.0
+_HURRY_AT_LEAST = 15.0  # longer than a takeover
 _CALIBRATE_AGAIN = 30.0
 
 
@@ -39,7 +41,7 @@ class Probe(NamedTuple):
     about: str = ""
 
 
-Output = Send | Probe | Silent | Answering | Acknowledged
+Output = Send | Probe | Silent | Answering | AgentReached | Acknowledged
 
 
 class _Timetable:
@@ -87,11 +89,11 @@ class _Contact:
     freshness: Freshness = field(default_factory=Freshness)
 
 
-def monitor_of(ctx: ReconcileContext | None) -> "WitnessMonitor | None":
-    """None unless we lead and have our keys. Each term has its own."""
-    if ctx is None or (roster := ctx.memory.part(Roster)).ring is None:
-        return None
-    return ctx.memory.part(WitnessMonitor, ctx, roster)
+def monitor_of(ctx: ReconcileContext) -> "WitnessMonitor | None":
+    """None until we have our keys."""
+    observed = ctx.memory.observed
+    roster = observed.part(Roster)
+    return observed.part(WitnessMonitor, ctx, roster) if roster.ring else None
 
 
 class WitnessMonitor:
@@ -99,7 +101,7 @@ class WitnessMonitor:
 
     def __init__(self, ctx: ReconcileContext, roster: Roster) -> None:
         self.ctx, self.roster = ctx, roster
-        self._session = hashlib.sha256(ctx.memory.term.encode()).hexdigest()[:16]
+        self._session = hashlib.sha256(ctx.settings.new_key().public.encode()).hexdigest()[:16]
         self._serial = 0
         self._contacts: dict[str, _Contact] = {}
         self._suspicions: dict[str, Suspicion] = {}
@@ -121,14 +123,15 @@ class WitnessMonitor:
         return [self.poll(now, witness, revocation=revocation) for witness in step.witnesses]
 
     def tick(self, now: float) -> list[Output]:
+        outputs: list[Output] = []
         for changed in self.roster.changed:
             if changed in self.roster.entries:
                 self._contacts.setdefault(changed, _Contact()).eager_until = now + _EAGER_FOR
                 self._hellos.hasten(changed, now)
             else:
                 self._contacts.pop(changed, None)
+                outputs += self._reached(changed, False)
         self.roster.changed.clear()
-        outputs: list[Output] = []
         while name := self._rounds.take(now):
             outputs += self._poll_about_suspect(now, name)
         while name := self._hellos.take(now):
@@ -139,12 +142,15 @@ class WitnessMonitor:
         contact = self._contacts.get(name)
         if contact is None:
             return []
-        if contact.unanswered >= _TRIES:
+        if gone := contact.unanswered >= _TRIES:
             self._suspect(now, name, contact.boot_id)
         contact.unanswered += 1
         later = 1.0 if now < contact.eager_until else HELLO_PERIOD
         self._hellos.set(name, now + (_RETRY_AFTER if contact.unanswered <= _TRIES else later))
-        return [self.poll(now, name)]
+        return [self.poll(now, name), *(self._reached(name, False) if gone else ())]
+
+    def _reached(self, name: str, answers: bool) -> list[Output]:
+        return [] if answers == (name in self.ctx.memory.observed.answering) else [AgentReached(name, answers)]
 
     def _expected(self, name: str, boot_id: str) -> bool:
         """Whether the agent of this boot ought to answer. One that has stopped cleanly may be in a planned reboot."""
@@ -169,7 +175,7 @@ class WitnessMonitor:
             return self._drop_suspicion(suspicion)
         entry, contact = self.roster.entries[name], self._contacts[name]
         wait = suspicion.machine_silent = entry.machine_silent
-        pace = min(wait / 12, 0.5) if now < suspicion.hurried + 2 * wait else _SLOW_ROUNDS
+        pace = min(wait / 12, 0.5) if now < suspicion.hurried + max(2 * wait, _HURRY_AT_LEAST) else _SLOW_ROUNDS
         suspicion.period = max(pace, len(self._suspicions) / ROUNDS_PER_SECOND)
         self._rounds.set(name, now + suspicion.period)
         contact.questioned = now
@@ -240,7 +246,7 @@ class WitnessMonitor:
         return self._judge(now, suspicion)
 
     def received(self, now: float, sender: str, status: Status) -> list[Output] | None:
-        """A message that is known to come from `sender`. None if it is replayed, or was meant for another leader."""
+        """A message that is known to come from `sender`. None if it is replayed, or is meant for another controller."""
         contact, entry, echo = self._contacts.get(sender), self.roster.entries.get(sender), status.echo
         if not (contact and entry) or status.session != self._session or (echo is not None and echo > now):
             return None
@@ -255,6 +261,7 @@ class WitnessMonitor:
             period = HELLO_PERIOD if self.roster.asked_by.get(sender) else min(HELLO_PERIOD, entry.machine_silent / 3)
             self._hellos.set(sender, round(now + period, 1))  # on a grid, so that they go out in batches
             outputs += self._answered(now, sender, status.boot_id, echo, status.api_lost_for)
+            outputs += self._reached(sender, True)
             if not contact.kernel_answers and now >= contact.calibrated + _CALIBRATE_AGAIN:
                 contact.calibrated = now
                 outputs += self._probe(now, sender, "")

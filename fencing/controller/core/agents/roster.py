@@ -1,4 +1,4 @@
-"""What the leader knows of every agent. `groups` keeps it in step with the Leases, and the monitor reads it."""
+"""What a controller knows of every agent. `groups` keeps it in step with the Leases, and the monitor reads it."""
 
 from dataclasses import dataclass, field
 
@@ -17,6 +17,7 @@ class Entry:
     group: str = ""
     members: tuple[str, ...] | None = None  # None until the groups have been planned with it in mind
     orphaned: float | None = None  # since when it has had no Node
+    term: str = ""  # in which `group` and `members` were planned
     surplus: dict[str, float] = field(default_factory=dict)  # the peers that it no longer needs, and since when
 
     @property

@@ -77,7 +77,8 @@ class Suspicion:
             return Silent(self.node, self.boot_id, *self._api_lost, needs_late_heartbeat=True)
         kernel = (self.probes_failed, self.probes_worked)
         if can_probe and (span := self._span(now, self.witnessed, *kernel)):
-            return Silent(self.node, self.boot_id, *span, kernel_silent=True)
+            probed_since = max(stretch.start for stretch in (self.witnessed, *kernel))
+            return Silent(self.node, self.boot_id, *span, kernel_silent=True, probed_since=probed_since)
         if can_probe and (span := self._span(now, self.in_touch, *kernel)):
             return Silent(self.node, self.boot_id, *span, needs_late_heartbeat=True, kernel_silent=True)
         span = self._span(now, self.in_touch, *(kernel[:1] if can_probe else ()))

@@ -1,17 +1,24 @@
 """Which nodes are unhealthy, since when, and whether that makes a storm.
 
 A healthy node's heartbeat does not wake this reconciler: its timer comes, finds the newer heartbeat, and is set again.
+
+When an API server dies, the kubelets that used it fall silent while their agents answer. So a machine that answers
+nobody is judged by a count that leaves such nodes out. Every other node is judged by the whole count.
 """
+
+from collections import Counter
+from typing import NamedTuple
 
 from fencing.api import keys
 from fencing.api.durations import seconds
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Node, Object
-from fencing.api.policy import FencingPolicy, policy_for
+from fencing.api.policy import FencingPolicy, Limits, policy_for
 from fencing.api.requests import request_on
+from fencing.api.safety import upholds
 from fencing.controller.core.runtime.context import ReconcileContext
 from fencing.controller.core.runtime.events import Silent
-from fencing.controller.core.runtime.memory import NodeHealth
+from fencing.controller.core.runtime.memory import NodeHealth, StormCount
 from fencing.controller.core.runtime.reconciler import Reconciler, every_node, its_name, its_node
 from fencing.controller.core.runtime.result import Notify, Result, SeenThrough, Wake
 from fencing.controller.core.runtime.steps import Announce
@@ -20,10 +27,21 @@ LIMITS = "limits"
 """The topic that is notified when a limit may have lifted."""
 
 
+class _Count(NamedTuple):
+    policy: FencingPolicy
+    unhealthy: bool
+    unanswered: bool
+    domain: str
+
+
+def _count(health: NodeHealth) -> _Count:
+    return _Count(health.policy, health.unhealthy, health.unanswered, health.domain)
+
+
 def reconcile(ctx: ReconcileContext, name: str) -> Result:
     known, node = ctx.memory.health, ctx.cache.nodes.get(name)
     health = known.get(name)
-    before = (health.policy, health.unhealthy, health.domain) if health else None
+    before = _count(health) if health else None
     if node is None:
         known.pop(name, None)
         after, recheck = None, None
@@ -31,24 +49,25 @@ def reconcile(ctx: ReconcileContext, name: str) -> Result:
         if health is None or health.uid != node.uid:
             health = known[name] = _first_look(ctx, node)
         recheck = _note_suspicion(ctx, health, name, _examine(ctx, node, health))
-        after = (health.policy, health.unhealthy, health.domain)
-    if not (before and after and before[0] is after[0] and before[1:] == after[1:]):
+        after = _count(health)
+    if not (before and after and before.policy is after.policy and before[1:] == after[1:]):
         return Result(recheck, _recount(ctx, before, after), Wake("fence", name), Wake("check", name))
-    return Result(recheck, Wake("fence", name) if after[1] or ctx.cache.active_fence(name) else None)
+    return Result(recheck, Wake("fence", name) if after.unhealthy or ctx.cache.active_fence(name) else None)
 
 
 def _first_look(ctx: ReconcileContext, node: Node) -> NodeHealth:
     policy = policy_for(node, ctx.cache.policies.values())
-    health = NodeHealth(node.uid, policy, node.boot_id, boot_seen=ctx.now, restarted=ctx.now)
-    # A node that an earlier leader found unwell stays so until we hear from it.
-    unheard = ctx.now - ctx.heartbeats(node.name).seen >= seconds(policy.spec.triggers.heartbeat_late)
-    if unheard and node.holds(keys.TRIAGED) and _has_lease(ctx, node):
-        health.late_at = ctx.now
-    return health
+    return NodeHealth(node.uid, policy, node.boot_id, boot_seen=ctx.now, restarted=ctx.now)
 
 
-def _has_lease(ctx: ReconcileContext, node: Node) -> bool:
-    return f"{keys.KUBELET_LEASES}/{node.name}" in ctx.cache.leases
+def _has_lease(ctx: ReconcileContext, name: str) -> bool:
+    return f"{keys.KUBELET_LEASES}/{name}" in ctx.cache.leases
+
+
+def _unheard(ctx: ReconcileContext, name: str, health: NodeHealth) -> bool:
+    """Whether we have seen no heartbeat for heartbeatLate, be it because we were blind."""
+    late = seconds(health.policy.spec.triggers.heartbeat_late)
+    return ctx.now - ctx.heartbeats(name).seen >= late and _has_lease(ctx, name)
 
 
 def _examine(ctx: ReconcileContext, node: Node, health: NodeHealth) -> SeenThrough | None:
@@ -60,10 +79,21 @@ def _examine(ctx: ReconcileContext, node: Node, health: NodeHealth) -> SeenThrou
         health.boot_seen = health.restarted = ctx.now
     health.was_ready = health.was_ready or node.holds(keys.READY)
 
+    fence = ctx.cache.active_fence(name)
+    # A standby gets no `RestartWaits`, so it goes by what it sees of the leader's work.
+    was_in_hand, health.in_hand = health.in_hand, bool(fence or node.holds(keys.MAINTENANCE_IN_PROGRESS))
+    if was_in_hand and not health.in_hand:
+        health.restarted = ctx.now
+
+    if health.term != ctx.memory.term:
+        health.term = ctx.memory.term
+        # A node that an earlier leader found unwell stays so until we hear from it.
+        if health.late_at is None and node.holds(keys.TRIAGED) and _unheard(ctx, name, health):
+            health.late_at = ctx.now
     if health.late_at is not None and ctx.heartbeats(name).seen >= health.late_at:
         health.late_at = None
     due = max(ctx.silent_since(name), health.boot_seen) + seconds(spec.triggers.heartbeat_late)
-    recheck = SeenThrough(due) if health.late_at is None and _has_lease(ctx, node) else None
+    recheck = SeenThrough(due) if health.late_at is None and _has_lease(ctx, name) else None
     if recheck and ctx.seen_through(due):
         health.late_at = ctx.now
 
@@ -72,11 +102,12 @@ def _examine(ctx: ReconcileContext, node: Node, health: NodeHealth) -> SeenThrou
     if bad or health.bad_since:
         health.bad_since = {trigger.type: health.bad_since.get(trigger.type, ctx.now) for trigger in bad}
 
-    fence = ctx.cache.active_fence(name)
     requested = fence.spec.source != "Retirement" if fence else request_on(node) is not None
     reported = _reported_silence(ctx, node, health)
     silent = reported and (reported.kernel_silent or not reported.needs_late_heartbeat)
     health.unhealthy = bool(requested or bad or health.late_at is not None or silent)
+    answers = name in ctx.memory.observed.answering and not (reported and reported.kernel_silent)
+    health.unanswered = health.unhealthy and (requested or not answers)
     key = spec.limits.topology_key
     health.domain = node.metadata.labels.get(key, f"/{name}") if key else ""
     return recheck
@@ -112,39 +143,67 @@ def _reported_silence(ctx: ReconcileContext, node: Node, health: NodeHealth) -> 
     return said if said and said.boot_id == node.boot_id and ctx.heartbeats(node.name).seen <= said.through else None
 
 
-_Count = tuple[FencingPolicy, bool, str] | None
+def answers_nobody(ctx: ReconcileContext, node: Node, health: NodeHealth) -> bool:
+    silence = silence_of(ctx, node, health)
+    return silence is not None and silence.kernel_silent
 
 
-def _recount(ctx: ReconcileContext, before: _Count, after: _Count) -> Result:
-    policy_health = ctx.memory.policy_health
+@upholds("7: whose storm")
+def storm_count(ctx: ReconcileContext, node: Node) -> StormCount:
+    """The count by which this node is judged."""
+    health = ctx.memory.health[node.name]
+    counts = ctx.memory.policy_health[health.policy.name]
+    return counts.unanswered if answers_nobody(ctx, node, health) else counts
+
+
+@upholds("6: the storm count reaches back")
+def storm_may_be_hidden(ctx: ReconcileContext, policy: FencingPolicy) -> bool:
+    """Whether it would be a storm if the nodes that we have not heard from while we were blind had failed too."""
+    answering = ctx.memory.observed.answering
+    domains = Counter(
+        health.domain
+        for name, health in ctx.memory.health.items()
+        if health.policy.name == policy.name
+        if health.unanswered or (name not in answering and _unheard(ctx, name, health))
+    )
+    return _is_storm(
+        StormCount(domains.total(), domains), policy.spec.limits, ctx.memory.policy_health[policy.name].nodes
+    )
+
+
+def _recount(ctx: ReconcileContext, before: _Count | None, after: _Count | None) -> Result:
     for entry, sign in ((before, -1), (after, 1)):
         if entry:
-            policy, unhealthy, domain = entry
-            counts = policy_health[policy.name]
-            counts.nodes += sign
-            if unhealthy:
-                counts.unhealthy += sign
-                counts.domains[domain] += sign
-                if not counts.domains[domain]:
-                    del counts.domains[domain]
-    policies = [ctx.cache.policies.get(entry[0].name, entry[0]) for entry in (before, after) if entry]
+            whole = ctx.memory.policy_health[entry.policy.name]
+            whole.nodes += sign
+            for counts, counted in ((whole, entry.unhealthy), (whole.unanswered, entry.unanswered)):
+                if counted:
+                    counts.unhealthy += sign
+                    counts.domains[entry.domain] += sign
+                    if not counts.domains[entry.domain]:
+                        del counts.domains[entry.domain]
+    policies = [ctx.cache.policies.get(entry.policy.name, entry.policy) for entry in (before, after) if entry]
     return Result(*(Result(_judge_storm(ctx, policy), Wake("policy", policy.name)) for policy in policies))
 
 
-def _judge_storm(ctx: ReconcileContext, policy: FencingPolicy) -> Result | None:
-    counts, limits = ctx.memory.policy_health[policy.name], policy.spec.limits
+def _is_storm(counts: StormCount, limits: Limits, nodes: int) -> bool:
     if limits.topology_key:
-        too_many = len(counts.domains) > limits.max_unhealthy_domains
-    else:
-        too_many = counts.unhealthy > limits.tolerated(counts.nodes)
-    storm = too_many and counts.unhealthy > 1
-    if storm == counts.storm:
-        return None
-    counts.storm, counts.storm_ended = storm, counts.storm_ended if storm else ctx.now
-    count = f"{counts.unhealthy} of the {counts.nodes} nodes of policy {policy.name} are unhealthy"
-    said = ("Storm", f"{count}, so it holds back.") if storm else ("StormOver", f"{count}. Waits start again.")
-    news = Announce((policy,), *said, warning=storm) if policy.name and ctx.memory.began < ctx.now else None
-    return Result(Notify(LIMITS), news)
+        return counts.unhealthy > 1 and len(counts.domains) > limits.max_unhealthy_domains
+    return counts.unhealthy > max(1, limits.tolerated(nodes))
 
 
-RECONCILER = Reconciler("health", reconcile, {Node: its_name, NodeFence: its_node, FencingPolicy: every_node})
+def _judge_storm(ctx: ReconcileContext, policy: FencingPolicy) -> Result | None:
+    whole, lifted = ctx.memory.policy_health[policy.name], None
+    was_storm = whole.storm
+    for counts in (whole, whole.unanswered):
+        if counts.storm != (storm := _is_storm(counts, policy.spec.limits, whole.nodes)):
+            counts.storm, counts.storm_ended, lifted = storm, counts.storm_ended if storm else ctx.now, Notify(LIMITS)
+    count = f"{whole.unhealthy} of the {whole.nodes} nodes of policy {policy.name} are unhealthy"
+    said = ("Storm", f"{count}, so it holds back.") if whole.storm else ("StormOver", f"{count}. Waits start again.")
+    changed = policy.name and whole.storm != was_storm
+    return Result(lifted, Announce((policy,), *said, warning=whole.storm) if changed else None)
+
+
+RECONCILER = Reconciler(
+    "health", reconcile, {Node: its_name, NodeFence: its_node, FencingPolicy: every_node}, observes=True
+)

@@ -10,6 +10,7 @@ from fencing.api.fence import NodeFence
 from fencing.api.objects import Node
 from fencing.api.safety import upholds
 from fencing.api.waits import WaitReason
+from fencing.controller.core.health import node_health
 from fencing.controller.core.policy import intent, lock
 from fencing.controller.core.runtime.context import ReconcileContext
 from fencing.controller.core.runtime.freshness import LONGEST_GAP
@@ -76,7 +77,7 @@ def _own_node(ctx: ReconcileContext, node: Node) -> Blocked | None:
 @upholds("7: storm")
 def _storm(ctx: ReconcileContext, node: Node) -> Blocked | None:
     policy = ctx.memory.health[node.name].policy
-    if not ctx.memory.policy_health[policy.name].storm:
+    if not node_health.storm_count(ctx, node).storm:
         return None
     limits = policy.spec.limits
     nodes = f"the nodes of policy {policy.name}" if policy.name else "the nodes that have no policy"
@@ -100,18 +101,26 @@ def _control_plane_turn(ctx: ReconcileContext, node: Node) -> Blocked | None:
 def _quorum(ctx: ReconcileContext, node: Node) -> Blocked | None:
     fenced = {other.spec.node_name for other in _others(ctx, node)}
     members = ctx.cache.control_plane.values()
-    if lost := quorum.shortfall(node, members, lambda other: other.name not in fenced and _surely_ready(ctx, other)):
+    dead = node.control_plane and node_health.answers_nobody(ctx, node, ctx.memory.health[node.name])
+    answering = ctx.memory.observed.answering if dead else ()
+
+    def stays(other: Node) -> bool:
+        return other.name not in fenced and _surely_ready(ctx, other, agent_will_do=other.name in answering)
+
+    if lost := quorum.shortfall(node, members, stays):
         return Blocked(WaitReason("Quorum", f"{lost} It waits until more of them are."), Result(At(ctx.now + 1.0)))
     return None
 
 
-def _surely_ready(ctx: ReconcileContext, node: Node) -> bool:
+def _surely_ready(ctx: ReconcileContext, node: Node, *, agent_will_do: bool) -> bool:
+    """A kubelet that used the dead machine's API server is silent for a while, and its agent then speaks for it."""
     health, heartbeats = ctx.memory.health.get(node.name), ctx.heartbeats(node.name)
-    if health is None or health.late_at is not None or health.silence or not node.holds(keys.READY):
+    if health is None or health.silence or not node.holds(keys.READY) or not ctx.freshness.live(ctx.now):
         return False
     # A heartbeat that a watch delivers as it catches up may be of any age.
     heard = min(heartbeats.seen, heartbeats.stored_after + LONGEST_GAP)
-    return ctx.freshness.live(ctx.now) and ctx.now - heard < seconds(health.policy.spec.triggers.heartbeat_late)
+    in_time = ctx.now - heard < seconds(health.policy.spec.triggers.heartbeat_late)
+    return agent_will_do or (health.late_at is None and in_time)
 
 
 @upholds("7: concurrency")

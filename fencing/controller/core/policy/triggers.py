@@ -10,6 +10,7 @@ from fencing.api.safety import upholds
 from fencing.controller.core.health import node_health
 from fencing.controller.core.policy import intent
 from fencing.controller.core.runtime.context import ReconcileContext
+from fencing.controller.core.runtime.events import Silent
 from fencing.controller.core.runtime.memory import NodeHealth
 from fencing.controller.core.runtime.result import Result, SeenThrough
 
@@ -52,7 +53,7 @@ def diagnose(ctx: ReconcileContext, node: Node, health: NodeHealth) -> Diagnosis
 
     if silence := node_health.silence_of(ctx, node, health):
         wait = max(seconds(triggers.machine_silent), grace)
-        end = max(silence.since, ctx.heartbeats(node.name).seen, start) + wait
+        end = _end_of_silence(ctx, node, health, silence, wait)
         silent = (end, wait, "MachineSilent", "answers nobody")
         if silence.through > silence.since:
             timed.append(silent)
@@ -75,6 +76,21 @@ def diagnose(ctx: ReconcileContext, node: Node, health: NodeHealth) -> Diagnosis
     return Diagnosis(
         "HeartbeatLate", "has missed its heartbeat", ", or ".join(ways), False, due_if_off, marked, recheck
     )
+
+
+@upholds("6: unbroken probes")
+def _end_of_silence(ctx: ReconcileContext, node: Node, health: NodeHealth, silence: Silent, wait: float) -> float:
+    """Our probes do not depend on our watch, so what they showed while it was broken counts.
+
+    They must still fail once we can see again, and `seen_through` then shows that the kubelet has stayed silent too.
+    """
+    storm_ended, sighted = node_health.storm_count(ctx, node).storm_ended, ctx.freshness.since
+    start = max(silence.since, ctx.heartbeats(node.name).seen, health.restarted, storm_ended)
+    timed_again = max(start, sighted) + wait
+    unbroken = max(max(start, silence.probed_since) + wait, sighted)
+    if unbroken >= timed_again or (unbroken <= ctx.now and node_health.storm_may_be_hidden(ctx, health.policy)):
+        return timed_again
+    return unbroken
 
 
 def planned_sign(ctx: ReconcileContext, node: Node, health: NodeHealth) -> str:

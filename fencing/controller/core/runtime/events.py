@@ -1,5 +1,6 @@
 """Everything that the shell tells the engine. Instants are readings of the controller's monotonic clock."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
@@ -73,7 +74,8 @@ class Silent(Struct, frozen=True):
     """Nothing on the machine answered between two instants, though its agent had been answering.
 
     With `needs_late_heartbeat` the evidence is weaker, so the kubelet's Lease must be late as well. With
-    `kernel_silent` the node counts towards a storm even before that.
+    `kernel_silent` the node counts towards a storm even before that. Our probes have failed without a pause
+    from `probed_since`.
     """
 
     node: str
@@ -82,10 +84,18 @@ class Silent(Struct, frozen=True):
     through: float
     needs_late_heartbeat: bool = False
     kernel_silent: bool = False
+    probed_since: float = math.inf
 
 
 class Answering(Struct, frozen=True):
     node: str
+
+
+class AgentReached(Struct, frozen=True):
+    """The node's agent has begun, or has ceased, to answer our polls."""
+
+    node: str
+    answers: bool
 
 
 class Acknowledged(Struct, frozen=True):
@@ -97,4 +107,4 @@ class Acknowledged(Struct, frozen=True):
     witness: str
 
 
-Event = Change | Elected | Deposed | Renewed | Done | Powered | Silent | Answering | Acknowledged
+Event = Change | Elected | Deposed | Renewed | Done | Powered | Silent | Answering | AgentReached | Acknowledged

@@ -2,16 +2,21 @@
 
 The leader's Lease travels on the same watch as the kubelets' Leases, in the order in which they were stored. So when
 a renewal that we sent at some instant comes back, we have seen every heartbeat that was stored before that instant.
+
+A standby writes nothing. It takes its watch for live while it overhears others renew their Leases, and what it timed
+counts once it leads and its own first renewal has come back.
 """
 
 import math
 from collections import deque
 from typing import NamedTuple
 
+from fencing.api.safety import upholds
 from fencing.controller.core.runtime.events import Renewed
 
 LONGEST_GAP = 5.0
 """Renewals further apart than this, or an echo later than this, mean that the kubelets may have been shut out too."""
+_PROMPT = 2.0
 
 
 class WatchFreshness:
@@ -22,10 +27,20 @@ class WatchFreshness:
         self.through = -math.inf
         self.heartbeats: dict[str, Heartbeats] = {}  # by node
         self._lost_at = -math.inf
+        self._confirmed = False
         self._awaited: deque[Renewed] = deque(maxlen=64)
 
     def live(self, now: float) -> bool:
-        return self.since <= now <= self.through + 2 * LONGEST_GAP
+        return self._confirmed and self.since <= now <= self.through + 2 * LONGEST_GAP
+
+    def change_term(self) -> None:
+        self._confirmed = False
+        self._awaited.clear()
+
+    @upholds("6: a standby's watch")
+    def overhear(self, renewed: float, now: float) -> bool:
+        """Takes in the time in someone's Lease. One that is far from ours, through lag or skew, shows nothing."""
+        return abs(now - renewed) <= _PROMPT and renewed > self.through and self._advance(min(renewed, now), now)
 
     def lose(self, now: float) -> None:
         self.since = math.inf
@@ -42,14 +57,16 @@ class WatchFreshness:
         """Takes in how far the watch has come. True if a renewal came back."""
         echoed = False
         while self._awaited and self._awaited[0].version <= position:
-            sent = self._awaited.popleft().sent
-            if sent < self._lost_at:
-                continue
-            if self.since == math.inf or sent - self.through > LONGEST_GAP or now - sent > LONGEST_GAP:
-                self.since = now
-            self.through = sent
-            echoed = True
+            echoed |= self._advance(self._awaited.popleft().sent, now)
         return echoed
+
+    def _advance(self, sent: float, now: float) -> bool:
+        if sent < self._lost_at:
+            return False
+        if self.since == math.inf or sent - self.through > LONGEST_GAP or now - sent > LONGEST_GAP:
+            self.since = now
+        self.through, self._confirmed = sent, True
+        return True
 
 
 class Heartbeats(NamedTuple):

@@ -1,5 +1,5 @@
-"""What one leader remembers beside the API. A new leader starts with none of it, so nothing here may be the only
-record of something that was done. It holds state only: no work is started by writing here.
+"""What one leader remembers beside the API. A new leader starts with only its own `Observations`, so nothing here may
+be the only record of something that was done. It holds state only: no work is started by writing here.
 """
 
 import math
@@ -33,19 +33,27 @@ class NodeHealth:
     silence: Silent | None = None
     was_ready: bool = False
     suspect: bool = False  # its heartbeat is overdue, or a witness misses it
+    in_hand: bool = False  # it has a fence, or is in maintenance
     unhealthy: bool = False
+    unanswered: bool = False  # it is unhealthy, and no answer from its agent speaks for it
     domain: str = ""
+    term: str | None = None  # in which it was last examined
 
 
 @dataclass(slots=True)
-class PolicyHealth:
-    """How many of one policy's nodes are unhealthy."""
-
-    nodes: int = 0
+class StormCount:
     unhealthy: int = 0
     domains: Counter[str] = field(default_factory=Counter)  # of the unhealthy ones
     storm: bool = False
     storm_ended: float = NEVER
+
+
+@dataclass(slots=True)
+class PolicyHealth(StormCount):
+    """How many of one policy's nodes are unhealthy. `unanswered` leaves out those whose agents answer."""
+
+    nodes: int = 0
+    unanswered: StormCount = field(default_factory=StormCount)
 
 
 class Reading(NamedTuple):
@@ -128,12 +136,21 @@ class FenceProgress(_Parts):
     may_evict = False  # no pod would leave the API at once if the NoExecute taint came
 
 
-class LeaderMemory(_Parts):
-    def __init__(self, term: str, now: float) -> None:
+class Observations(_Parts):
+    """What this controller has seen of the nodes. A standby gathers it too, and it lasts from term to term."""
+
+    def __init__(self, now: float) -> None:
         super().__init__(now)
-        self.term = term
         self.health: dict[str, NodeHealth] = {}
         self.policy_health: defaultdict[str, PolicyHealth] = defaultdict(PolicyHealth)
+        self.answering: set[str] = set()  # the nodes whose agents answer our polls
+
+
+class LeaderMemory(_Parts):
+    def __init__(self, term: str, now: float, observed: Observations) -> None:
+        super().__init__(now)
+        self.term = term  # empty on a standby
+        self.observed, self.health, self.policy_health = observed, observed.health, observed.policy_health
         self.devices: defaultdict[str, defaultdict[str, DeviceState]] = defaultdict(lambda: defaultdict(DeviceState))
         self.progress: dict[str, FenceProgress] = {}  # by the fence's UID
         self.held: dict[str, str] = {}  # by node: the reason of the limit that holds its fence back

@@ -18,6 +18,7 @@ class Reconciler(NamedTuple):
     reconcile: Callable[[ReconcileContext, str], Result]
     watches: Watches  # kubelets' heartbeats are too many for this: see `node_health`
     urgent: bool = False
+    observes: bool = False  # it runs on a standby too, where its steps and announcements are dropped
 
 
 def its_name(cache: ClusterCache, old: Any, new: Any) -> Iterable[str]:
