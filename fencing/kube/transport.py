@@ -41,7 +41,6 @@ class Call:
         self.cancelled = False
         self._socket: Any = None
         self._connection: _Connection | None = None
-        self._lock = threading.Lock()
         _open_calls.add(self)
 
     @property
@@ -74,7 +73,7 @@ class Call:
         return reply
 
     def cancel(self) -> None:
-        with self._lock:
+        with _ownership:
             self.cancelled = True
             # A connection that has gone back to the pool may be carrying another call by now.
             if self._connection and self._connection.call is self:
@@ -82,11 +81,16 @@ class Call:
 
     def close(self) -> None:
         _open_calls.discard(self)
-        with self._lock:
+        # urllib3 closes a pool's connections once nothing refers to the pool, which this call does through its route.
+        with _ownership:
+            if self._connection and self._connection.call is self:
+                self._connection.call = None
             self._connection = self._socket = None
+        if getattr(_this_thread, "call", None) is self:
+            del _this_thread.call
 
     def use(self, connection: "_Connection") -> None:
-        with self._lock:
+        with _ownership:
             if self.cancelled:
                 raise TimeoutError("the request was cancelled")
             # Behind an HTTPS proxy there is one TLS layer inside another, and the outer one has the socket.
@@ -172,6 +176,7 @@ class _OpenCalls:
                 call.cancel()
 
 
+_ownership = threading.Lock()  # guards which call is using which connection
 _this_thread = threading.local()
 _open_calls = _OpenCalls()
 open_calls = _open_calls.of

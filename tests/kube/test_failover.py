@@ -59,6 +59,15 @@ def test_a_direct_client_leaves_a_failed_server_and_its_watch_misses_nothing(clu
     assert [type(each) for each in changes].count(Listed) == 1
 
 
+def test_a_route_that_is_left_or_not_chosen_keeps_no_connection(balancer, watching):
+    balancer.publish()
+    client = balancer.client(direct=True)
+    watching(client)
+    chosen = wait_for(lambda: client.router.route.address)
+    others = [server for address, server in balancer.servers.items() if address != chosen]
+    wait_for(lambda: not any(server.connections for server in others), "the other servers' connections to close")
+
+
 def test_a_write_that_a_hung_server_has_received_is_given_up_and_not_repeated(cluster, balancer, watching):
     balancer.publish()
     client = balancer.client(direct=True)

@@ -49,6 +49,10 @@ class Proxy:
         self.port = self._listener.port
         self.url = f"https://{host}:{self.port}"
 
+    @property
+    def connections(self) -> int:
+        return len(self._sockets) // 2
+
     def cut(self) -> None:
         """Nothing arrives, and nobody is told. As with TCP, what was sent meanwhile arrives after `heal`."""
         self._flowing.clear()
