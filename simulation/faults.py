@@ -248,6 +248,25 @@ def requests_go_astray(story: Story, name: str) -> Mend:
 
 
 @fault()
+def one_api_server_hangs(story: Story, name: str) -> Mend:
+    story.servers.fail(name)
+    return None
+
+
+@fault(harmless=True)
+def one_api_server_lags(story: Story, name: str) -> Mend:
+    watches, lag = story.servers.watches_on(name), story.between(0.0, 12.0)
+    for watch in watches:
+        watch.lag = lag
+    return lambda: [setattr(watch, "lag", 0.0) for watch in watches]
+
+
+@fault(harmless=True)
+def etcd_is_restored(story: Story, name: str) -> Mend:
+    return partial(story.servers.restore, story.servers.back_up())
+
+
+@fault()
 def leader_loses_the_api(story: Story, name: str) -> Mend:
     return story.network.cut((story.leader.place, API)) if story.leader else None
 

@@ -29,6 +29,8 @@ _LONGEST_WAIT = 40.0
 _LONGEST_FAULT = 50.0
 _WIRINGS = (*PLUGS, "bmc", "bmc", "anonymous bmc")
 _PODS = (("db",), ("db",), ("abrupt",), ("db", "abrupt", "daemon"), ("db", "static"))
+_ETCD, _ARBITER = (keys.ETCD_LABEL,), (keys.ARBITER_LABEL,)
+_ROLES = ({}, {}, {"n3": _ARBITER}, {"n1": (*_ETCD, keys.API_SERVER_LABELS[0]), "n2": _ETCD, "n3": _ETCD})
 
 
 class Result(NamedTuple):
@@ -93,6 +95,7 @@ def _setup(random: Random) -> dict[str, Any]:
     return {
         "nodes": nodes,
         "control_plane": control_plane,
+        "roles": random.choice(_ROLES) if control_plane else {},
         "zones": 2,
         "wiring": "none" if agents and rarely(0.7) else random.choice(_WIRINGS),
         "agents": agents,

@@ -91,16 +91,20 @@ NODE_RESTRICTION = _key(
     "label", "node-restriction.kubernetes.io/", "Node", "The prefix of the labels that a FenceDevice may select.", ADMIN
 )
 ZONE = _key("label", "topology.kubernetes.io/zone", "Node", "Witness groups are spread over zones.", KUBERNETES)
-CONTROL_PLANE_LABELS = tuple(
+API_SERVER_LABELS = tuple(
     _key("label", name, "Node", "A control-plane node, as a label or a taint. Quorum applies.", "the installer")
     for name in (
         "node-role.kubernetes.io/control-plane",
         "node-role.kubernetes.io/controlplane",
         "node-role.kubernetes.io/master",
-        "node-role.kubernetes.io/etcd",
         "node.kubernetes.io/microk8s-controlplane",
     )
 )
+ETCD_LABEL, ARBITER_LABEL = (
+    _key("label", name, "Node", "A member of etcd, as a label or a taint. Quorum applies.", "the installer")
+    for name in ("node-role.kubernetes.io/etcd", "node-role.kubernetes.io/arbiter")
+)
+CONTROL_PLANE_LABELS = (*API_SERVER_LABELS, ETCD_LABEL, ARBITER_LABEL)
 _PLANNED = "A sign of planned work: `plannedGrace` applies."
 KURED_REBOOT = _key("annotation", "weave.works/kured-reboot-in-progress", "Node", _PLANNED, "kured")
 PLANNED_TAINTS = (

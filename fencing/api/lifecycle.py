@@ -49,6 +49,7 @@ class LifecycleStatus(Model, frozen=True):
     message: Annotated[str, doc("The same in a sentence.")] = ""
     was_ready: Annotated[bool, doc("The node has been Ready.")] = False
     joined: Annotated[bool, doc("It has been Ready, and its startup taints have gone.")] = False
+    shutdown_boot: Annotated[str | None, doc("The ID of the boot that announced a graceful shutdown.")] = None
     drain: Annotated[DrainRecord | None, doc("Set while a maintenance or its retirement wants it drained.")] = None
     retiring_since: Annotated[str | None, doc("When its retirement began.", format="date-time")] = None
     conditions: Conditions = ()

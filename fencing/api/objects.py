@@ -69,6 +69,11 @@ class Object(Model, frozen=True):
     def deleting(self) -> bool:
         return self.metadata.deletion_timestamp is not None
 
+    def older_than(self, other: "Object") -> bool:
+        """Whether it is an earlier version of the same object. A fresh read finds that only after a restore of etcd."""
+        ours, theirs = self.metadata, other.metadata
+        return ours.uid == theirs.uid != "" and int(ours.resource_version) < int(theirs.resource_version or 0)
+
     def toggled(self, finalizer: str) -> tuple[str, ...]:
         """Its finalizers with this one added, or with it removed if it is there."""
         present = self.metadata.finalizers
@@ -170,7 +175,9 @@ class Node(Object, frozen=True):
 
     @property
     def control_plane(self) -> bool:
-        roles = keys.CONTROL_PLANE_LABELS
+        return self.has_role(*keys.CONTROL_PLANE_LABELS)
+
+    def has_role(self, *roles: str) -> bool:
         return not self.metadata.labels.keys().isdisjoint(roles) or any(t.key in roles for t in self.spec.taints)
 
 

@@ -8,7 +8,7 @@ import time
 from collections import Counter as Tally
 from collections.abc import Iterator, Mapping
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
@@ -46,6 +46,10 @@ class Metrics(Collector):
         self.crashes = Counter("fencing_internal_errors", "Decisions and steps that raised.", registry=registry)
         self.release = Histogram(
             "fencing_release_seconds", "From a fence's request to its release.", buckets=_BUCKETS, registry=registry
+        )
+        self.blind = Gauge("fencing_blind", "1 while this controller cannot see the cluster.", registry=registry)
+        self.other_install = Gauge(
+            "fencing_other_install", "1 while it does nothing, since an older install acts.", registry=registry
         )
         registry.register(self)
 

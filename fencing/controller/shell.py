@@ -16,6 +16,7 @@ from fencing.api.changes import Scope
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Lease, Pod
 from fencing.controller.announcer import Announcer
+from fencing.controller.blindness import Blindness
 from fencing.controller.core.engine import Engine
 from fencing.controller.core.health.devices import outdated
 from fencing.controller.core.reconcilers import reconcilers
@@ -59,6 +60,7 @@ class Controller:
             lambda sent, version: post(events.Renewed(sent, version)),
         )
         self._election = Election(client, settings.namespace, settings.node_name, listener)
+        self._blindness = Blindness(self._engine, client.reconnect, self._election.resign)
         self._announcer = Announcer(client, self._election.identity, self._calm)
         self._requests = Requests(client, self._election.leads, lambda code: self.metrics.api_errors.labels(code).inc())
         self._workers = ThreadPoolExecutor(REQUESTS_AT_ONCE, "requests")
@@ -71,8 +73,8 @@ class Controller:
         return time.monotonic() - self._ticked < _STUCK
 
     def ready(self) -> bool:
-        """Its snapshot is warm, so it leads or could lead at once."""
-        return self._standing and self.healthy()
+        """Its snapshot is warm and current, so it leads or could lead at once."""
+        return self._standing and self.healthy() and not self._blindness.blind
 
     def stop(self) -> None:
         """Safe in a signal handler."""
@@ -141,8 +143,12 @@ class Controller:
         self._watches[scope] = Watch(self._client, scope, self._inbox.put, known=known, gather=gather)
 
     def _request(self, job: Job) -> None:
+        restores = self._client.restores
         try:
             done = self._requests.carry_out(job)
+            if done.went_back:
+                self._client.note_restore(restores)
+                done = events.Done(job, error="etcd was restored", retry_after=1.0)
         except Exception as error:
             if not self._stopping:
                 self._crashed(job, error)
@@ -175,6 +181,10 @@ class Controller:
         if (now := time.monotonic()) - self._ticked > _TICK:
             self._ticked = now
             self._devices.close_idle()
+            if self._standing:
+                self._blindness.check(now)
+            self.metrics.blind.set(self._blindness.blind)
+            self.metrics.other_install.set(bool(self._election.yields_to))
 
     def _close(self) -> None:
         self._election.stop()

@@ -62,6 +62,14 @@ ALERTS = (
         "It fences no node until its watch is live again. Read its log.",
     ),
     _alert(
+        "FencingControllerBlind",
+        "warning",
+        "max(fencing_blind) > 0",
+        "2m",
+        "A fencing controller cannot see the cluster, though it has reconnected.",
+        "It cannot lead until it does. Read the log of the replica that is not ready.",
+    ),
+    _alert(
         "FencingNodeCannotBeFenced",
         "warning",
         "max(fencing_unfenceable_nodes) > 0",

@@ -3,6 +3,9 @@
 A leader trusts its term for VALID seconds from when it sent its last good renewal. A standby takes over only after it
 has seen the same renewal for DURATION seconds, and by compare-and-swap. Each times this on its own clock, so two terms
 never overlap unless one clock runs a fifth faster than the other. `election` is the thread around this.
+
+An install in another namespace has a Lease of the same name. The install whose Lease is older acts, so a Lease that
+somebody makes later cannot stop it.
 """
 
 import math
@@ -23,6 +26,10 @@ _RETRY = 0.25
 _HANDOVER_REQUEST_LASTS = 3.0
 # Two controllers whose nodes must both be fenced would otherwise pass the Lease back and forth.
 _REST_AFTER_HANDOVER = 15.0
+_REST_WHEN_BLIND = 15.0
+# Longer than any term that the restored Lease has forgotten, and than a kubelet takes to report its boot again.
+_REST_AFTER_RESTORE = 12.0
+_RIVAL_LASTS = 20.0  # after its Lease last changed: longer than a takeover within that install
 
 
 class Write(NamedTuple):
@@ -53,7 +60,7 @@ class Candidate:
 
     def __init__(self, identity: str, namespace: str, node_name: str) -> None:
         self.identity, self._node_name = identity, node_name
-        self.scope = Scope(Lease, namespace, f"metadata.name={keys.LEADER_LEASE}")
+        self.scope = Scope(Lease, fields=f"metadata.name={keys.LEADER_LEASE}")
         self.blank = Lease(Meta(keys.LEADER_LEASE, namespace))
         self.term, self._terms = "", 0
         self.wake_at = math.inf
@@ -61,6 +68,9 @@ class Candidate:
         self._writing_since: float | None = None
         self._free_at = self._renewed = self._not_before = self._hand_over_until = self._rest_until = -math.inf
         self._renew_now = self._stopped = False
+        self._resting = -math.inf, ""  # until when we must not lead, and why
+        self._rivals: dict[str, tuple[Lease, float]] = {}  # by namespace, with the time until which each is live
+        self._begin_at: float | None = None  # when a younger install has had the time to stop
 
     @upholds("election: a term runs out")
     def leads(self, term: str, now: float) -> bool:
@@ -75,6 +85,17 @@ class Candidate:
         self._renew_now |= now > self._hand_over_until
         self._hand_over_until = now + _HANDOVER_REQUEST_LASTS
 
+    def resign(self, now: float) -> None:
+        self._resting = now + _REST_WHEN_BLIND, "it cannot see the cluster"
+
+    def yields_to(self, now: float) -> str:
+        """The namespace of an older install that is running, if there is one."""
+        ours = self._lease
+        for namespace, (lease, live_until) in self._rivals.items():
+            if now < live_until and not (ours and ours.uid and _seniority(ours) < _seniority(lease)):
+                return namespace
+        return ""
+
     def stop(self) -> list[Output]:
         self._stopped = True
         return self._end_term("it is stopping")
@@ -85,11 +106,28 @@ class Candidate:
         return locks.released(_annotated(self._lease, {})) if ours and self._lease else None
 
     def watched(self, change: Change, now: float) -> None:
-        if isinstance(change, Listed | Seen):
-            found = next(iter(change.objects), None) if isinstance(change, Listed) else change.obj
-            self.observe(found if isinstance(found, Lease) else self.blank, now)
+        home = self.blank.metadata.namespace
+        if isinstance(change, Listed):
+            if change.restored:
+                self._forget(now)
+            found = {each.metadata.namespace: each for each in change.objects if isinstance(each, Lease)}
+            self.observe(found.pop(home, self.blank), now)
+            for rival in found.values():
+                self._observe_rival(rival, now)
+        elif isinstance(change, Seen) and isinstance(change.obj, Lease):
+            (self.observe if change.obj.metadata.namespace == home else self._observe_rival)(change.obj, now)
         elif isinstance(change, Gone) and self._lease and self._lease.uid == change.obj.uid:
             self.observe(self.blank, now)
+
+    @upholds("election: a restore")
+    def _forget(self, now: float) -> None:
+        self._lease, self._resting = None, (now + _REST_AFTER_RESTORE, "etcd was restored")
+
+    def _observe_rival(self, lease: Lease, now: float) -> None:
+        known = self._rivals.get(lease.metadata.namespace)
+        if (known[0].spec != lease.spec) if known else lease.spec.holder_identity:
+            self._rivals = {name: rival for name, rival in self._rivals.items() if now < rival[1] + 3600}
+            self._rivals[lease.metadata.namespace] = lease, now + _RIVAL_LASTS
 
     def observe(self, lease: Lease, now: float) -> None:
         old = self._lease
@@ -111,6 +149,9 @@ class Candidate:
         lease = self._lease
         if lease is None or self._stopped or self._writing_since is not None:
             return outputs
+        if (rival := self.yields_to(now)) or now < self._resting[0]:
+            self.wake_at = self._rivals[rival][1] if rival else self._resting[0]
+            return outputs + self._end_term(f"the install in {rival} is older" if rival else self._resting[1])
         holder, successor = lease.spec.holder_identity, lease.metadata.annotations.get(keys.SUCCESSOR)
         if holder != self.identity and lease is not self.blank:
             outputs += self._end_term(f"the Lease names {holder or 'nobody'}")
@@ -134,6 +175,9 @@ class Candidate:
         outputs = self._end_lapsed_term(now)
         self._renewed = sent
         if not self.term:
+            if not self._may_begin(now):
+                self._not_before = now + RENEW_EVERY
+                return outputs
             self._terms += 1
             self.term = f"{self.identity}/{self._terms}"
             outputs.append(TermBegan(self.term))
@@ -146,6 +190,16 @@ class Candidate:
             self.observe(overtaken_by, now)
         else:
             self._not_before = now + max(_RETRY, min(retry_after, RENEW_EVERY))
+
+    def _may_begin(self, now: float) -> bool:
+        if self.yields_to(now) or now < self._resting[0]:
+            return False
+        if any(now < live_until for _, live_until in self._rivals.values()):
+            self._begin_at = self._begin_at or now + DURATION
+            if now < self._begin_at:
+                return False
+        self._begin_at = None
+        return True
 
     def _next_write(self, lease: Lease, now: float, wall: float) -> tuple[float, Lease]:
         notes = lease.metadata.annotations
@@ -170,6 +224,10 @@ class Candidate:
     def _end_term(self, why: str) -> list[Output]:
         ended, self.term = self.term, ""
         return [TermEnded(why)] if ended else []
+
+
+def _seniority(lease: Lease) -> tuple[str, str]:
+    return lease.metadata.creation_timestamp or "", lease.metadata.namespace
 
 
 def _annotated(lease: Lease, handover: dict[str, str]) -> Lease:

@@ -36,6 +36,7 @@ class Election:
         self._changed = threading.Condition()  # guards the candidate
         self._sent = 0.0  # when the last write was sent, on the engine's clock
         self._stopping = self._failing = False
+        self.yields_to = ""  # the namespace of another install, while that one acts
         self._thread = threading.Thread(target=self._run, name="election", daemon=True)
 
     def start(self) -> None:
@@ -60,6 +61,19 @@ class Election:
     def hand_over(self) -> None:
         self._tell(lambda: self._candidate.hand_over(_through_suspend()))
 
+    def resign(self) -> None:
+        self._tell(lambda: self._candidate.resign(_through_suspend()))
+
+    def _say_who_acts(self) -> None:
+        rival = self._candidate.yields_to(_through_suspend())
+        if rival and rival != self.yields_to:
+            log.warning(
+                "This controller does nothing, since another install runs in the namespace %s, and only one may act. "
+                "Remove one of the two.",
+                rival,
+            )
+        self.yields_to = rival
+
     def _tell(self, action: Callable[[], None]) -> None:
         with self._changed:
             action()
@@ -71,6 +85,7 @@ class Election:
         while not self._stopping:
             with self._changed:
                 wanted = self._report(candidate.tick(_through_suspend(), time.time()))
+                self._say_who_acts()
                 if wanted is None and not self._stopping:
                     self._changed.wait(min(candidate.wake_at - _through_suspend(), 0.5))
             if wanted:
@@ -115,11 +130,14 @@ class Election:
             self._report(self._candidate.stored(stored, _through_suspend()))
 
     def _failed(self, error: ApiError, wanted: Lease) -> None:
-        other = None
+        other, restores = None, self._client.restores
         if error.status in (404, 409):
             try:
                 found = self._client.get(Lease, wanted.key, timeout=VALID / 2) or self._candidate.blank
                 other = found if found.metadata.resource_version != wanted.metadata.resource_version else None
+                if found.older_than(wanted):
+                    self._client.note_restore(restores)
+                    other = None
             except ApiError as second:
                 error = second
         if not (other or self._failing):

@@ -13,6 +13,7 @@ from fencing.api.objects import Lease, Meta, Node, Pod, RoleBinding, ServiceAcco
 from fencing.api.policy import FencingPolicy
 from simulation.model.agent import ACCOUNT, AgentHost
 from simulation.model.api import Actor
+from simulation.model.api_servers import ApiServers
 from simulation.model.base import NAMESPACE, Base
 from simulation.model.controller import Controller
 from simulation.model.kubernetes import Kubernetes
@@ -38,6 +39,7 @@ class Cluster(Base):
         self.kubernetes = Kubernetes(self, self.machines, setup.pods, setup.monitor_grace)
         if setup.policy and setup.policy.expire_leader_leases:
             self.kubernetes.leads("n1")
+        self.servers = ApiServers(self, self.machines, self.controllers)
         for kind in (Node, NodeFence, NodeLifecycle, NodeMaintenance, Pod):
             self.api.listeners[kind].append(self.trace.stored)
         self.api.listeners[Lease].append(self._lease_stored)
@@ -98,7 +100,7 @@ class Cluster(Base):
         setup, name = self.setup, f"n{number}"
         labels = {keys.ZONE: f"zone-{number % setup.zones}"}
         if number <= setup.control_plane:
-            labels[keys.CONTROL_PLANE_LABELS[0]] = ""
+            labels |= dict.fromkeys(setup.roles.get(name, keys.API_SERVER_LABELS[:1]), "")
         machine = self.machines[name] = Machine(self, name, number, labels)
         machine.join()
         self.api.create(locks.blank(self.api.all(Node)[name]), "")

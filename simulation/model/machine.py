@@ -53,6 +53,7 @@ class Machine:
         self.switches = dict.fromkeys((CHASSIS, *OUTLETS), True)
         self.boot: Boot | None = None
         self.heartbeats: list[float] = []  # when its kubelet's Lease was stored
+        self.stuck_until = 0.0  # its kubelet's connection leads to an API server that has failed
         self._boots = 0
         self._lease_key = f"{keys.KUBELET_LEASES}/{name}"
 
@@ -131,6 +132,7 @@ class Machine:
     def _begin(self) -> None:
         self._boots += 1
         self.boot = Boot(f"{self.name}-boot-{self._boots}")
+        self.stuck_until = 0.0
         self._base.trace.note(self.name, f"starts {self.boot.id}")
         self._clock.after(self._base.between(1.0, 6.0), self._come_up, self.boot)
 
@@ -157,7 +159,7 @@ class Machine:
         if boot.kubelet is not run:
             return
         network = self._base.network
-        if not network.reaches_api(self.name):
+        if not network.reaches_api(self.name) or self._clock.now < self.stuck_until:
             self._clock.after(self._base.between(0.2, 7.0), self._beat, boot, run)
             return
         if report:

@@ -45,6 +45,7 @@ class Setup:
 
     nodes: int = 3
     control_plane: int = 0
+    roles: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # labels that replace that of such a node
     zones: int = 1
     wiring: Wiring = "bmc"
     wiring_of: Mapping[str, Wiring] = field(default_factory=dict)

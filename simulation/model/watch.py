@@ -4,7 +4,9 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from fencing.api.changes import Broken, Change, Gone, Scope, Seen
+from msgspec.structs import replace
+
+from fencing.api.changes import Broken, Change, Gone, Listed, Scope, Seen
 from simulation.model.api import Actor, covers
 from simulation.model.base import Base
 
@@ -18,7 +20,7 @@ class Watch:
         self.told = 0  # the version up to which the engine has been told everything
         self._whole = not (scope.namespace or scope.fields)
         self._pending: deque[tuple[float, Change]] = deque()
-        self._listed = self._flushing = self.closed = False
+        self._listed = self._flushing = self._restored = self.closed = False
         base.api.listeners[scope.kind].append(self._changed)
         base.clock.after(base.network.delay(), base.network.when_api_answers, place, self._list)
 
@@ -42,10 +44,14 @@ class Watch:
         else:
             self._deliver(self, [Broken(self.scope, "the connection was lost")])
 
+    def find_restored(self) -> None:
+        self.interrupt(expired=True)
+        self._restored = True
+
     def _list(self) -> None:
         if not self.closed:
             self._listed = True
-            self._push(self._base.api.listed(self.scope))
+            self._push(replace(self._base.api.listed(self.scope), restored=self._restored))
 
     def _changed(self, old: Any, new: Any, by: Actor) -> None:
         if self._listed and (self._whole or covers(self.scope, new or old)):
@@ -74,4 +80,5 @@ class Watch:
         if pending:
             base.clock.after(max(pending[0][0], self.stalled_until, now) - now + base.network.latency / 10, self._flush)
         if changes:
+            self._restored &= not self._listed or not any(isinstance(each, Listed) for each in changes)
             self._deliver(self, changes)

@@ -196,16 +196,23 @@ class Restraint:
         if name not in self._members:
             return
         ledger, now = self._ledger, self._cluster.clock.now
-        members = ready = 0
+        members, ready = set(), set()
         for other in self._members:
             nodes = ledger.believable(controller, other, fresh=False)
             heard = now - self._cluster.machines[other].heartbeats[-1] < ledger.heartbeat_late + STALE
             heard = heard or self._agent_speaks_for(other, name)
             counts = other != name and heard and any(node and node.holds(keys.READY) for node in nodes)
-            members += counts or all(nodes)
-            ready += counts
-        if 2 * ready <= members:
-            raise Violation(LIMITS, f"{name} is fenced while only {ready} other control-plane nodes are Ready")
+            members |= {other} if counts or all(nodes) else set()
+            ready |= {other} if counts else set()
+        labels = {each: self._cluster.machines[each].labels for each in self._members}
+        etcd = {each for each in labels if keys.ETCD_LABEL in labels[each]}
+        if etcd and not etcd & members:
+            return  # Without their Nodes, nothing tells where etcd runs.
+        etcd = etcd or set(labels)
+        if name in etcd and 2 * len(ready & etcd) <= len(members & etcd):
+            raise Violation(LIMITS, f"{name} is fenced while only {len(ready & etcd)} other nodes of etcd are Ready")
+        if name in self._cluster.servers.hosts and ready.isdisjoint(self._cluster.servers.hosts):
+            raise Violation(LIMITS, f"{name} is fenced while no other API server's node is Ready")
 
     def _judge_repeats(self, fence: NodeFence) -> None:
         limit, kept = self._ledger.policy.limits.max_fences_per_node, self._cluster.api.all(NodeFence)

@@ -3,8 +3,10 @@
 import pytest
 
 from fencing.api import keys
+from fencing.api.objects import Condition
 from fencing.api.policy import ConditionTrigger, Limits, PolicySpec, SelfFence, Triggers
 from simulation.model.network import API, OUTSIDE
+from simulation.model.requests import with_conditions
 from simulation.story import Story
 
 
@@ -126,3 +128,66 @@ def test_every_kubelet_falling_silent_is_still_a_storm():
     story.run(120)
     assert {story.node(name).condition(keys.TRIAGED).reason for name in story.machines} == {"Storm"}
     assert not story.trace.shows("sends Off")
+
+
+# Quorum
+
+SERVER, ETCD, ARBITER = (keys.API_SERVER_LABELS[0],), (keys.ETCD_LABEL,), (keys.ARBITER_LABEL,)
+
+
+@pytest.mark.parametrize(
+    ("roles", "dead", "asked", "fenced"),
+    [
+        ((ETCD, ETCD, ETCD, SERVER, SERVER, SERVER), "n1", "n2", False),
+        ((ETCD, ETCD, ETCD, SERVER, SERVER), "n1", "n4", True),
+        ((ETCD, ETCD, ETCD, SERVER, SERVER), "n4", "n5", False),
+        ((SERVER, SERVER, ARBITER), "n1", "n1", True),
+        ((SERVER, SERVER, ARBITER), "n1", "n3", False),
+    ],
+)
+def test_etcd_and_the_api_servers_are_counted_apart(roles, dead, asked, fenced):
+    by_name = {f"n{number}": labels for number, labels in enumerate(roles, 1)}
+    story = Story(nodes=len(roles), control_plane=len(roles), roles=by_name, policy=None)
+    story.machines[dead].hang()
+    story.run(70)
+    story.admin.fence(asked)
+    story.run(5)
+    assert story.trace.shows(f"sends Off to {asked}") == fenced
+    assert story.trace.shows("Pending/Quorum") != fenced
+
+
+# A graceful shutdown
+
+
+@pytest.mark.parametrize("then", ["nothing", "a new leader", "it is Ready again"])
+def test_an_announced_shutdown_keeps_its_grace_when_the_message_is_overwritten(then):
+    unknown = ConditionTrigger("Ready", "Unknown", "10s")
+    story = Story(policy=policy(conditions=(unknown,), planned_grace="100s"))
+
+    def report(*ready):
+        story.api.edit_node("n2", "kubelet", lambda node: with_conditions(node, [Condition(keys.READY, *ready)]))
+
+    report("False", "KubeletNotReady", "node is shutting down")
+    story.machines["n2"].hang()
+    story.run(1)
+    if then == "it is Ready again":
+        report("True")
+    story.run(22)
+    assert story.node("n2").condition(keys.READY).status == "Unknown"
+    if then == "a new leader":
+        story.the_leader.stop()
+        story.restart_controllers()
+    assert (seconds_until(story, "sends Off to n2") > 70) == (then != "it is Ready again")
+
+
+# A restore
+
+
+def test_fencing_goes_on_after_a_restore():
+    story = Story(controllers=(OUTSIDE, OUTSIDE))
+    backup = story.servers.back_up()
+    story.run(30)
+    story.servers.restore(backup)
+    story.until("from a snapshot")
+    story.admin.fence("n2")
+    assert seconds_until(story, "sends Off to n2") < 20

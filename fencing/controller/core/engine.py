@@ -63,6 +63,8 @@ class Engine:
                 if isinstance(event, Seen):
                     self._seen(event.obj)
             case Listed():
+                if event.restored:
+                    self.freshness.lose(now)
                 self.cache.follow(event)
                 self._wake_watchers(event.scope)
                 if not self._begun:

@@ -78,6 +78,7 @@ def _examine(ctx: ReconcileContext, node: Node, health: NodeHealth) -> SeenThrou
         health.boot_id, health.silence = node.boot_id, None
         health.boot_seen = health.restarted = ctx.now
     health.was_ready = health.was_ready or node.holds(keys.READY)
+    _note_shutdown(node, health)
 
     fence = ctx.cache.active_fence(name)
     # A standby gets no `RestartWaits`, so it goes by what it sees of the leader's work.
@@ -123,9 +124,21 @@ def _note_suspicion(ctx: ReconcileContext, health: NodeHealth, name: str, late: 
     return Result(soonest, Wake("check", name) if was != health.suspect else None)
 
 
+def _note_shutdown(node: Node, health: NodeHealth) -> None:
+    """The node controller overwrites the kubelet's announcement, so only a Ready node has taken it back."""
+    ready = node.condition(keys.READY)
+    if node.holds(keys.SHUTTING_DOWN) or (ready and "shutting down" in ready.message.lower()):
+        health.shutdown_boot = node.boot_id
+    elif ready and ready.holds:
+        health.shutdown_boot = ""
+
+
 def note_recovery(ctx: ReconcileContext, obj: Object) -> bool:
     """Takes every version of a Node that the watch reports, since the next may replace it before it is reconciled."""
-    if not (isinstance(obj, Node) and (health := ctx.memory.health.get(obj.name)) and health.bad_since):
+    if not (isinstance(obj, Node) and (health := ctx.memory.health.get(obj.name))):
+        return False
+    _note_shutdown(obj, health)
+    if not health.bad_since:
         return False
     recovered = health.bad_since.keys() - {each.type for each in health.policy.spec.bad_conditions(obj)}
     health.bad_since = {name: since for name, since in health.bad_since.items() if name not in recovered}

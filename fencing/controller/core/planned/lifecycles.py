@@ -70,6 +70,7 @@ def status_of(
         phase=_fence_phase(ctx, node) or _phase(node, life, in_maintenance, joined),
         was_ready=was_ready,
         joined=joined,
+        shutdown_boot=node.boot_id if triggers.announced_shutdown(ctx, node, ctx.memory.health[node.name]) else None,
         conditions=with_conditions(old.conditions, conditions, ctx.wall),
     )
 

@@ -95,7 +95,6 @@ def _end_of_silence(ctx: ReconcileContext, node: Node, health: NodeHealth, silen
 
 def planned_sign(ctx: ReconcileContext, node: Node, health: NodeHealth) -> str:
     """What suggests that the node is down on purpose, completing "it ...". Empty if nothing does."""
-    ready = node.condition(keys.READY)
     if intent.in_maintenance(ctx, node):
         return "is in maintenance"
     if node.spec.unschedulable:
@@ -104,9 +103,16 @@ def planned_sign(ctx: ReconcileContext, node: Node, health: NodeHealth) -> str:
         return "is being rebooted by kured"
     if any(taint.key in keys.PLANNED_TAINTS for taint in node.spec.taints):
         return "is being removed by an autoscaler"
-    if node.holds(keys.SHUTTING_DOWN) or (ready and "shutting down" in ready.message.lower()):
+    if announced_shutdown(ctx, node, health):
         return "is shutting down"
     return "" if ever_ready(ctx, node, health) else "has never been Ready"
+
+
+def announced_shutdown(ctx: ReconcileContext, node: Node, health: NodeHealth) -> bool:
+    boot = health.shutdown_boot
+    if boot is None and (life := intent.lifecycle_of(ctx, node)):
+        boot = life.status.shutdown_boot
+    return bool(boot) and boot == node.boot_id
 
 
 def ever_ready(ctx: ReconcileContext, node: Node, health: NodeHealth) -> bool:

@@ -1,8 +1,10 @@
 """The cache: what the watches have shown, brought forward by the replies to our own requests.
 
-An object never goes back to an older version, whichever of the two reports it first.
+An object never goes back to an older version, whichever of the two reports it first, unless a list shows that
+etcd was restored.
 """
 
+import math
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, TypeVar
 
@@ -134,18 +136,24 @@ class ClusterCache:
         return self._scopes.get(type(obj)) or Scope(type(obj))
 
     def _relist(self, table: Table, listed: Listed) -> None:
-        if listed.version < table.position:
+        if listed.restored:
+            table.position, table.known_gone = 0, set()
+        elif listed.version < table.position:
             return
+        # Only a reply can have brought a version that is newer than the list.
+        newest = math.inf if listed.restored else listed.version
         table.known_gone &= {obj.uid for obj in listed.objects}
         present = {obj.key for obj in listed.objects}
         for key, obj in list(table.objects.items()):
-            if key not in present and version(obj) <= listed.version:
+            if key not in present and version(obj) <= newest:
                 self._remove(listed.scope, table, obj)
         for obj in listed.objects:
-            self._put(listed.scope, table, obj, version(obj))
+            old = table.objects.get(obj.key)
+            differs = old is not None and old is not obj and version(old) <= newest and old != obj
+            self._put(listed.scope, table, obj, math.inf if differs else version(obj))
         table.position = listed.version
 
-    def _put(self, scope: Scope, table: Table, obj: Object, at: int) -> None:
+    def _put(self, scope: Scope, table: Table, obj: Object, at: float) -> None:
         meta = obj.metadata
         key = obj.key
         wanted = scope.kind is not Lease or meta.namespace in self._lease_namespaces or key in keys.CONTROL_PLANE_LEASES

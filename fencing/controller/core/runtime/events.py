@@ -49,6 +49,12 @@ class Done(Struct, frozen=True):
             return False
         return bool(self.seen[0].metadata.resource_version == sent.metadata.resource_version)
 
+    @property
+    def went_back(self) -> bool:
+        """The server has an older version than the one that the step was decided on, so etcd was restored."""
+        known = getattr(self.job.step, "obj", None) or getattr(self.job.step, "cached", None)
+        return known is not None and any(obj.older_than(known) for obj in self.seen)
+
     @classmethod
     def merged(cls, job: Job, results: Sequence["Done"]) -> "Done":
         """The end of a step that sent one request for each pod."""

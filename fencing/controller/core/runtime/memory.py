@@ -32,6 +32,7 @@ class NodeHealth:
     bad_since: dict[str, float] = field(default_factory=dict)  # by condition type
     silence: Silent | None = None
     was_ready: bool = False
+    shutdown_boot: str | None = None  # the boot that announced a shutdown, "" for none, and None if we cannot tell
     suspect: bool = False  # its heartbeat is overdue, or a witness misses it
     in_hand: bool = False  # it has a fence, or is in maintenance
     unhealthy: bool = False
