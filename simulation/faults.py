@@ -10,7 +10,7 @@ from fencing.api.fence import NodeFence
 from fencing.api.lifecycle import Hook, Hooks
 from fencing.api.maintenance import NodeMaintenance
 from fencing.api.objects import Lease, Node, RoleBinding, Secret
-from simulation.model import admin, power
+from simulation.model import admin, power, webhooks
 from simulation.model.network import API, OUTSIDE
 from simulation.story import Story
 
@@ -269,6 +269,28 @@ def etcd_is_restored(story: Story, name: str) -> Mend:
 @fault()
 def leader_loses_the_api(story: Story, name: str) -> Mend:
     return story.network.cut((story.leader.place, API)) if story.leader else None
+
+
+@fault(harmless=True)
+def webhook_is_down(story: Story, name: str) -> Mend:
+    return story.admin.add_webhook(story.random.choice((webhooks.down, webhooks.down, webhooks.down_for_status)))
+
+
+@fault(harmless=True)
+def webhook_hangs(story: Story, name: str) -> Mend:
+    """When its time is up, its failurePolicy refuses the write or lets it pass."""
+    return story.admin.add_webhook(story.random.choice((webhooks.down, webhooks.lets_all_pass)), story.between(1, 30))
+
+
+@fault(harmless=True)
+def webhook_rewrites(story: Story, name: str) -> Mend:
+    return story.admin.add_webhook(story.random.choice(webhooks.REWRITING))
+
+
+@fault(harmless=True)
+def finalizer_holds_pods(story: Story, name: str) -> Mend:
+    story.admin.hold_pods(name)
+    return story.admin.let_pods_go
 
 
 # Agents

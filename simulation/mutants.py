@@ -77,11 +77,21 @@ def _complete_is_proof(real: Real, method: Any, fence: Any, node: Node) -> Any:
 def _taint_at_once(real: Real, fence: Any, since: float) -> Any:
     step = real(fence, since)
     fence.progress.may_evict |= isinstance(step, steps.SetPodFinalizer)
-    return fence.mark() if isinstance(step, steps.SetPodFinalizer) else step
+    return None if isinstance(step, steps.SetPodFinalizer) else step
+
+
+def _stopped(pod: Any) -> Any:
+    return replace(pod, status=replace(pod.status, phase="Failed"))
 
 
 def _all_stopped(pods: list[Any]) -> list[Any]:
-    return [replace(pod, status=replace(pod.status, phase="Failed")) for pod in pods]
+    return list(map(_stopped, pods))
+
+
+def _releasing(fence: Any) -> Any:
+    changed = copy.copy(fence)
+    changed.status = replace(fence.status, release="OutOfService")
+    return changed
 
 
 def _off_unstored(real: Real, method: Any, fence: Any, node: Node, live: Any) -> Any:
@@ -148,7 +158,14 @@ MUTANTS = (
     Mutant("1: hold abrupt pods", "pods with no grace period are not held", _taint_at_once),
     Mutant("1: only stopped pods after a boot", "a new boot's pods are deleted unseen", _argument(1, _all_stopped)),
     Mutant("1: only a stopped host's Lease", "a leader's Lease is freed with no proof", _always(True)),
-    Mutant("2: pods go before the On", "On comes before the pods are gone", _result(lambda found: (found[0], []))),
+    Mutant(
+        "2: pods go before the On", "On comes before the pods are gone", _result(lambda found: found._replace(left=[]))
+    ),
+    Mutant(
+        "2: only an ended pod may linger", "a deleted pod that has not ended lets the On go", _argument(0, _stopped)
+    ),
+    Mutant("1: release None leaves the pods", "pods are released under release: None", _argument(0, _releasing)),
+    Mutant("3: the taint before the On", "On comes before the taint is stored", _always(False)),
     Mutant(
         "2: found off is left off", "a machine found off is switched on", _argument(0, partial(_with_spec, rejoin=True))
     ),

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from fencing.api import keys
 from fencing.api.policy import Limits, PolicySpec, RepeatLimit
-from fencing.controller.core.runtime.steps import Job, Operate
+from fencing.controller.core.runtime.steps import MARKS, Job, Operate
 from simulation.faults import FAULTS, Fault
 from simulation.model.clock import Violation
 from simulation.model.controller import Controller
@@ -118,7 +118,7 @@ class Schedule:
         self._steps_to_go = 0
         parts = {"agents": bool(story.agents), "planned": self._random.random() < PLANNED_SHARE}
         self._parts = [part for part, present in parts.items() if present]
-        self._tasks = ("fence", *self._parts)
+        self._tasks = ("fence", MARKS, *self._parts)
         policy = story.setup.policy
         # With no witnesses, losing the API server is meant to reset a node.
         self._harmless = self._random.random() < 0.05 and not (

@@ -89,6 +89,9 @@ class FenceStatus(Model, frozen=True):
     all_levels_failed: Annotated[bool, doc("Every device level has failed once.")] = False
     watchdog: Annotated[WatchdogRecord | None, doc("Set once the fence relies on the watchdog.")] = None
     proof: Annotated[Proof | None, doc("Why the node is known to be safe.")] = None
+    awaits_taint: Annotated[
+        bool, doc("Its pods are released, but the Node's taint could not be stored yet, so the machine stays off.")
+    ] = False
     distrusted: Annotated[
         tuple[str, ...], doc("The UID and generation of each FenceDevice whose proof turned out void.")
     ] = ()

@@ -63,6 +63,9 @@ POD_FINALIZER = _key(
     "Pod",
     "Keeps a pod with no grace period in the API until a fence by watchdog has proof.",
 )
+DISRUPTION_TARGET = _key(
+    "condition", "DisruptionTarget", "Pod", "A release set the pod Failed, since a finalizer kept it.", US, "nobody"
+)
 FENCED = _key("condition", "Fenced", "NodeFence", "The fence has proof.")
 RELEASED = _key("condition", "Released", "NodeFence", "The node's pods may run elsewhere.")
 FINISHED = _key("condition", "Finished", "NodeFence", "The fence has ended. While False, it says what we wait for.")

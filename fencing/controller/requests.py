@@ -11,12 +11,14 @@ from fencing.api.objects import Condition, Meta, Node, Object, Pod
 from fencing.controller.core.runtime import steps
 from fencing.controller.core.runtime.events import Done
 from fencing.controller.core.runtime.steps import Job
-from fencing.kube.client import METADATA_ONLY, STRATEGIC, Client, path_of
+from fencing.kube.client import MERGE, METADATA_ONLY, STRATEGIC, Client, path_of
 from fencing.kube.errors import ApiError, NotInstalled
 from fencing.kube.watch import list_scope
 
 T = TypeVar("T")
 PODS_AT_ONCE = 16
+NODE_WRITE_TIMEOUT = 40.0
+"""A webhook may hang for 30 s. Only then does the server go on without it, or name it in an error."""
 
 
 class _Deleted(msgspec.Struct):
@@ -52,10 +54,10 @@ class Requests:
             case steps.Delete(obj):
                 return self._delete(job, obj, {})
             case steps.PatchNode():
-                return _written(job, client.patch(Node, step.obj.name, _node_patch(step)))
+                return _written(job, self._patch_node(path_of(Node, step.obj.name), _node_patch(step), MERGE))
             case steps.SetConditions(node, conditions):
                 patch = {"metadata": _unchanged(node), "status": _conditions(conditions, "lastHeartbeatTime")}
-                return _written(job, client.patch(Node, node.name, patch, "status", STRATEGIC))
+                return _written(job, self._patch_node(f"{path_of(Node, node.name)}/status", patch, STRATEGIC))
             case steps.DeletePods(pods):
                 return self._each(job, pods, lambda pod: self._delete(job, pod, {"gracePeriodSeconds": 0}))
             case steps.EvictPods(pods):
@@ -66,6 +68,9 @@ class Requests:
                 return self._each(job, pods, lambda pod: self._patch_pod(job, pod, {field: [keys.POD_FINALIZER]}))
             case steps.MarkNotReady(pods, condition):
                 status = _conditions([condition], "lastProbeTime")
+                return self._each(job, pods, lambda pod: self._patch_pod(job, pod, {}, status))
+            case steps.FailPods(pods, condition):
+                status = {"phase": "Failed", **_conditions([condition], "lastProbeTime")}
                 return self._each(job, pods, lambda pod: self._patch_pod(job, pod, {}, status))
             case _:
                 assert_never(step)
@@ -124,6 +129,9 @@ class Requests:
                 raise
             return Done(job, error=str(error) if error.status == 429 else "")
         return Done(job)
+
+    def _patch_node(self, path: str, patch: Any, content_type: str) -> Node:
+        return self._client.typed(Node, "PATCH", path, patch, content_type=content_type, timeout=NODE_WRITE_TIMEOUT)
 
     def _patch_pod(self, job: Job, pod: Pod, metadata: dict[str, Any], status: Any = None) -> Done:
         patch = {"metadata": {"uid": pod.uid, **metadata}, **({"status": status} if status else {})}

@@ -64,6 +64,7 @@ class Controller:
         self._announcer = Announcer(client, self._election.identity, self._calm)
         self._requests = Requests(client, self._election.leads, lambda code: self.metrics.api_errors.labels(code).inc())
         self._workers = ThreadPoolExecutor(REQUESTS_AT_ONCE, "requests")
+        self._node_writers = ThreadPoolExecutor(REQUESTS_AT_ONCE, "nodes")  # a webhook can make all of these hang
         self._devices = Devices(self._election.leads, lambda step: outdated(self._engine.cache, step))
         self._witnesses = Witnesses(
             self._engine, self._lock, lambda: post(None), lambda reason: self.metrics.rejected.labels(reason).inc()
@@ -114,7 +115,8 @@ class Controller:
         if isinstance(step, steps.Request):
             self._under_way += 1
             self._calm.clear()
-            self._workers.submit(self._request, job)
+            to_node = isinstance(step, steps.PatchNode | steps.SetConditions)
+            (self._node_writers if to_node else self._workers).submit(self._request, job)
             return
         match step:
             case steps.Operate():
@@ -191,7 +193,8 @@ class Controller:
         self._witnesses.close()
         for watch in self._watches.values():
             watch.stop()
-        self._workers.shutdown(wait=False, cancel_futures=True)
+        for pool in (self._workers, self._node_writers):
+            pool.shutdown(wait=False, cancel_futures=True)
         logouts = self._devices.close_idle(everything=True)
         self._calm.set()
         self._announcer.close()

@@ -1,6 +1,7 @@
 """What people and other tools do through the API. Each write names "admin" as its writer."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -12,10 +13,10 @@ from fencing.api.drain import BudgetSpec, PodDisruptionBudget
 from fencing.api.fence import FenceSpec, NodeFence, active_fence
 from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.maintenance import MaintenanceSpec, NodeMaintenance, Stage
-from fencing.api.objects import Condition, Lease, Meta, Node, Object, Taint
+from fencing.api.objects import Condition, Lease, Meta, Node, Object, Pod, Taint
 from fencing.api.policy import FencingPolicy
 from fencing.api.selectors import Selector
-from simulation.model.api import with_meta
+from simulation.model.api import Webhook, with_meta
 from simulation.model.clock import EPOCH
 from simulation.model.cluster import Cluster
 from simulation.model.requests import with_conditions
@@ -23,6 +24,7 @@ from simulation.model.requests import with_conditions
 ADMIN = "admin"
 REQUEST_TAINT = Taint(keys.REQUIRED_TAINT, "NoSchedule")
 FOREIGN_TAINT = Taint("example.com/dedicated", "PreferNoSchedule")
+FOREIGN_FINALIZER = "example.com/backup"
 OUT_OF_SERVICE_BY_HAND = Taint(keys.OUT_OF_SERVICE, "NoExecute", "by-hand")
 
 
@@ -108,6 +110,23 @@ class Admin:
         if life := self._api.get(NodeLifecycle, name):
             self._cluster.trace.note(ADMIN, f"sets on NodeLifecycle {name} {msgspec.to_builtins(spec)}")
             self._api.update(replace(life, spec=replace(life.spec, **spec)), ADMIN)
+
+    def hold_pods(self, name: str) -> None:
+        """Puts someone else's finalizer on the node's pods."""
+        for pod in list(self._api.all(Pod).values()):
+            if pod.spec.node_name == name and not pod.deleting and FOREIGN_FINALIZER not in pod.metadata.finalizers:
+                self._api.put(pod, with_meta(pod, finalizers=pod.toggled(FOREIGN_FINALIZER)), ADMIN)
+
+    def let_pods_go(self) -> None:
+        for pod in list(self._api.all(Pod).values()):
+            if FOREIGN_FINALIZER in pod.metadata.finalizers:
+                self._api.put(pod, with_meta(pod, finalizers=pod.toggled(FOREIGN_FINALIZER)), ADMIN)
+
+    def add_webhook(self, review: Callable[[Node, Node], Node], delay: float = 0.0) -> Callable[[], None]:
+        """Returns what removes it."""
+        self._cluster.trace.note(ADMIN, f"adds a webhook on Nodes: {review.__name__}, after {delay:.1f} s")
+        self._api.webhooks.append(webhook := Webhook(review, delay))
+        return partial(self._api.webhooks.remove, webhook)
 
     def forbid_evictions(self) -> None:
         if not self._api.all(PodDisruptionBudget):

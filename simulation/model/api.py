@@ -5,7 +5,7 @@ tests/simulation/test_api_model.py holds it to the real server.
 
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -26,6 +26,17 @@ class Overtaken(Exception):
     """404 or 409: the object is gone, is there already, or is not the version that the request names."""
 
 
+class Refused(Exception):
+    """A webhook has denied the write, or could not be called."""
+
+
+class Webhook(NamedTuple):
+    """An admission webhook on the controller's writes to Nodes."""
+
+    review: Callable[[Node, Node], Node]  # from the old and the new Node to the one that is stored; it may refuse
+    delay: float = 0.0
+
+
 def covers(scope: Scope, obj: Object) -> bool:
     if scope.namespace and scope.namespace != obj.metadata.namespace:
         return False
@@ -43,6 +54,12 @@ class Api:
         self.version = 1
         self.tables: defaultdict[type[Object], dict[str, Any]] = defaultdict(dict)
         self.listeners: defaultdict[type[Object], list[Listener]] = defaultdict(list)
+        self.webhooks: list[Webhook] = []
+
+    def admit(self, old: Node, new: Node) -> Node:
+        for webhook in self.webhooks:
+            new = webhook.review(old, new)
+        return new
 
     def all(self, kind: type[T]) -> dict[str, T]:
         return self.tables[kind]

@@ -194,7 +194,9 @@ class Controller:
             self._reply(REQUEST_TIMEOUT, events.Done(job, error="timed out"))
             self._clock.after(base.between(REQUEST_TIMEOUT, LATEST_LANDING), self._arrive, job, None)
         else:
-            self._clock.after(network.delay(), self._arrive, job, mishap is None)
+            to_node = isinstance(job.step, steps.PatchNode | steps.SetConditions)
+            hang = sum(webhook.delay for webhook in base.api.webhooks) if to_node else 0.0
+            self._clock.after(network.delay() + hang, self._arrive, job, mishap is None)
 
     def _arrive(self, job: Job, reply_arrives: bool | None) -> None:
         """With `reply_arrives` None, the client has given up already."""

@@ -112,10 +112,8 @@ class Kubernetes:
 
     def _pod_changed(self, old: Pod | None, new: Pod | None, by: Actor) -> None:
         name = (new or old).spec.node_name  # type: ignore[union-attr]
-        if new is None:
-            assert old is not None
-            if old.spec.volumes:
-                self._soon(3.0, self._detach, old)
+        if old and old.spec.volumes and (new is None or (new.stopped and new.deleting)):
+            self._soon(3.0, self._detach, old)
         if by != "kubelet":
             self._machines[name].pods_changed()
         if new is None or new.stopped or new.deleting:
@@ -160,8 +158,8 @@ class Kubernetes:
             self._api.create(obj, "kubernetes")
 
     def _detach(self, pod: Pod) -> None:
-        attachment = self._api.get(VolumeAttachment, pod.name)
-        if attachment and pod.key not in self._api.all(Pod):
+        attachment, user = self._api.get(VolumeAttachment, pod.name), self._api.get(Pod, pod.key)
+        if attachment and (user is None or user.stopped):
             self._api.delete(attachment, "kubernetes")
 
     def _pods_on(self, name: str) -> list[Pod]:

@@ -11,7 +11,7 @@ from fencing.api.objects import Condition, Node, Object, Pod
 from fencing.controller.core.runtime import steps
 from fencing.controller.core.runtime.events import Done
 from fencing.controller.core.runtime.steps import Job
-from simulation.model.api import Api, Overtaken, with_meta
+from simulation.model.api import Api, Overtaken, Refused, with_meta
 
 
 def carry_out(api: Api, job: Job) -> Done:
@@ -34,10 +34,10 @@ def carry_out(api: Api, job: Job) -> Done:
                 return _deleted(job, step.obj, api.delete(step.obj, job))
             case steps.PatchNode():
                 node = api.current(step.obj)
-                return _written(job, api.put(node, _patched(node, step), job))
+                return _written(job, api.put(node, api.admit(node, _patched(node, step)), job))
             case steps.SetConditions():
                 node = api.current(step.obj)
-                return _written(job, api.put(node, with_conditions(node, step.conditions), job))
+                return _written(job, api.put(node, api.admit(node, with_conditions(node, step.conditions)), job))
             case steps.DeletePods():
                 return _each(api, job, step.pods, lambda pod: api.delete(pod, job, force=True))
             case steps.EvictPods():
@@ -46,10 +46,14 @@ def carry_out(api: Api, job: Job) -> Done:
                 return _each(api, job, step.pods, lambda pod: api.put(pod, _held(pod, step.present), job))
             case steps.MarkNotReady():
                 return _each(api, job, step.pods, lambda pod: api.put(pod, with_conditions(pod, [step.condition]), job))
+            case steps.FailPods():
+                return _each(api, job, step.pods, lambda pod: api.put(pod, _failed(pod, step.condition), job))
             case _:
                 assert_never(step)
     except Overtaken:
         return _overtaken(api, job, step.obj)  # type: ignore[union-attr]
+    except Refused as refusal:
+        return Done(job, error=str(refusal))
 
 
 def with_conditions(obj: Any, conditions: Sequence[Condition]) -> Any:
@@ -83,6 +87,10 @@ def _evict(api: Api, job: Job, pod: Pod) -> str:
         return "Cannot evict pod as it would violate the pod's disruption budget."
     api.delete(stored, job)
     return ""
+
+
+def _failed(pod: Pod, condition: Condition) -> Any:
+    return with_conditions(replace(pod, status=replace(pod.status, phase="Failed")), [condition])
 
 
 def _held(pod: Pod, present: bool) -> Pod:

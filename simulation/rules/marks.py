@@ -1,7 +1,8 @@
 """Safety rule 9: we remove only the taints, cordons and leases that we placed, or that asked us to fence."""
 
 from fencing.api import keys, locks
-from fencing.api.objects import Lease, Node
+from fencing.api.objects import Lease, Node, Pod
+from simulation.model.admin import FOREIGN_FINALIZER
 from simulation.model.api import Actor
 from simulation.model.clock import EPOCH, Violation
 from simulation.model.cluster import Cluster
@@ -17,6 +18,7 @@ class OwnMarks:
         self._foreign: set[tuple[str, object]] = set()  # the Node's UID, and a taint or "cordon"
         cluster.api.listeners[Node].append(self._node_stored)
         cluster.api.listeners[Lease].append(self._lease_stored)
+        cluster.api.listeners[Pod].append(self._pod_stored)
 
     def _node_stored(self, old: Node | None, new: Node | None, by: Actor) -> None:
         if old is None or new is None:
@@ -33,6 +35,11 @@ class OwnMarks:
                 self._foreign.discard((new.uid, "cordon"))
         elif taken := (before - after) & self._foreign:
             raise Violation(OWN_MARKS, f"it removes from {new.name} what someone else put there: {taken}")
+
+    def _pod_stored(self, old: Pod | None, new: Pod | None, by: Actor) -> None:
+        held = old and FOREIGN_FINALIZER in old.metadata.finalizers
+        if old and held and not isinstance(by, str) and not (new and FOREIGN_FINALIZER in new.metadata.finalizers):
+            raise Violation(OWN_MARKS, f"it removes someone else's finalizer from {old.name}")
 
     def _lease_stored(self, old: Lease | None, new: Lease | None, by: Actor) -> None:
         if isinstance(by, str) or old is None or new is None or old.metadata.namespace != keys.MAINTENANCE_LEASES:

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 
+from fencing.api import keys
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Pod
 from fencing.controller.core.runtime import steps
 from fencing.controller.core.runtime.steps import Job, Operate
 from fencing_drivers import Power
+from simulation.model.admin import FOREIGN_FINALIZER
 from simulation.model.clock import Violation
 from simulation.model.cluster import Cluster
 from simulation.model.controller import Controller
@@ -62,8 +64,14 @@ class PowerOrder:
         # A fence whose Node or boot has gone before its release owes the On, and releases nothing.
         if node and (node.uid, node.boot_id) == (fence.spec.node_uid, fence.spec.boot_id):
             for pod in cluster.api.all(Pod).values():
-                if pod.spec.node_name == step.node and not pod.spec.tolerations:
+                ended = pod.deleting and pod.stopped and pod.metadata.finalizers == (FOREIGN_FINALIZER,)
+                if pod.spec.node_name == step.node and not (pod.spec.tolerations or ended):
                     raise Violation(ORDER, f"{device} is switched on while {pod.name} is still in the API")
+            taint = keys.COMPLETE_TAINT if fence.status.release == "None" else keys.OUT_OF_SERVICE
+            if not any(
+                each and each.tainted(taint) for each in self._ledger.believable(controller, step.node, fresh=False)
+            ):
+                raise Violation(WRITE_AHEAD, f"{device} is switched on before the Node's taint is stored")
 
     def _judge_settled(self, fence: NodeFence, deed: str) -> None:
         for command in fence.status.commands:

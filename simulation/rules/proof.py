@@ -42,6 +42,15 @@ class ReleaseOnProof:
                     self._judge_proof(job, stored, fence.status.proof)
             case steps.DeletePods():
                 self._judge_release(controller, job, step.pods[0].spec.node_name, step.pods, "force-deletes pods")
+                self._judge_choice(step.pods[0].spec.node_name, "force-deletes pods")
+            case steps.FailPods():
+                name = step.pods[0].spec.node_name
+                self._judge_release(controller, job, name, step.pods, "sets pods Failed")
+                self._judge_choice(name, "sets pods Failed")
+                proof = self._ledger.acted[name][-1].fence.status.proof
+                nodes = self._ledger.believable(controller, name, fresh=True)
+                if proof and all(node and node.boot_id != proof.boot_id for node in nodes):
+                    raise Violation(PROOF, f"it sets pods of {name} Failed after a new boot")
             case steps.SetPodFinalizer(present=False):
                 running = [pod for pod in step.pods if pod.deleting and self._runs(pod)]
                 if running and not self._node_was_deleted(running[0]):
@@ -110,6 +119,10 @@ class ReleaseOnProof:
         if boot and boot is cluster.kubernetes.leading and boot.id == deeds.fence.spec.boot_id and not deeds.deceived:
             raise Violation(PROOF, f"it frees {lease.name} while its holder {boot.id} runs")
         cluster.reached["a leader's Lease was freed"] += 1
+
+    def _judge_choice(self, name: str, deed: str) -> None:
+        if self._ledger.acted[name][-1].fence.status.release == "None":
+            raise Violation(PROOF, f"it {deed} of {name} under release: None")
 
     def _judge_mark(self, controller: Controller, job: Job, node: Node, deed: str) -> None:
         """A mark that releases is a compare-and-swap, so one that names an old version does nothing."""

@@ -51,16 +51,16 @@ def test_a_release_deletes_what_does_not_tolerate_it_and_marks_the_rest_not_read
     assert condition(lab, name, keys.READY), "we never write the Node's Ready condition"
 
 
-def test_the_machine_stays_off_until_its_pods_are_gone(running_lab, add_node):
-    lab, machine = running_lab, add_node()
+def test_the_machine_stays_off_while_a_deleted_pod_could_start_again(running_lab, add_node):
+    lab, machine = running_lab, add_node(policy={"release": "None"})
     pod, record = f"{machine.name}-app", record_switching(lab, machine)
-    lab.client.patch(Pod, f"default/{pod}", {"metadata": {"finalizers": ["example.com/backup"]}})
+    held = lab.client.patch(Pod, f"default/{pod}", {"metadata": {"finalizers": ["example.com/backup"]}})
     ask(lab, machine.name)
 
-    message = wait_reason(lab, machine.name, "AwaitingPods").status.message
-    assert pod in message and "example.com/backup" in message
+    assert pod in wait_reason(lab, machine.name, "AwaitingPods").status.message
+    lab.client.delete(held, grace=0)
     wait_decided(lab)
-    assert not machine.bmc.on
+    assert not machine.bmc.on and lab.client.get(Pod, held.key).status.phase == "Running"
 
     lab.client.patch(Pod, f"default/{pod}", {"metadata": {"finalizers": None}})
     wait_phase(lab, machine.name, "Recovered")

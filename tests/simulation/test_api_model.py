@@ -74,7 +74,8 @@ class Server:
     @staticmethod
     def _status(obj):
         if isinstance(obj, Node | Pod):
-            return sorted((each for each in obj.status.conditions if each.type != "DisruptionTarget"), key=repr)
+            conditions = (each for each in obj.status.conditions if each.reason != "EvictionByEvictionAPI")
+            return getattr(obj.status, "phase", ""), sorted(conditions, key=repr)
         return getattr(obj, "status", None)
 
 
@@ -154,6 +155,19 @@ def pods_are_written_by_uid(server):
     server.do(steps.Relist(pods_on("n1")))
 
 
+def a_deleted_pod_that_a_finalizer_keeps_is_set_failed_by_uid(server):
+    db, abrupt = server.pod("db"), server.pod("abrupt")
+    disrupted = Condition(keys.DISRUPTION_TARGET, "True", "NodeFenced", "Fenced.", STAMP)
+    server.do(steps.SetPodFinalizer([db], True))
+    server.do(steps.DeletePods([db, abrupt]))
+    server.pod("abrupt")
+    server.do(steps.FailPods([db, abrupt], disrupted))
+    server.do(steps.FailPods([db], disrupted))
+    server.do(steps.Relist(pods_on("n1")))
+    server.do(steps.SetPodFinalizer([db], False))
+    server.do(steps.FailPods([db], disrupted))
+
+
 def an_eviction_is_graceful_and_a_budget_refuses_it(server):
     db, abrupt, daemon = server.pod("db"), server.pod("abrupt"), server.pod("daemon")
     server.do(steps.EvictPods([db, abrupt]))
@@ -186,6 +200,7 @@ def real(cluster):
         a_fence_keeps_spec_and_status_apart_and_outlasts_its_deletion,
         a_node_is_patched_only_in_the_version_that_was_read,
         pods_are_written_by_uid,
+        a_deleted_pod_that_a_finalizer_keeps_is_set_failed_by_uid,
         an_eviction_is_graceful_and_a_budget_refuses_it,
     ],
 )

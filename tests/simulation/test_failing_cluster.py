@@ -4,8 +4,11 @@ import pytest
 from msgspec.structs import replace
 
 from fencing.api import keys
-from fencing.api.objects import Lease, LeaseSpec, Meta
-from fencing.api.policy import PolicySpec
+from fencing.api.objects import Lease, LeaseSpec, Meta, Pod
+from fencing.api.policy import Limits, PolicySpec
+from fencing.controller.core.runtime.steps import MARKS, DeletePods, FailPods
+from simulation.model import webhooks
+from simulation.model.admin import FOREIGN_FINALIZER
 from simulation.model.api import with_meta
 from simulation.model.setup import BRISK, SELF_FENCE
 from simulation.story import Story
@@ -76,3 +79,130 @@ def test_a_lease_that_is_renewed_after_the_proof_is_left_alone():
         story.api.update(replace(lease, spec=replace(lease.spec, renew_time=story.clock.stamp())), "kubernetes")
     story.run(20)
     assert story.trace.shows("Released") and scheduler(story).spec.holder_identity == "n2_7d0e"
+
+
+# Webhooks on Nodes
+
+OBSTACLES = [
+    pytest.param(webhooks.down, 0, "nodes.example.com", id="down"),
+    pytest.param(webhooks.down, 30, "as when a webhook hangs", id="hanging"),
+    pytest.param(webhooks.keeps_the_taints, 0, "was undone", id="rewriting"),
+]
+
+
+@pytest.mark.parametrize(("review", "delay", "named"), OBSTACLES)
+def test_a_webhook_holds_up_the_on_but_neither_the_off_nor_the_release(review, delay, named):
+    story = Story()
+    remove = story.admin.add_webhook(review, delay)
+    story.admin.fence("n2")
+    story.until("Pod db-n2: gone", within=0.5)
+    story.run(10)
+    status = story.admin.active_fence("n2").status
+    assert (status.phase, status.reason) == ("Released", "ApiError") and named in status.message
+    writes = []
+    story.decided.append(lambda _, job: writes.append(job) if job.task == (MARKS, "n2") else None)
+    story.run(100)
+    assert not story.trace.shows("sends On") and len(writes) < 30
+    remove()
+    story.recover()
+    assert story.trace.shows("sends Off", "+out-of-service", "sends On")
+
+
+def test_a_hanging_triage_mark_does_not_delay_an_automatic_fence():
+    def until_off(hang):
+        story = Story()
+        story.admin.add_webhook(webhooks.lets_all_pass, hang)
+        story.machines["n2"].hang()
+        story.until("sends Off")
+        return story.now
+
+    assert until_off(30) < until_off(0) + 0.5
+
+
+@pytest.mark.parametrize("review", [webhooks.down_for_status, webhooks.rewords_conditions])
+def test_a_webhook_that_spoils_only_the_conditions_keeps_no_machine_off(review):
+    story = Story()
+    story.admin.add_webhook(review)
+    story.admin.fence("n2")
+    story.until("sends On", within=30)
+
+
+def test_a_fence_that_awaits_its_taint_gives_its_place_to_the_next():
+    story = Story(nodes=5, policy=policy(limits=Limits(max_concurrent=1)))
+    story.admin.add_webhook(webhooks.down)
+    for name in ("n1", "n2"):
+        story.admin.fence(name)
+    story.run(5)
+    assert story.trace.shows("Pod db-n1: gone") and story.trace.shows("Pod db-n2: gone")
+
+
+def test_a_pod_that_lands_on_the_untainted_node_is_released_too_but_not_in_a_tight_loop():
+    story = Story()
+    remove = story.admin.add_webhook(webhooks.down)
+    story.admin.fence("n2")
+    story.run(30)
+    # The model's scheduler chooses n2 for as long as that is Ready and has no taint.
+    assert 2 < story.trace.count("Pod db-n2: gone") < 10 and "apps/db-n2" not in story.api.all(Pod)
+    remove()
+    story.recover()
+
+
+def test_a_machine_that_is_switched_on_by_hand_meanwhile_keeps_its_new_pods():
+    story = Story()
+    remove = story.admin.add_webhook(webhooks.down)
+    story.admin.fence("n2")
+    story.run(10)
+    story.the_leader.pause(10)
+    story.machines["n2"].switch_on()
+    story.until("Node n2: boot n2-boot-2")
+    remove()
+    story.recover()
+    assert not story.trace.shows("+out-of-service")
+
+
+@pytest.mark.parametrize(("review", "delay", "named"), OBSTACLES)
+def test_a_fence_by_watchdog_waits_for_its_taint_and_says_why(review, delay, named):
+    story = Story(agents=True, wiring="none")
+    remove = story.admin.add_webhook(review, delay)
+    story.admin.fence("n2")
+    story.run(20)
+    assert named in story.admin.active_fence("n2").status.message
+    story.run(40)
+    assert not story.trace.shows("revoked n2") and not story.trace.shows("Fenced/")
+    remove()
+    story.until("Recovered")
+    assert story.trace.shows("+fencingrequired:NoExecute", "revoked n2", "Pod db-n2: gone")
+
+
+# Other people's finalizers
+
+
+@pytest.mark.parametrize("setup", [{}, {"agents": True, "wiring": "none"}], ids=["device", "watchdog"])
+def test_a_pod_that_a_finalizer_keeps_ends_as_failed_and_holds_up_nothing(setup):
+    story = Story(pods=("db", "abrupt"), **setup)
+    story.admin.hold_pods("n2")
+    story.machines["n2"].hang()
+    story.until("Recovered")
+    for pod in (story.api.all(Pod)[f"apps/{sort}-n2"] for sort in ("db", "abrupt")):
+        assert (pod.status.phase, pod.metadata.finalizers) == ("Failed", (FOREIGN_FINALIZER,))
+    assert story.trace.shows("These have ended")
+
+
+def test_only_the_pods_that_stay_get_a_second_write_and_only_after_every_deletion():
+    story, sent = Story(pods=("db", "abrupt")), []
+    db = story.api.all(Pod)["apps/db-n2"]
+    story.api.put(db, with_meta(db, finalizers=(FOREIGN_FINALIZER,)), "admin")
+    story.decided.append(lambda _, job: sent.extend((type(job.step), p.name) for p in getattr(job.step, "pods", ())))
+    story.admin.fence("n2")
+    story.until("Recovered")
+    assert sent == [(DeletePods, "db-n2"), (DeletePods, "abrupt-n2"), (FailPods, "db-n2")]
+
+
+def test_under_release_none_no_pod_is_set_failed_and_one_that_could_start_keeps_the_machine_off():
+    story = Story(policy=policy(release="None"))
+    story.admin.hold_pods("n2")
+    story.admin.fence("n2")
+    story.until("AwaitingPods")
+    story.api.delete(story.api.all(Pod)["apps/db-n2"], "another tool", force=True)
+    story.run(60)
+    assert story.api.all(Pod)["apps/db-n2"].status.phase == "Running" and not story.trace.shows("sends On")

@@ -73,7 +73,9 @@ def test_a_proof_is_void_once_the_fenced_boot_is_seen_alive():
     story.until("ProofVoid")
     story.until("n2           is off")
     assert fences(story)[0].holds(keys.PROOF_VOID)
-    assert story.trace.shows("ProofVoid", "-out-of-service", "sends Off to n2-pdu")
+    assert story.trace.shows("ProofVoid", "sends Off to n2-pdu")
+    story.run(1)
+    assert story.trace.shows("ProofVoid", "-out-of-service")
 
 
 def test_a_rejoin_is_no_licence_to_cut_a_machine_that_never_was_off():

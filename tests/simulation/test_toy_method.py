@@ -74,8 +74,9 @@ def test_it_fences_a_node_and_is_undone():
     story.machines["n2"].hang()
     story.until("Recovered")
     assert story.trace.shows(
-        "through the robot", "Unplugging", "asked 1 time", "is off", "The robot holds", "Pod db-n2: gone", "starts n2"
+        "through the robot", "Unplugging", "It was asked", "is off", "The robot holds", "Pod db-n2: gone", "starts n2"
     )
+    assert not story.trace.shows("asked 0 time")
     (fence,) = story.api.all(NodeFence).values()
     assert (fence.status.acted_by, fence.status.proof.kind) == (("Robot",), "Unplugged")
 

@@ -14,8 +14,12 @@ _PROBE = "webhook-probe"
 
 
 @contextlib.contextmanager
-def controller_writes(plane, allow):
-    """`allow(request)` gets the `request` of each AdmissionReview, from several threads."""
+def controller_writes(plane, allow, *, mutating=False, failure_policy="Ignore"):
+    """`allow(request)` gets the `request` of each AdmissionReview, from several threads.
+
+    If it raises ConnectionError, the webhook is down for that request. A `mutating` one may return a JSON patch.
+    """
+    kind = "Mutating" if mutating else "Validating"
     probed = threading.Event()
 
     class Handler(BaseHTTPRequestHandler):
@@ -27,7 +31,14 @@ def controller_writes(plane, allow):
             request = review.pop("request")
             if request.get("name") == _PROBE:
                 probed.set()
-            response = {"uid": request["uid"], "allowed": request.get("name") == _PROBE or bool(allow(request))}
+            try:
+                verdict = request.get("name") == _PROBE or allow(request)
+            except ConnectionError:
+                self.close_connection = True
+                return
+            response = {"uid": request["uid"], "allowed": bool(verdict)}
+            if mutating and isinstance(verdict, list):
+                response |= {"patchType": "JSONPatch", "patch": base64.b64encode(json.dumps(verdict).encode()).decode()}
             body = json.dumps({**review, "response": response}).encode()
             self.send_response(200)
             self.send_header("Content-Length", str(len(body)))
@@ -51,24 +62,24 @@ def controller_writes(plane, allow):
         server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
-            plane.apply(_configuration(plane, server.server_port))
+            plane.apply(_configuration(plane, server.server_port, kind, failure_policy))
             wait_for(probe, "the API server to call the webhook")
             yield
             plane.client.request(
-                "DELETE", "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/writes"
+                "DELETE", f"/apis/admissionregistration.k8s.io/v1/{kind.lower()}webhookconfigurations/writes"
             )
         finally:
             server.shutdown()
 
 
-def _configuration(plane, port):
+def _configuration(plane, port, kind, failure_policy):
     account = f"system:serviceaccount:{NAMESPACE}:{CONTROLLER_ACCOUNT}"
     webhook = {
         "name": "writes.example.com",
         "admissionReviewVersions": ["v1"],
         "sideEffects": "None",
         "timeoutSeconds": 30,
-        "failurePolicy": "Ignore",
+        "failurePolicy": failure_policy,
         "clientConfig": {
             "url": f"https://127.0.0.1:{port}",
             "caBundle": base64.b64encode(plane.ca_file.read_bytes()).decode(),
@@ -80,7 +91,7 @@ def _configuration(plane, port):
     }
     return {
         "apiVersion": "admissionregistration.k8s.io/v1",
-        "kind": "ValidatingWebhookConfiguration",
+        "kind": f"{kind}WebhookConfiguration",
         "metadata": {"name": "writes"},
         "webhooks": [webhook],
     }

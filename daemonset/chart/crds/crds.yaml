@@ -873,6 +873,9 @@ spec:
                 - time
                 - message
                 description: Why the node is known to be safe.
+              awaitsTaint:
+                type: boolean
+                description: Its pods are released, but the Node's taint could not be stored yet, so the machine stays off.
               distrusted:
                 type: array
                 items:

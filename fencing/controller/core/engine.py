@@ -22,7 +22,7 @@ from fencing.controller.core.runtime.freshness import WatchFreshness
 from fencing.controller.core.runtime.memory import Eviction, Fetched, LeaderMemory, Observations
 from fencing.controller.core.runtime.queue import WorkQueue
 from fencing.controller.core.runtime.reconciler import KeysOf, Reconciler
-from fencing.controller.core.runtime.steps import Job, Task
+from fencing.controller.core.runtime.steps import MARKS, Job, Task
 
 FETCHED_KEPT = 120.0
 _OVERHEAR_EVERY = 0.25
@@ -132,7 +132,7 @@ class Engine:
             self._watch(task, [])
         self.freshness.change_term()
         self._begun = self._deciding = False
-        self._queue = WorkQueue([_TAKE_OVER[0], *self._reconcilers])
+        self._queue = WorkQueue([_TAKE_OVER[0], MARKS, *self._reconcilers])
         self.context.memory = LeaderMemory(term, self._now, self.context.memory.observed)
         self._queue.wake(*_TAKE_OVER)
 
@@ -153,6 +153,9 @@ class Engine:
                 self._wake_concerned(scope, None, obj)
 
     def _reconcile(self, ctx: ReconcileContext, task: Task) -> None:
+        if task[0] == MARKS:
+            self._queue.wake("fence", task[1])
+            return
         reconciler = self._reconcilers[task[0]]
         if not (self._deciding or (self._begun and reconciler.observes)):
             return
@@ -183,6 +186,10 @@ class Engine:
                     self._emit(task, effect)
             case steps.Collect() | steps.Announce() | steps.HandOver():
                 self._emit(task, effect)
+            case result.Mark(step, urgent):
+                if self._queue.idle(beside := (MARKS, task[1]), ctx.now) and self._queue.start(beside, urgent):
+                    ctx.memory.marking[task[1]] = ctx.now
+                    self._emit(beside, step)
             case result.Notify(topic):
                 self._queue.notify(topic)
             case result.Claim(fence):
@@ -273,15 +280,19 @@ class Engine:
             self.cache.note_gone(obj)
         for obj in done.seen:
             self.cache.note_reply(obj)
-        if not (done.error or done.conflict) and isinstance(step, steps.Request) and step.news:
+        error = done.error or done.rewritten
+        if not (error or done.conflict) and isinstance(step, steps.Request) and step.news:
             self._emit(job.task, step.news)
         if self.ctx is None or job.term != self.ctx.memory.term:
             return
         memory = self.ctx.memory
         self._remember_fetched(done, memory)
         self._queue.finish(job.task)
-        if done.error:
-            memory.failing[job.task] = (type(step), done.error)
+        if job.task[0] == MARKS:
+            del memory.marking[job.task[1]]
+            self._queue.wake("fence", job.task[1])
+        if error:
+            memory.failing[job.task] = (type(step), error)
             self._queue.back_off(job.task, self._now, done.retry_after)
         elif done.conflict or done.changed_nothing:
             self._queue.back_off(job.task, self._now, free_tries=5)

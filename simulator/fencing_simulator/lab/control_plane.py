@@ -30,7 +30,7 @@ MOST_NODES = 5
 _CONTROLLERS = (
     "clusterrole-aggregation,daemonset,deployment,disruption,endpointslice,garbagecollector,namespace,nodelifecycle,"
     "taint-eviction-controller,attachdetach,persistentvolume-binder,podgc,pv-protection,pvc-protection,replicaset,"
-    "statefulset"
+    "statefulset,job"
 )
 
 

@@ -42,11 +42,11 @@ def next_step(fence: FenceContext) -> Result:
         why, ctx.memory.held[node.name] = blocked.why, blocked.why.reason
     if why:
         fence.progress.admitted = None
-        return Result(result, fence.wait(why, phase="Pending", all_levels_failed=False) or fence.mark(held=why))
+        return Result(result, fence.wait(why, phase="Pending", all_levels_failed=False), fence.mark(held=why))
     if pending:
         return Result(result, _claim(fence, node))
     if not (fence.spec.force or lock.ours(ctx, fence.name)):
-        return Result(result, fence.mark() or Result(fence.wait(lock.refusal(ctx, fence.name)), At(ctx.now + 1.0)))
+        return Result(result, fence.mark(), fence.wait(lock.refusal(ctx, fence.name)), At(ctx.now + 1.0))
     return Result(result, proof.seek(fence))
 
 

@@ -24,7 +24,8 @@ def seek(fence: FenceContext) -> Result:
     progress.proof_since = progress.part(_SignOfLife).since = None
     progress.admitted = progress.admitted or fence.ctx.now
     if node is None or node.boot_id != fence.spec.boot_id:
-        return Result(fence.mark() or _after_the_boot(fence))
+        progress.may_evict = False
+        return Result(fence.mark(), _after_the_boot(fence))
     result, attempts, its_turn = NOTHING, [], True
     for method in fence.methods:
         if its_turn or method.has_acted(fence.resource):
@@ -32,10 +33,10 @@ def seek(fence: FenceContext) -> Result:
             stopped = attempt.proof if method.strength == "Stopped" else None
             result = Result(result, attempt.result, _store(fence, stopped) if stopped else None)
             if result.step:
-                return result
+                return Result(result, fence.mark())
             attempts.append(attempt)
             its_turn = attempt.stalled or attempt.proof is not None
-    return Result(result, fence.mark() or _explain(fence, attempts))
+    return Result(result, fence.mark(), _explain(fence, attempts))
 
 
 def _store(fence: FenceContext, proof: Proof) -> Step:

@@ -16,10 +16,16 @@ from fencing.controller.core.runtime.steps import Step
 
 
 def next_step(fence: FenceContext, proof: Proof) -> Result:
+    rebooted = fence.node is not None and fence.node.boot_id != proof.boot_id
+    # A new boot that found no taint may run new pods, which the marks of a release would have deleted.
+    marking = fence.mark(complete=fence.release_tainted or not rebooted)
+    if release.lacks_taint(fence) and not rebooted:
+        return Result(marking, release.await_taint(fence))
+    return Result(marking, _bring_back(fence, proof, rebooted))
+
+
+def _bring_back(fence: FenceContext, proof: Proof, rebooted: bool) -> Result:
     node, name = fence.node, fence.name
-    rebooted = node is not None and node.boot_id != proof.boot_id
-    if step := fence.mark(complete=True):
-        return Result(step)
     if node and not rebooted and fence.status.release == "DeleteNode":
         why = f"Node {name} is being deleted. Its finalizers or hooks hold that up."
         return Result(release.delete_node(fence) or fence.wait(WaitReason("AwaitingDeletion", why), warning=False))
@@ -112,8 +118,10 @@ def finish(fence: FenceContext) -> Result:
             return Result(step)
     if node := fence.node if fence.health else None:
         asked_meanwhile = resource.automatic and not (resource.acted or fence.spec.cancel) and request_on(node)
-        step = None if asked_meanwhile else marks.apply(ctx, node, marks.Marks())
-        if step := step or triage.clean_up(ctx, node, fence.methods):
+        marking = None if asked_meanwhile else marks.apply(ctx, node, marks.Marks())
+        if marking or node.name in ctx.memory.marking:
+            return Result(marking, fence.await_marks(f"The fence ends once our marks are off {node.name}."))
+        if step := triage.clean_up(ctx, node, fence.methods):
             return Result(step)
     message = status.steps[-1].message if status.steps else ""
     if node and status.ending == "Recovered" and not resource.step("Retiring"):

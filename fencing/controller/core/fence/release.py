@@ -1,6 +1,10 @@
-"""The release: while the proof still holds, force-delete the Node's pods and taint it out of service."""
+"""The release: while the proof still holds, force-delete the Node's pods and taint it out of service.
+
+The pods do not wait for the taint. If that cannot be stored, it is Released with `awaitsTaint`, and stays here.
+"""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from fencing.api import keys
 from fencing.api.changes import pods_on
@@ -14,24 +18,34 @@ from fencing.controller.core.methods.method import method_of
 from fencing.controller.core.policy import intent, marks
 from fencing.controller.core.runtime.context import LATELY
 from fencing.controller.core.runtime.result import NOTHING, At, Result, SeenThrough
-from fencing.controller.core.runtime.steps import Announce, Delete, DeletePods, MarkNotReady, PatchNode, Step
+from fencing.controller.core.runtime.steps import Announce, Delete, DeletePods, FailPods, MarkNotReady, Step
 
 NAMED = 5
 HEAD_START = 2.0
+SWEEP_EVERY = 5.0
 
 
 @dataclass
 class _State:
-    marked: dict[float, float] = field(default_factory=dict)  # by `proof_since`: since when the Node has had its marks
+    # Since when no pod has seemed to be left, by `proof_since` and by whether the taint was missing.
+    marked: dict[tuple[float | None, bool], float] = field(default_factory=dict)
     pods_seen: dict[str, float] = field(default_factory=dict)  # by UID
+
+
+class _Next(NamedTuple):
+    marking: Result | None
+    step: Step | None
+    left: list[Pod]  # the pods that must still go
 
 
 def next_step(fence: FenceContext, proof: Proof) -> Result:
     ctx, node, since = fence.ctx, fence.node, fence.progress.proof_since or fence.ctx.now
+    rebooted, closed = node is not None and node.boot_id != proof.boot_id, fence.unschedulable_since()
     if fence.later_node:
         message = f"A later Node is named {fence.name} now, so its pods are left alone."
-        return Result(fence.record("Released", message, phase="Released"))
-    rebooted = node is not None and node.boot_id != proof.boot_id
+        return Result(fence.record("Released", message, phase="Released", awaits_taint=False))
+    if rebooted and fence.status.awaits_taint:
+        return Result(fence.record("Rebooted", f"{fence.name} has started again meanwhile.", awaits_taint=False))
     if rebooted and not fence.eviction_tainted:
         return _withdraw(fence, f"{fence.name} started again before the release was complete.")
     heartbeats = ctx.heartbeats(fence.name)
@@ -42,20 +56,57 @@ def next_step(fence: FenceContext, proof: Proof) -> Result:
     pods = ctx.pods(fence.name)
     if pods is None:
         return NOTHING
-    step, left = _after_reboot(fence, pods) if rebooted else _while_down(fence, pods, since)
-    if step is None and left:
-        return _await_pods(fence, left, rebooted)
-    if step is None:
-        marked = fence.progress.part(_State).marked.setdefault(since, ctx.now)
-        # The watch may be behind, and the machine must stay off until its pods are really gone.
-        caught_up = not rebooted and _saw_removal(fence, since)
-        if caught_up is None:
-            return Result(At(ctx.now + 0.01))
-        if not caught_up and (relist := ctx.list_since(pods_on(fence.name), marked)):
-            return Result(relist)
-        released = fence.record("Released", f"The pods of {fence.name} may run elsewhere.", phase="Released")
-        step = (None if rebooted else delete_node(fence)) or released
-    return Result(step) if rebooted else _if_proof_holds(fence, proof, step)
+    marking, step, left = _after_reboot(fence, pods) if rebooted else _while_down(fence, pods, since)
+    if step:
+        wanted = _paced(fence, step)
+    elif left:
+        wanted = _await_pods(fence, left, rebooted)
+    else:
+        wanted = _conclude(fence, pods, bool(marking), rebooted, max(since, closed or ctx.now))
+    only_waits = not marking and (wanted.step is None or (left and not step))
+    return Result(marking, wanted) if rebooted or only_waits else _if_proof_holds(fence, proof, Result(marking, wanted))
+
+
+def _paced(fence: FenceContext, step: Step) -> Result:
+    """Without our taint the scheduler may put each replacement on this node again, which must not spin."""
+    removal = fence.ctx.memory.fetched.get((Pod, fence.name))
+    due = removal.finished + SWEEP_EVERY if removal and fence.status.awaits_taint and lacks_taint(fence) else 0.0
+    return Result(At(due) if due and fence.ctx.now < due else step)
+
+
+def _conclude(fence: FenceContext, pods: list[Pod], marking: bool, rebooted: bool, closed: float) -> Result:
+    """No pod is left, as far as the watch shows. Since `closed`, the Node has had proof and taken no new pod."""
+    ctx, status = fence.ctx, fence.status
+    obstacle, again = marks.obstacle(ctx, fence.name)
+    if marking and not obstacle:
+        return Result(again)
+    untainted = lacks_taint(fence) and not rebooted
+    if untainted and status.awaits_taint:
+        return await_taint(fence)
+    marked = fence.progress.part(_State).marked.setdefault((fence.progress.proof_since, untainted), ctx.now)
+    # The watch may be behind, and the machine must stay off until its pods are really gone.
+    caught_up = not rebooted and _saw_removal(fence, closed)
+    if caught_up is None:
+        return Result(At(ctx.now + 0.01))
+    if not caught_up and (relist := ctx.list_since(pods_on(fence.name), marked)):
+        return Result(relist)
+    if deleting := None if rebooted or untainted else delete_node(fence):
+        return Result(deleting)
+    if status.awaits_taint:
+        return Result(fence.record("Tainted", f"Nothing keeps {fence.name} off any more.", awaits_taint=False))
+    message = f"The pods of {fence.name} may run elsewhere."
+    if held := [pod for pod in pods if _is_released(pod) and _only_lingers(pod)]:
+        message += f" These have ended, and stay in the API until their finalizers are removed: {_names(held)}."
+    return Result(fence.record("Released", message, phase="Released", awaits_taint=untainted))
+
+
+@upholds("3: the taint before the On")
+def lacks_taint(fence: FenceContext) -> bool:
+    return fence.node is not None and not fence.release_tainted
+
+
+def await_taint(fence: FenceContext) -> Result:
+    return fence.await_marks(f"{fence.name} is not brought back, and no volume moves, until its taint is stored.")
 
 
 def _saw_removal(fence: FenceContext, since: float) -> bool | None:
@@ -73,11 +124,11 @@ def _saw_removal(fence: FenceContext, since: float) -> bool | None:
 
 
 @upholds("3: recheck before each step")
-def _if_proof_holds(fence: FenceContext, proof: Proof, step: Step) -> Result:
+def _if_proof_holds(fence: FenceContext, proof: Proof, wanted: Result) -> Result:
     found = method_of(fence.methods, proof).recheck(fence, proof)
     if found.failure:
         return _withdraw(fence, found.failure.message)
-    return Result(found.result, step if found.proof else fence.wait(found.waiting, warning=False))
+    return Result(found.result, wanted if found.proof else fence.wait(found.waiting, warning=False))
 
 
 def _withdraw(fence: FenceContext, why: str) -> Result:
@@ -89,45 +140,68 @@ def _is_released(pod: Pod) -> bool:
     return not (pod.mirror or pod.tolerates(marks.OUT_OF_SERVICE))
 
 
+@upholds("2: only an ended pod may linger")
+def _only_lingers(pod: Pod) -> bool:
+    """It can never start again, and only someone else's finalizer keeps it in the API."""
+    finalizers, deleted = pod.metadata.finalizers, pod.metadata.deletion_grace_period_seconds == 0
+    return deleted and pod.stopped and bool(finalizers) and keys.POD_FINALIZER not in finalizers
+
+
 @upholds("2: pods go before the On")
-def _while_down(fence: FenceContext, pods: list[Pod], since: float) -> tuple[Step | None, list[Pod]]:
-    """The next step, and the pods that must still go."""
-    ctx, left = fence.ctx, [pod for pod in pods if _is_released(pod)]
-    delete, marking = _delete(fence, left), fence.mark(complete=True)
+def _while_down(fence: FenceContext, pods: list[Pod], since: float) -> _Next:
+    ctx, left = fence.ctx, [pod for pod in pods if _is_released(pod) and not _only_lingers(pod)]
+    delete = _delete(fence, left)
     # Kubernetes evicts a tainted node's pods by name, and tries again if one has just gone. That would hit the
     # replacement of a StatefulSet's pod, so the pods go before the taint comes, unless they take too long.
-    early = isinstance(marking, PatchNode) and ctx.now < since + HEAD_START
-    step = (delete if early else None) or marking or delete or eviction.let_go_of(pods)
+    marking = fence.mark(complete=True, early=delete is not None and ctx.now < since + HEAD_START)
+    step = delete or eviction.let_go_of(pods) or _fail(fence, left)
     serving = [pod for pod in pods if pod.ready and not _is_released(pod)]
     if step is None and serving and fence.status.release != "None":
-        why = f"{fence.name} is fenced."
-        step = MarkNotReady(serving, Condition(keys.READY, "False", "NodeFenced", why, ctx.stamp(ctx.now)))
-    return step, left
+        step = MarkNotReady(serving, _condition(fence, keys.READY, "False"))
+    return _Next(marking, step, left)
 
 
 @upholds("1: only stopped pods after a boot")
-def _after_reboot(fence: FenceContext, pods: list[Pod]) -> tuple[Step | None, list[Pod]]:
+def _after_reboot(fence: FenceContext, pods: list[Pod]) -> _Next:
     """The new kubelet may have started a pod before it saw the taint, so only those that it reports as stopped go.
 
     Until none is left, the marks that would have Kubernetes or others delete the rest are not put on.
     """
-    left = [pod for pod in pods if _is_released(pod) and not pod.tolerates(marks.NO_EXECUTE)]
+    left = [pod for pod in pods if _is_released(pod) and not (pod.tolerates(marks.NO_EXECUTE) or _only_lingers(pod))]
     stopped = [pod for pod in left if pod.stopped]
-    complete = len(stopped) == len(left)
-    return fence.mark(complete=complete) or _delete(fence, stopped) or eviction.let_go_of(stopped), left
+    marking = fence.mark(complete=len(stopped) == len(left))
+    return _Next(marking, _delete(fence, stopped) or eviction.let_go_of(stopped), left)
 
 
 def _delete(fence: FenceContext, pods: list[Pod]) -> Step | None:
-    ctx, seen = fence.ctx, fence.progress.part(_State).pods_seen
     # The server marks a pod and then removes it. A delete that failed between the two must be sent again.
     doomed = [pod for pod in pods if pod.metadata.deletion_grace_period_seconds != 0 or not pod.metadata.finalizers]
-    if not doomed or fence.status.release == "None":
+    news = Announce((fence.resource,), "PodsDeleted", f"{len(doomed)} pods of {fence.name} are force-deleted.")
+    return _releasing(fence, DeletePods(doomed, news=news))
+
+
+def _fail(fence: FenceContext, pods: list[Pod]) -> Step | None:
+    """For the pods that a finalizer has kept through their deletion. A Job's is replaced only once it has ended."""
+    running = [pod for pod in pods if not pod.stopped]
+    return _releasing(fence, FailPods(running, _condition(fence, keys.DISRUPTION_TARGET, "True")))
+
+
+@upholds("1: release None leaves the pods")
+def _releasing(fence: FenceContext, step: DeletePods | FailPods) -> Step | None:
+    ctx, seen = fence.ctx, fence.progress.part(_State).pods_seen
+    if not step.pods or fence.status.release == "None":
         return None
     # Safety rule 4: a pod that we learned of after we last read the Node may belong to a later Node, or a later boot.
-    newest = max(seen.setdefault(pod.uid, ctx.now) for pod in doomed)
-    news = Announce((fence.resource,), "PodsDeleted", f"{len(doomed)} pods of {fence.name} are force-deleted.")
-    read = ctx.read_since(Node, fence.name, newest) or ctx.read_lately(Node, fence.name)
-    return read or DeletePods(doomed, news=news)
+    newest = max(seen.setdefault(pod.uid, ctx.now) for pod in step.pods)
+    return ctx.read_since(Node, fence.name, newest) or ctx.read_lately(Node, fence.name) or step
+
+
+def _condition(fence: FenceContext, name: str, status: str) -> Condition:
+    return Condition(name, status, "NodeFenced", f"{fence.name} is fenced.", fence.ctx.stamp(fence.ctx.now))
+
+
+def _names(pods: list[Pod]) -> str:
+    return ", ".join(pod.key for pod in pods[:NAMED]) + (" and more" if len(pods) > NAMED else "")
 
 
 def _await_pods(fence: FenceContext, pods: list[Pod], rebooted: bool) -> Result:
@@ -143,8 +217,7 @@ def _await_pods(fence: FenceContext, pods: list[Pod], rebooted: bool) -> Result:
     else:
         cause = "The rebooted kubelet has not reported them as stopped." if rebooted else "They are being deleted."
         cause += f" If it is dead, switch it off, and then remove the finalizer {keys.POD_FINALIZER} from them." * ours
-    names = ", ".join(pod.key for pod in pods[:NAMED]) + (" and more" if len(pods) > NAMED else "")
-    why = WaitReason("AwaitingPods", f"The release waits for these pods to go: {names}. {cause}")
+    why = WaitReason("AwaitingPods", f"The release waits for these pods to go: {_names(pods)}. {cause}")
     return Result(fence.wait(why, warning=False), recheck)
 
 

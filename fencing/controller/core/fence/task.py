@@ -52,7 +52,8 @@ def _next_step(fence: FenceContext) -> Result:
         return proof.seek(fence)
     if step := proof.void_if_alive(fence, status.proof):
         return Result(step)
-    return (release.next_step if status.phase == "Fenced" else rejoin.next_step)(fence, status.proof)
+    releasing = status.phase == "Fenced" or status.awaits_taint
+    return (release.next_step if releasing else rejoin.next_step)(fence, status.proof)
 
 
 def _tell_limits(fence: FenceContext) -> Notify | None:

@@ -33,7 +33,7 @@ def next_step(ctx: ReconcileContext, node: Node, methods: Sequence[Method]) -> R
         return Result(open_request(ctx, node))
     verdict = judge(ctx, node, methods)
     if verdict is None or not verdict.worth_marking:
-        return Result(verdict and verdict.result, marks.apply(ctx, node, marks.Marks()) or clean_up(ctx, node, methods))
+        return Result(verdict and verdict.result, marks.apply(ctx, node, marks.Marks()), clean_up(ctx, node, methods))
     why, result, policy = verdict.waiting, verdict.result, ctx.memory.health[node.name].policy
     if why is None:
         blocked = limits.admit(ctx, node, None, harmless=verdict.found_off)
@@ -46,7 +46,7 @@ def next_step(ctx: ReconcileContext, node: Node, methods: Sequence[Method]) -> R
     if not ctx.freshness.live(ctx.now):
         return Result(result, OnTopic(WATCH_CAUGHT_UP))
     wanted = marks.Marks(why, "None" if verdict.barred else policy.spec.triaged_taint_effect)
-    return Result(result, marks.apply(ctx, node, wanted), urgent=not ctx.memory.policy_health[policy.name].storm)
+    return Result(result, marks.apply(ctx, node, wanted, urgent=not ctx.memory.policy_health[policy.name].storm))
 
 
 @upholds("6: exclusion")

@@ -53,11 +53,33 @@ class FenceContext:
         """Whether the NoExecute taint that one of its methods relies on is stored."""
         return self.evicts_pods and self.node is not None and self.node.tainted(keys.REQUIRED_TAINT, "NoExecute")
 
+    @property
+    def release_tainted(self) -> bool:
+        """Whether the taint of its release is stored, without which the machine must stay off."""
+        taint = (
+            (keys.COMPLETE_TAINT, "NoSchedule") if self.status.release == "None" else (keys.OUT_OF_SERVICE, "NoExecute")
+        )
+        return self.node is not None and self.node.tainted(*taint)
+
+    def unschedulable_since(self) -> float | None:
+        """Since when our taint has kept new pods from the Node. A list from before then may lack some."""
+        tainted = self.node is not None and self.node.tainted(keys.REQUIRED_TAINT, "NoSchedule")
+        self.progress.unschedulable_since = (self.progress.unschedulable_since or self.ctx.now) if tainted else None
+        return self.progress.unschedulable_since
+
+    def await_marks(self, what_waits: str) -> Result:
+        """For a fence that cannot go on without a write to the Node: stores what is in the way, if anything is."""
+        obstacle, again = marks.obstacle(self.ctx, self.name)
+        return Result(self.wait(WaitReason("ApiError", f"{what_waits} {obstacle}")) if obstacle else again)
+
     def proof(self, kind: ProofKind, message: str, boot_id: str = "", devices: tuple[str, ...] = ()) -> Proof:
         return Proof(kind, times.micro_stamp(self.ctx.wall), message, boot_id or self.spec.boot_id, devices)
 
-    def mark(self, *, held: WaitReason | None = None, complete: bool = False) -> Step | None:
-        """The next write to the Node. `held` keeps the fence from starting. Only the release gives `complete`."""
+    def mark(self, *, held: WaitReason | None = None, complete: bool = False, early: bool = False) -> Result | None:
+        """The next write to the Node. `held` keeps the fence from starting.
+
+        Only the release gives `complete`. While it is `early`, the out-of-service taint is not added yet.
+        """
         sentence = f"See NodeFence {self.resource.name}. {self.spec.reason}".strip()
         proof = self.status.proof if complete else None
         wanted = marks.Marks(
@@ -66,7 +88,7 @@ class FenceContext:
             required="" if held and self.resource.automatic else sentence,
             no_execute=self.progress.may_evict or self.eviction_tainted,
             complete=WaitReason(proof.kind, proof.message) if proof else None,
-            out_of_service=proof is not None and self.status.release != "None",
+            out_of_service=proof is not None and self.status.release != "None" and (self.release_tainted or not early),
         )
         return marks.apply(self.ctx, self.node, wanted) if self.node else None
 
@@ -102,6 +124,7 @@ class FenceContext:
         return None if status is None or unchanged else self._store(status, warning)
 
     def _store(self, status: FenceStatus, warning: bool) -> Step:
+        status = replace(status, awaits_taint=status.awaits_taint and status.phase == "Released")
         proof, finished = status.proof, status.phase in ("Recovered", "Cancelled")
         released = status.phase == "Released" or (finished and self.resource.holds(keys.RELEASED))
         conditions = [

@@ -15,16 +15,17 @@ from fencing.controller.core.runtime.steps import SetPodFinalizer, Step
 
 @upholds("1: hold abrupt pods")
 def taint(fence: FenceContext, since: float) -> Step | None:
-    """The next step towards the taint. The pods are listed afresh after `since`."""
-    pods = fence.ctx.pods(fence.name)
-    if pods is None:
+    """The next step before the taint may come with the fence's marks. The pods are listed afresh after `since`."""
+    pods, closed = fence.ctx.pods(fence.name), fence.unschedulable_since()
+    fence.progress.may_evict = False
+    if pods is None or closed is None:
         return None
-    if relist := fence.ctx.list_since(pods_on(fence.name), since):
+    if relist := fence.ctx.list_since(pods_on(fence.name), max(since, closed)):
         return relist
     abrupt = [pod for pod in pods if pod.spec.termination_grace_period_seconds == 0]
     exposed = [pod for pod in abrupt if not (pod.mirror or pod.deleting or _held(pod))]
     fence.progress.may_evict = not exposed
-    return SetPodFinalizer(exposed, True) if exposed else fence.mark()
+    return SetPodFinalizer(exposed, True) if exposed else None
 
 
 def new_boot_is_lost(fence: FenceContext) -> tuple[bool, SeenThrough | None]:

@@ -19,7 +19,7 @@ from fencing.api.waits import WaitReason
 from fencing.controller.core.methods import eviction
 from fencing.controller.core.methods.context import FenceContext
 from fencing.controller.core.methods.method import Attempt, Method, Way
-from fencing.controller.core.policy import limits
+from fencing.controller.core.policy import limits, marks
 from fencing.controller.core.runtime.context import ReconcileContext
 from fencing.controller.core.runtime.events import Acknowledged
 from fencing.controller.core.runtime.memory import NEVER
@@ -75,7 +75,10 @@ class Watchdog(Method):
         state.deadline = None
         if not fence.eviction_tainted:
             state.began = state.began or ctx.now
-            return Attempt(Result(eviction.taint(fence, state.began)))
+            obstacle, again = marks.obstacle(ctx, fence.name)
+            result = Result(eviction.taint(fence, state.began), again)
+            why = f"Its watchdog is not used until the Node has its NoExecute taint. {obstacle}"
+            return _stalled("ApiError", why, result) if obstacle else Attempt(result)
         news = Announce((fence.resource, node), "Revoked", f"The agent's Lease of {fence.name} is revoked.")
         return Attempt(Result(Update(agent_lease.revoke(lease, fence.spec.boot_id), news=news)))
 

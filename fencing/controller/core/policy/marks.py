@@ -1,7 +1,7 @@
 """The three conditions and their taints. Safety rule 9 is here: we remove only our own marks, and those that asked.
 
 A condition and its taint are two writes, so both are derived afresh from what is stored, and a crash between them
-does no harm.
+does no harm. The writes run beside the fence's own steps, so that a webhook on Nodes holds up only what needs them.
 """
 
 from typing import NamedTuple
@@ -12,8 +12,10 @@ from fencing.api.requests import OUR_REASON, OUR_VALUE
 from fencing.api.safety import upholds
 from fencing.api.waits import WaitReason
 from fencing.controller.core.runtime.context import ReconcileContext
-from fencing.controller.core.runtime.steps import Announce, PatchNode, SetConditions, Step
+from fencing.controller.core.runtime.result import At, Mark, Result
+from fencing.controller.core.runtime.steps import MARKS, Announce, PatchNode, SetConditions, Step
 
+PATIENCE = 2.0  # a write that has had no answer for this long is taken to hang
 OUT_OF_SERVICE = Taint(keys.OUT_OF_SERVICE, "NoExecute", "nodeshutdown")
 NO_EXECUTE = Taint(keys.REQUIRED_TAINT, "NoExecute", OUR_VALUE)
 _REQUIRED = Taint(keys.REQUIRED_TAINT, "NoSchedule", OUR_VALUE)
@@ -31,12 +33,28 @@ class Marks(NamedTuple):
     out_of_service: bool = False
 
 
-def apply(ctx: ReconcileContext, node: Node, marks: Marks) -> Step | None:
-    """The next write that brings the Node closer to `marks`."""
+def apply(ctx: ReconcileContext, node: Node, marks: Marks, *, urgent: bool = True) -> Result | None:
+    """The next write that brings the Node closer to `marks`, or None if it has them."""
     required = WaitReason(OUR_REASON, marks.required) if marks.required else None
     wanted = {keys.TRIAGED: marks.triaged, keys.REQUIRED: required, keys.COMPLETE: marks.complete}
     news = None if marks.required else _triage_news(node, marks.triaged)
-    return set_conditions(ctx, node, wanted, news) or _taints(ctx, node, marks)
+    step = set_conditions(ctx, node, wanted, news)
+    # A webhook may stand in the way of the conditions alone.
+    if step is None or ctx.keeps_failing((MARKS, node.name), step):
+        step = _taints(ctx, node, marks) or step
+    if step is None:
+        ctx.memory.failing.pop((MARKS, node.name), None)
+        return None
+    return Result(Mark(step, urgent))
+
+
+def obstacle(ctx: ReconcileContext, node_name: str) -> tuple[str, At]:
+    """What keeps our writes from the Node, if anything does yet, and when to ask again."""
+    hangs_at = ctx.memory.marking.get(node_name, ctx.now) + PATIENCE
+    _, error = ctx.memory.failing.get((MARKS, node_name), (None, ""))
+    if error:
+        return f"A write to the Node failed, and is being repeated: {error[:500].rstrip('.')}.", At(hangs_at)
+    return "A write to the Node gets no answer, as when a webhook hangs." * (ctx.now >= hangs_at), At(hangs_at)
 
 
 def set_conditions(

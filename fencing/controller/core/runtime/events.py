@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 
 from fencing.api.changes import Change, Listed
-from fencing.api.objects import Object, Pod
-from fencing.controller.core.runtime.steps import Job
+from fencing.api.objects import Node, Object, Pod
+from fencing.controller.core.runtime.steps import Job, PatchNode, SetConditions
 from fencing_drivers import Outcome
 
 
@@ -54,6 +54,21 @@ class Done(Struct, frozen=True):
         """The server has an older version than the one that the step was decided on, so etcd was restored."""
         known = getattr(self.job.step, "obj", None) or getattr(self.job.step, "cached", None)
         return known is not None and any(obj.older_than(known) for obj in self.seen)
+
+    @property
+    def rewritten(self) -> str:
+        """An error, if the server took a write of a Node's taints or conditions and stored something else."""
+        step, node = self.job.step, self.seen[0] if self.seen and not self.conflict else None
+        if isinstance(step, SetConditions) and isinstance(node, Node):
+            lost = [each.type for each in step.conditions if node.condition(each.type) != each]
+        elif isinstance(step, PatchNode) and isinstance(node, Node) and step.taints is not None:
+            old, sent, stored = (
+                {(t.key, t.effect) for t in each} for each in (step.obj.spec.taints, step.taints, node.spec.taints)
+            )
+            lost = sorted({key for key, _ in (old ^ sent) & (sent ^ stored)})
+        else:
+            lost = []
+        return f"the change to {', '.join(lost)} was undone, as a mutating webhook or policy does" if lost else ""
 
     @classmethod
     def merged(cls, job: Job, results: Sequence["Done"]) -> "Done":

@@ -134,6 +134,7 @@ class FenceProgress(_Parts):
 
     admitted: float | None = None  # since when the limits have let it seek proof
     proof_since: float | None = None  # since when this leader has had the present proof
+    unschedulable_since: float | None = None  # since when this leader has seen the Node with its NoSchedule taint
     may_evict = False  # no pod would leave the API at once if the NoExecute taint came
 
 
@@ -163,4 +164,5 @@ class LeaderMemory(_Parts):
         self.switched_before: set[str] = set()  # the fences in which an earlier leader stored a command
         self.fetched: dict[tuple[type[Object], str] | Scope, Fetched] = {}
         self.evictions: dict[str, Eviction] = {}  # by the pod's UID
+        self.marking: dict[str, float] = {}  # by node: when the write of its marks that is under way was sent
         self.failing: dict[Task, tuple[type, str]] = {}  # the type of step that keeps failing, and its error

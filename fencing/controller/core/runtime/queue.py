@@ -67,6 +67,9 @@ class WorkQueue:
             return task
         return None
 
+    def idle(self, task: Task, now: float) -> bool:
+        return task not in self._busy and self._not_before.get(task, now) <= now
+
     def start(self, task: Task, urgent: bool) -> bool:
         """Whether the task's step may go out. If not, the task is decided afresh when its turn comes."""
         if not urgent:

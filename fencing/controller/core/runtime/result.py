@@ -35,6 +35,16 @@ class RestartWaits(Struct, frozen=True):
     node: str
 
 
+class Mark(Struct, frozen=True):
+    """A fence's write to its Node. It runs beside the task's step, since a webhook may refuse it or keep it waiting.
+
+    It is dropped while another is under way or backing off, and the task is decided again when that ends.
+    """
+
+    step: Step
+    urgent: bool = True
+
+
 class At(Struct, frozen=True):
     """Look again at this instant, unless it has passed."""
 
@@ -57,7 +67,7 @@ class Watch(Struct, frozen=True):
     scope: Scope
 
 
-Effect = Operate | Collect | Announce | HandOver | Wake | Notify | Claim | RestartWaits
+Effect = Operate | Collect | Announce | HandOver | Wake | Notify | Claim | RestartWaits | Mark
 Requeue = At | SeenThrough | OnTopic | Watch
 
 

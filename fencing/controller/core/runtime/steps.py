@@ -1,6 +1,7 @@
 """Everything that the engine can ask the shell to do.
 
-A task has at most one API step under way, and is decided again when that ends. Side steps run beside it.
+A task has at most one API step under way, and is decided again when that ends. Side steps run beside it, and so does
+a fence's write of its Node's marks: see `result.Mark`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,6 +15,8 @@ from fencing.api.objects import Condition, Node, Object, Pod, Taint
 
 Task = tuple[str, str]
 """A reconciler's name, and the key that it works on."""
+MARKS = "marks"
+"""`(MARKS, NODE)` is the task under which a `result.Mark` runs. It has no reconciler: the node's fence decides."""
 
 
 class Announce(Struct, frozen=True):
@@ -111,9 +114,16 @@ class MarkNotReady(Request, frozen=True):
     condition: Condition
 
 
+class FailPods(Request, frozen=True):
+    """Sets each pod's phase to Failed, along with `condition`, by UID."""
+
+    pods: Sequence[Pod]
+    condition: Condition
+
+
 Step = (
     Read | Relist | Create | Update | UpdateStatus | Delete | PatchNode | SetConditions
-    | DeletePods | EvictPods | SetPodFinalizer | MarkNotReady
+    | DeletePods | EvictPods | SetPodFinalizer | MarkNotReady | FailPods
 )  # fmt: skip
 Operation = Literal["read", "off", "on"]
 
