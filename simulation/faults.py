@@ -255,10 +255,14 @@ def one_api_server_hangs(story: Story, name: str) -> Mend:
 
 @fault(harmless=True)
 def one_api_server_lags(story: Story, name: str) -> Mend:
-    watches, lag = story.servers.watches_on(name), story.between(0.0, 12.0)
-    for watch in watches:
-        watch.lag = lag
-    return lambda: [setattr(watch, "lag", 0.0) for watch in watches]
+    watches = story.servers.watches_on(name)
+
+    def delay(seconds: float) -> None:
+        for watch in watches:
+            watch.lag = seconds
+
+    delay(story.between(0.0, 12.0))
+    return lambda: delay(0.0)
 
 
 @fault(harmless=True)

@@ -30,7 +30,12 @@ _LONGEST_FAULT = 50.0
 _WIRINGS = (*PLUGS, "bmc", "bmc", "anonymous bmc")
 _PODS = (("db",), ("db",), ("abrupt",), ("db", "abrupt", "daemon"), ("db", "static"))
 _ETCD, _ARBITER = (keys.ETCD_LABEL,), (keys.ARBITER_LABEL,)
-_ROLES = ({}, {}, {"n3": _ARBITER}, {"n1": (*_ETCD, keys.API_SERVER_LABELS[0]), "n2": _ETCD, "n3": _ETCD})
+_ROLES: tuple[dict[str, tuple[str, ...]], ...] = (
+    {},
+    {},
+    {"n3": _ARBITER},
+    {"n1": (*_ETCD, keys.API_SERVER_LABELS[0]), "n2": _ETCD, "n3": _ETCD},
+)
 
 
 class Result(NamedTuple):

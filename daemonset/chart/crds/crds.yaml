@@ -1426,6 +1426,9 @@ spec:
               joined:
                 type: boolean
                 description: It has been Ready, and its startup taints have gone.
+              shutdownBoot:
+                type: string
+                description: The ID of the boot that announced a graceful shutdown.
               drain:
                 type: object
                 properties:

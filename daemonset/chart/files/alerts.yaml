@@ -57,6 +57,15 @@ groups:
       summary: The fencing controller cannot see the cluster.
       description: It fences no node until its watch is live again. Read its log.
       runbook: docs/runbooks.md#fencingleaderblind
+  - alert: FencingControllerBlind
+    expr: max(fencing_blind) > 0
+    for: 2m
+    labels:
+      severity: warning
+    annotations:
+      summary: A fencing controller cannot see the cluster, though it has reconnected.
+      description: It cannot lead until it does. Read the log of the replica that is not ready.
+      runbook: docs/runbooks.md#fencingcontrollerblind
   - alert: FencingNodeCannotBeFenced
     expr: max(fencing_unfenceable_nodes) > 0
     for: 15m
