@@ -16,7 +16,7 @@ from fencing.controller.core.policy import lock, policy_status
 from fencing.controller.core.runtime.reconciler import Reconciler
 
 METHODS = (Confirmation(), PowerDevices(), Watchdog())
-"""Each is tried once those before it are stalled. An admin's word needs no action, and the watchdog is the slowest."""
+"""They run side by side. An earlier one has its API step first, and may hold back the later ones: see `Attempt`."""
 
 
 def reconcilers(methods: Sequence[Method] = METHODS) -> tuple[Reconciler, ...]:

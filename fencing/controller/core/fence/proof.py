@@ -1,4 +1,7 @@
-"""Safety rule 1, no release without proof: asking each method for it, and voiding it if the boot is seen alive."""
+"""Safety rule 1, no release without proof: asking the methods for it, and voiding it if the boot is seen alive.
+
+All methods run side by side, and the first proof that the boot has stopped wins.
+"""
 
 from dataclasses import dataclass
 
@@ -9,7 +12,7 @@ from fencing.api.waits import WaitReason
 from fencing.controller.core.fence import rejoin
 from fencing.controller.core.methods.context import FenceContext
 from fencing.controller.core.methods.method import Attempt, method_of
-from fencing.controller.core.runtime.result import NOTHING, Result
+from fencing.controller.core.runtime.result import Result
 from fencing.controller.core.runtime.steps import Step
 
 
@@ -26,17 +29,25 @@ def seek(fence: FenceContext) -> Result:
     if node is None or node.boot_id != fence.spec.boot_id:
         progress.may_evict = False
         return Result(fence.mark(), _after_the_boot(fence))
-    result, attempts, its_turn = NOTHING, [], True
+    attempts, held_back = list[Attempt](), False
     for method in fence.methods:
-        if its_turn or method.has_acted(fence.resource):
-            attempt = method.attempt(fence, node)
-            stopped = attempt.proof if method.strength == "Stopped" else None
-            result = Result(result, attempt.result, _store(fence, stopped) if stopped else None)
-            if result.step:
-                return Result(result, fence.mark())
-            attempts.append(attempt)
-            its_turn = attempt.stalled or attempt.proof is not None
-    return Result(result, fence.mark(), _explain(fence, attempts))
+        stops = method.strength == "Stopped"
+        if held_back and stops and not method.has_acted(fence.resource):
+            continue
+        attempt = method.attempt(fence, node)
+        if attempt.proof and stops:
+            return Result(attempt.result, _store(fence, attempt.proof), fence.mark())
+        attempts.append(attempt)
+        held_back = held_back or attempt.holds_back
+    result = _merge(fence, [attempt.result for attempt in attempts])
+    return Result(result, fence.mark(), None if result.step else _explain(fence, attempts))
+
+
+def _merge(fence: FenceContext, results: list[Result]) -> Result:
+    """One API step goes at a time. The first method has it, unless the API server keeps refusing that step."""
+    asking = [result for result in results if result.step]
+    chosen = min(asking, key=lambda each: bool(fence.ctx.keeps_failing(("fence", fence.name), each.step)), default=None)
+    return Result(chosen, *(result for result in results if result is not chosen))
 
 
 def _store(fence: FenceContext, proof: Proof) -> Step:
@@ -45,18 +56,20 @@ def _store(fence: FenceContext, proof: Proof) -> Step:
 
 def _explain(fence: FenceContext, attempts: list[Attempt]) -> Step | None:
     """Stores what has failed so far, and what the fence is waiting for."""
-    last, failures = attempts[-1], [attempt.failure for attempt in attempts if attempt.failure]
-    if last.stalled:
+    going = [index for index, attempt in enumerate(attempts) if not (attempt.stalled or attempt.proof)]
+    if not going:
+        failures = [attempt.failure for attempt in attempts if attempt.failure]
         said = " ".join(failure.message for failure in failures)
         advice = f"It keeps trying. If you know that the machine is off: fencing confirm {fence.name}"
         reason = next((failure.reason for failure in failures if failure.reason), "NoProof")
         waiting = next((attempt.waiting for attempt in attempts if attempt.waiting), None)
         return fence.wait(waiting or WaitReason(reason, f"No proof yet. {said} {advice}"), all_levels_failed=True)
-    earlier = [failure.message for failure in failures if failure.reason and failure is not last.failure]
-    why = last.waiting
-    if why is None and last.failure:
-        why = WaitReason(last.failure.reason, f"{last.failure.message} The next level is being tried.")
-    return fence.wait(why and WaitReason(why.reason, " ".join([*earlier, why.message])), warning=bool(last.failure))
+    speaker = max((index for index in going if attempts[index].waiting or attempts[index].failure), default=going[-1])
+    why, failure = attempts[speaker].waiting, attempts[speaker].failure
+    earlier = [each.failure.message for each in attempts[:speaker] if each.failure and each.failure.reason]
+    if why is None and failure:
+        why = WaitReason(failure.reason, f"{failure.message} The next level is being tried.")
+    return fence.wait(why and WaitReason(why.reason, " ".join([*earlier, why.message])), warning=bool(failure))
 
 
 def _after_the_boot(fence: FenceContext) -> Result:

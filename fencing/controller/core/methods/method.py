@@ -33,7 +33,10 @@ class Attempt(NamedTuple):
     proof: Proof | None = None
     waiting: WaitReason | None = None
     failure: WaitReason | None = None  # what has gone wrong so far; with no reason, that it is not available
-    stalled: bool = False  # it may keep trying, but the next method should start
+    stalled: bool = False  # it may keep trying, but expects no proof. Once all are, the fence gives up its place
+    # The later methods that would stop the machine are not started yet. Those that only isolate it, or have acted,
+    # go on. Whoever sets this must bound it in time, and ask to be looked at again then.
+    holds_back: bool = False
 
 
 class Method(ABC):

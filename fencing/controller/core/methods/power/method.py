@@ -14,7 +14,7 @@ from fencing.api.waits import WaitReason
 from fencing.controller.core.health import devices
 from fencing.controller.core.methods.context import FenceContext
 from fencing.controller.core.methods.method import Attempt, Method, Way
-from fencing.controller.core.methods.power import levels, restore
+from fencing.controller.core.methods.power import head_start, levels, restore
 from fencing.controller.core.policy import limits
 from fencing.controller.core.runtime.context import ReconcileContext
 from fencing.controller.core.runtime.result import NOTHING, At, Result
@@ -51,7 +51,10 @@ class PowerDevices(Method):
         failure = None if found else WaitReason("", f"{fence.name} has no FenceDevice.")
         if failures := list(state.last.values()):
             failure = WaitReason(failures[-1].reason, " ".join(why.message for why in failures))
-        return tried._replace(failure=failure, stalled=len(failures) == len(found))
+        untried = next((level for number, level in found.items() if number not in state.last), None)
+        until = head_start.until(fence, untried) if untried else fence.ctx.now
+        result = Result(tried.result, At(until))
+        return tried._replace(result=result, failure=failure, stalled=not untried, holds_back=fence.ctx.now < until)
 
     def _try_levels(
         self, fence: FenceContext, node: Node, found: dict[int, list[FenceDevice]], state: _Failures
