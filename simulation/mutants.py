@@ -223,6 +223,7 @@ MUTANTS = (
     ),
     Mutant("election: a restore", "the Lease's version outlives a restore", _always(None)),
     Mutant("planned: lease", "a drain does not wait for the lease", _argument(2, lambda hold: None)),
+    Mutant("planned: volumes", "a retirement does not wait for a detach", _always(([], Result()))),
     Mutant("planned: hooks", "hooks hold nothing back", _argument(1, _without_hooks)),
     Mutant("planned: drained nodes", "a drained node is fenced", _always(None)),
 )

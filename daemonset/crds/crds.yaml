@@ -1500,6 +1500,22 @@ spec:
                               maxItems: 32
                           description: If set, it covers only pods with these labels.
                     description: The pods that are being evicted. It only grows, so a drain never goes backwards.
+                  returning:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                          description: Its kind, namespace and name.
+                        since:
+                          type: string
+                          description: When its first pod to come back was made.
+                          format: date-time
+                      required:
+                      - name
+                      - since
+                    description: Workloads whose pods came back after an eviction, and now stay.
                 required:
                 - began
                 description: Set while a maintenance or its retirement wants it drained.

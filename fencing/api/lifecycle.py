@@ -36,10 +36,18 @@ class LifecycleSpec(Model, frozen=True):
     ] = Hooks()
 
 
+class ReturningWorkload(Model, frozen=True):
+    name: Annotated[str, doc("Its kind, namespace and name.")]
+    since: Annotated[str, doc("When its first pod to come back was made.", format="date-time")]
+
+
 class DrainRecord(Model, frozen=True):
     began: Annotated[str, doc("When the drain was asked for.", format="date-time")]
     reached: Annotated[
         tuple[DrainEntry, ...], doc("The pods that are being evicted. It only grows, so a drain never goes backwards.")
+    ] = ()
+    returning: Annotated[
+        tuple[ReturningWorkload, ...], doc("Workloads whose pods came back after an eviction, and now stay.")
     ] = ()
 
 

@@ -61,3 +61,8 @@ def taken(lease: Lease, name: str, seconds: int, wall: float) -> Lease:
 
 def released(lease: Lease) -> Lease:
     return replace(lease, spec=replace(lease.spec, holder_identity=None))
+
+
+def released_to_medik8s(lease: Lease) -> Lease:
+    """medik8s goes by the times alone, so a Lease that only lacks its holder would still keep it out."""
+    return replace(lease, spec=replace(lease.spec, holder_identity=None, renew_time=None))

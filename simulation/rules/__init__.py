@@ -5,6 +5,7 @@ or a command lands.
 """
 
 from simulation.model.cluster import Cluster
+from simulation.rules.detach import DetachFirst
 from simulation.rules.leadership import OneLeader
 from simulation.rules.ledger import Ledger
 from simulation.rules.marks import OwnMarks
@@ -16,6 +17,6 @@ from simulation.rules.restraint import Restraint
 
 def enforce(cluster: Cluster) -> Ledger:
     ledger = Ledger(cluster)
-    for rule in (OneLeader, ReleaseOnProof, PowerOrder, Restraint, OwnMarks, PlannedWork):
+    for rule in (OneLeader, ReleaseOnProof, PowerOrder, Restraint, OwnMarks, PlannedWork, DetachFirst):
         rule(cluster, ledger)
     return ledger

@@ -64,7 +64,8 @@ class PlannedWork:
         if not (boot and stored and stored.metadata == node.metadata) or (deeds and deeds.deceived):
             return
         for pod in self._api.all(Pod).values():
-            if pod.uid in boot.pods and not pod.spec.tolerations and not pod.deleting:
+            may_stay = pod.spec.tolerations or pod.metadata.owner_references  # its owner may have put it back
+            if pod.uid in boot.pods and not may_stay and not pod.deleting:
                 raise Violation(PLANNED, f"{node.name} {deed} while {pod.name} runs on it")
 
     def _judge_deletion(self, controller: Controller, node: Node, *, retires: bool) -> None:

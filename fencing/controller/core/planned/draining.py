@@ -10,12 +10,12 @@ from typing import NamedTuple
 from fencing.api import drain, keys
 from fencing.api.changes import pods_on
 from fencing.api.drain import Plan, Turn
-from fencing.api.lifecycle import NodeLifecycle
+from fencing.api.lifecycle import NodeLifecycle, ReturningWorkload
 from fencing.api.maintenance import PODS_KEPT, DrainEntry, NodeMaintenance, NodeProgress, PodNote
 from fencing.api.objects import Node, Pod
 from fencing.api.waits import WaitReason
 from fencing.controller.core.methods import watchdog
-from fencing.controller.core.planned import evictions
+from fencing.controller.core.planned import evictions, returning
 from fencing.controller.core.planned.reports import DrainProgress, DrainReports, front_moved
 from fencing.controller.core.runtime.context import ReconcileContext
 from fencing.controller.core.runtime.result import NOTHING, At, OnTopic, Result
@@ -31,6 +31,7 @@ class Drain(NamedTuple):
     turns: dict[str, Turn | None]
     reached: tuple[DrainEntry, ...]
     result: Result
+    returning: tuple[ReturningWorkload, ...]
 
 
 def assess(
@@ -41,10 +42,12 @@ def assess(
     if pods is None:
         return None
     drains = ctx.memory.part(DrainReports).drains
-    state = drains.get(node.name) or drains.setdefault(node.name, DrainProgress(frozenset(pod.uid for pod in pods)))
+    stored = life.status.drain.returning if life.status.drain else ()
+    state = drains.get(node.name) or drains.setdefault(node.name, returning.begin(pods, stored))
     plans = {each.uid: Plan(each.spec.drain_plan) for each in work} | ({"": Plan()} if life.drains else {})
     named = [pod for pod in pods if any(plan.turn_of(pod) for plan in plans.values())]
     staying = {pod.uid: note for pod in named if (note := drain.why_it_stays(pod))}
+    staying |= returning.find(node, state, [pod for pod in named if pod.uid not in staying])
     left = [pod for pod in named if pod.uid not in staying]
     turns = {uid: drain.first(map(plan.turn_of, left)) for uid, plan in plans.items()}
     reached = life.status.drain.reached if life.status.drain else ()
@@ -74,7 +77,7 @@ def assess(
         blockers=tuple(blockers[:PODS_KEPT]),
         staying=tuple(staying.values())[:PODS_KEPT],
     )
-    return Drain(progress, turns, reached, result)
+    return Drain(progress, turns, reached, result, returning.record(state))
 
 
 def _pods(ctx: ReconcileContext, node: Node) -> list[Pod] | None:

@@ -23,6 +23,9 @@ class DrainProgress:
     closed: float | None = None  # since when nothing more can be scheduled on the node
     arrived: dict[str, float] = field(default_factory=dict)  # when each later pod was first seen
     guards: dict[str, tuple[tuple[str, ...], float]] = field(default_factory=dict)  # its budgets' versions, and since
+    rounds: dict[str, int] = field(default_factory=dict)  # by workload: how many pods in a row have left
+    seen: dict[str, tuple[str, int]] = field(default_factory=dict)  # each pod's workload, and its rounds as it came
+    returning: dict[str, str] = field(default_factory=dict)  # by workload: when its first pod to come back was made
 
 
 @dataclass

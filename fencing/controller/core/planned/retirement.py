@@ -1,4 +1,4 @@
-"""What starts a retirement, and its last step: power off with proof, and delete the Node.
+"""What starts a retirement, and its last steps: wait for the volumes, power off with proof, and delete the Node.
 
 The power is cut by a NodeFence, so the limits, quorum, the journal and `fencing confirm` all apply as they always do.
 """
@@ -13,9 +13,13 @@ from fencing.api.objects import Node
 from fencing.api.waits import WaitReason
 from fencing.controller.core.methods.method import Method, stays_off
 from fencing.controller.core.planned import marking
+from fencing.controller.core.policy import volumes
 from fencing.controller.core.policy.opening import open_fence
 from fencing.controller.core.runtime.context import ReconcileContext
+from fencing.controller.core.runtime.result import Result
 from fencing.controller.core.runtime.steps import Announce, Delete, Step, Update
+
+NAMED = 5
 
 
 def _fence_deletes_it(ctx: ReconcileContext, node: Node) -> bool:
@@ -42,8 +46,25 @@ def keep_finalizer(ctx: ReconcileContext, node: Node, life: NodeLifecycle) -> St
     return marking.keep_finalizer(node, node.deleting or ctx.memory.health[node.name].policy.spec.retire_on_delete)
 
 
-def last_step(ctx: ReconcileContext, node: Node, methods: Sequence[Method]) -> tuple[WaitReason, Step | None]:
-    """For a node that is drained and has no hook left."""
+def last_step(
+    ctx: ReconcileContext, node: Node, life: NodeLifecycle, methods: Sequence[Method]
+) -> tuple[WaitReason, Result]:
+    """For a node that is drained and has no hook left. A detach may need both the machine and its Node."""
+    said, step = _switch_off_and_delete(ctx, node, methods)
+    attached, watching = volumes.left_attached(ctx, node.name, ctx.memory.began)
+    if step is None or attached == []:
+        return said, Result(step, watching if step else None)
+    if attached is None:
+        earlier = WaitReason(life.status.reason, life.status.message)
+        return earlier if life.holds(keys.DRAINED) else WaitReason("Drained", f"{node.name} is drained."), watching
+    more = f", and {len(attached) - NAMED} more" if len(attached) > NAMED else ""
+    why = f"The retirement of {node.name} goes on once these volumes are detached: {', '.join(attached[:NAMED])}{more}."
+    return WaitReason("AwaitingVolumes", f"{why} See: kubectl get volumeattachments"), watching
+
+
+def _switch_off_and_delete(
+    ctx: ReconcileContext, node: Node, methods: Sequence[Method]
+) -> tuple[WaitReason, Step | None]:
     name, fence = node.name, ctx.cache.active_fence(node.name)
     needs_off = ctx.cache.devices_of(name) or (fence and fence.spec.source == "Retirement" and fence.acted)
     if _fence_deletes_it(ctx, node) or (needs_off and not (fence and stays_off(methods, fence, node))):

@@ -118,7 +118,7 @@ def _act(ctx: ReconcileContext, work: Work, hold: WaitReason | None) -> Result:
 @upholds("planned: hooks")
 def _next_stage(
     ctx: ReconcileContext, work: Work, hold: WaitReason | None, drain: Drain | None
-) -> tuple[WaitReason, Step | None]:
+) -> tuple[WaitReason, Result | None]:
     """What the work is doing or waiting for, and the step of a retirement that has nothing left to wait for."""
     name, hooks = work.node.name, work.life.spec.lifecycle_hooks
     if hold:
@@ -129,7 +129,7 @@ def _next_stage(
         return WaitReason(drain.progress.reason, drain.progress.message), None
     if work.retiring:
         held = lifecycles.held_by_hooks("preTerminate", hooks.pre_terminate)
-        return (held, None) if held else retirement.last_step(ctx, work.node, work.methods)
+        return (held, None) if held else retirement.last_step(ctx, work.node, work.life, work.methods)
     if work.under_way:
         return WaitReason("Cordoned", f"{name} is cordoned for {_names(work.under_way)}."), None
     if work.planned:
@@ -145,7 +145,7 @@ def _store(ctx: ReconcileContext, work: Work, said: WaitReason, drain: Drain | N
     node, life, old = work.node, work.life, work.life.status
     record, drained = None, (False, "NotRequested", "")
     if drain:
-        record = DrainRecord(old.drain.began if old.drain else ctx.stamp(ctx.now), drain.reached)
+        record = DrainRecord(old.drain.began if old.drain else ctx.stamp(ctx.now), drain.reached, drain.returning)
         drained = (drain.progress.drained, drain.progress.reason, drain.progress.message)
     elif work.retiring:
         drained = (False, *said)
