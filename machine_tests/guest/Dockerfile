@@ -3,7 +3,7 @@ ARG BASE
 FROM ${BASE}
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-      busybox-static containerd containernetworking-plugins iproute2 kmod runc
+      busybox-static containerd containernetworking-plugins iproute2 kdump-tools kmod makedumpfile runc systemd udev
 # The kernel is only unpacked, with the modules that are used: installing it would make an initramfs that is slow to boot.
 RUN set -eu; cd /tmp; \
     apt-get download "$(apt-cache depends linux-image-amd64 | awk '/Depends/ {print $2}')"; \
