@@ -41,6 +41,8 @@ class Memory(msgspec.Struct, frozen=True):
     revoked_boot: str = ""
     acknowledged: tuple[Revocation, ...] = ()
     pledges: tuple[Pledge, ...] = ()
+    crash_boot: str = ""  # the boot whose secret `crash_notice` is
+    crash_notice: str = ""
 
 
 class Notebook:

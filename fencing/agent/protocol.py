@@ -14,6 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from fencing.agent.asking import NEVER, Asker
+from fencing.agent.crashes import Crashes
 from fencing.agent.effects import Discard, Effect, Exit, Outcome, Save
 from fencing.agent.feeder import Mode, Order, WatchdogState
 from fencing.agent.lease_client import LeaseClient
@@ -49,6 +50,7 @@ class Agent:
         self._api = LeaseClient(self._boot, self._notebook, now)
         self._asker = Asker(self._boot, now)
         self._witness = Witness(self._boot, self._notebook, now)
+        self._crashes = Crashes(self._boot, self._notebook, self._asker, new_key)
         self._watchdog = WatchdogState()
         self._inherited = self.memory.opened_boot == self._boot  # an earlier process may have left it running
         self._proved_at = NEVER
@@ -136,6 +138,15 @@ class Agent:
             self._notebook.note(revoked_boot=self._boot)
             self._settled = False
         return [*replies, *self._advance(now)]
+
+    def noticed(self, now: float, notice: str) -> list[Effect]:
+        """A datagram in the form of a crash kernel's notice, from anyone."""
+        news = self._crashes.take(now, notice)
+        if not news:
+            return [Discard()] if news is None else []
+        self._settled = False
+        self._api.read_now(now)
+        return self._advance(now)
 
     def watchdog_changed(self, now: float, state: WatchdogState) -> list[Effect]:
         self._watchdog, self._settled = state, False
@@ -249,6 +260,8 @@ class Agent:
             pod_uid=me.pod_uid,
             service_account=me.service_account,
             service_account_uid=me.service_account_uid,
+            crash_digest=self._crashes.own_digest(),
+            crash_notices=self._crashes.notices(now),
         )
         self._settled = ready and self._stopped_at is None
         if self.refusal:

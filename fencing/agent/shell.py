@@ -22,6 +22,7 @@ from fencing.agent.feeder import Device, Feeder, WatchdogState
 from fencing.agent.process import clock
 from fencing.agent.protocol import Agent, Identity
 from fencing.agent.state_file import StateFile
+from fencing.api import crash_notice
 from fencing.api.agent_lease import Assignment, endpoint
 from fencing.api.witness import CONTROLLER, Send
 from fencing.api.witness_seal import MAX_DATAGRAM, REASONS, Rejected, Sealer, new_key
@@ -112,6 +113,9 @@ class Shell:
         for _ in range(_BURST):
             try:
                 datagram, source = self._udp.recvfrom(MAX_DATAGRAM + 1)
+                if notice := crash_notice.parse(datagram):
+                    self._apply(self.agent.noticed(clock(), notice))
+                    continue
                 sender, message = self._sealer.open(datagram)
             except OSError:
                 return

@@ -61,7 +61,7 @@ def run(settings: Settings) -> None:
     identity = Identity(node, boot_id, address, pod.name, pod.uid, account.name, account.uid)
     api = ApiServer(access, settings.namespace, node)
     watchdog = Watchdog(settings.watchdog, settings.allow_shared_kernel)
-    shell = Shell(identity, udp, api, watchdog, _state_file(settings.state_dir, node))
+    shell = Shell(identity, udp, api, watchdog, _state_file(settings.state_dir, node, settings.watchdog))
 
     process.protect()
     if listener:
@@ -107,9 +107,9 @@ def _advertised(address: Address, access: login.Login) -> str:
     return text
 
 
-def _state_file(directory: Path | None, node: str) -> StateFile | None:
+def _state_file(directory: Path | None, node: str, watchdog: str) -> StateFile | None:
     try:
-        return StateFile(directory or STATE_DIR, node)
+        return StateFile(directory or STATE_DIR, node, watchdog)
     except OSError as error:
         if directory:
             raise FencingError(f"--state-dir {directory} cannot be used: {error.strerror}") from None

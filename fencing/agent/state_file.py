@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from fencing.agent import crashes
 from fencing.agent.memory import FORMAT, Memory
 from fencing.errors import FencingError
 
@@ -19,7 +20,9 @@ log = logging.getLogger(__name__)
 class StateFile:
     """Named after the node, so that a lab's agents can share a directory. Raises OSError if that is unusable."""
 
-    def __init__(self, directory: Path, node: str) -> None:
+    def __init__(self, directory: Path, node: str, watchdog: str = "/dev/watchdog") -> None:
+        self._watchdog = watchdog
+        self._instructions: str | None = None
         directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         stem = node if len(node) <= _LONGEST_STEM else hashlib.sha256(node.encode()).hexdigest()
         self.path = directory / f"{stem}.json"
@@ -44,14 +47,24 @@ class StateFile:
         return memory
 
     def save(self, memory: Memory) -> None:
-        draft = self.path.with_suffix(".new")
-        with open(draft, "wb", opener=lambda path, flags: os.open(path, flags | os.O_NOFOLLOW, 0o600)) as file:
-            file.write(msgspec.json.encode(memory))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self.path)
-        directory = os.open(self.path.parent, os.O_RDONLY)
-        try:
-            os.fsync(directory)
-        finally:
-            os.close(directory)
+        _write(self.path, msgspec.json.encode(memory))
+        instructions, path = crashes.instructions(memory, self._watchdog), self.path.with_suffix(".dump")
+        if instructions and instructions != self._instructions:
+            _write(path, instructions.encode(errors="surrogateescape"))
+        elif instructions != self._instructions:
+            path.unlink(missing_ok=True)
+        self._instructions = instructions
+
+
+def _write(path: Path, content: bytes) -> None:
+    draft = path.with_suffix(".new")
+    with open(draft, "wb", opener=lambda path, flags: os.open(path, flags | os.O_NOFOLLOW, 0o600)) as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+    directory = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(directory)
+    finally:
+        os.close(directory)

@@ -26,6 +26,7 @@ MAX_NAME = 253
 LONGEST_PREFIXED = MAX_NAME - len(keys.AGENT_LEASE_PREFIX)
 MAX_WITNESSES = 32
 MAX_PEERS = 128
+MAX_NOTICES = 16
 MAX_TIMEOUT = 86400.0
 _MAX_ANNOTATION = 65536
 
@@ -35,6 +36,8 @@ Seconds = Annotated[float, Meta(ge=0, le=MAX_TIMEOUT)]
 Names = Annotated[tuple[Name, ...], Meta(max_length=MAX_WITNESSES)]
 # The key in use, then the one that will follow it. A key is published a whole rotation before it is used.
 PublicKeys = Annotated[tuple[Annotated[str, Meta(max_length=96)], ...], Meta(max_length=2)]
+Digest = Annotated[str, Meta(max_length=64)]
+Notices = Annotated[dict[Name, Annotated[str, Meta(max_length=128)]], Meta(max_length=MAX_NOTICES)]
 WatchdogKind = Literal["", "hardware", "virtual", "software", "simulated"]
 
 
@@ -93,12 +96,15 @@ class Report(msgspec.Struct, frozen=True, rename="camel"):
     pod_uid: Name = ""
     service_account: Name = ""
     service_account_uid: Name = ""
+    crash_digest: Digest = ""  # of the notice that this boot's crash kernel would send
+    crash_notices: Notices = {}  # those that it has had from its group, by node
 
 
 class Peer(msgspec.Struct, frozen=True):
     name: Name
     address: Annotated[str, Meta(max_length=64)]
     keys: PublicKeys
+    crash_digest: Digest = msgspec.field(default="", name="crashDigest")
 
 
 class Assignment(msgspec.Struct, frozen=True, rename="camel"):
@@ -114,6 +120,7 @@ class Assignment(msgspec.Struct, frozen=True, rename="camel"):
     vouching: bool = True  # whether their word is proof; false under `witnesses: 0`
     peers: Annotated[tuple[Peer, ...], Meta(max_length=MAX_PEERS)] = ()  # all whom it may have to ask or answer
     controller_keys: PublicKeys = ()
+    dump_within: Seconds = 0.0  # 0 unless its policy has `crashDump`
 
     @property
     def witnesses(self) -> tuple[str, ...]:

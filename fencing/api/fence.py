@@ -12,7 +12,7 @@ from fencing.api.schema import IMMUTABLE, Conditions, Resource, column, doc, obj
 
 Phase = Literal["Pending", "Fencing", "Fenced", "Released", "Recovered", "Cancelled"]
 Source = Literal["Admin", "Condition", "Taint", "Policy", "NodeHealthCheck", "MachineHealthCheck", "Retirement"]
-ProofKind = Literal["PowerOff", "WatchdogDeadline", "NewBoot", "Confirmation"]
+ProofKind = Literal["PowerOff", "WatchdogDeadline", "NewBoot", "Confirmation", "CrashKernel"]
 CommandState = Literal["OffSent", "OnSent", "On"]
 _SET_ONCE = rule("oldSelf == '' || self == oldSelf", "cannot be changed once it is set")
 
@@ -58,6 +58,13 @@ class WatchdogRecord(Model, frozen=True):
     void: Annotated[bool, doc("The boot outlived the deadline, so no deadline is proof again.")] = False
 
 
+class CrashRecord(Model, frozen=True):
+    interrupted: Annotated[bool, doc("One NMI may have been sent. It is stored first, and never repeated.")] = False
+    noticed: Annotated[bool, doc("The notice has come, so the fence relies on the NoExecute taint.")] = False
+    void: Annotated[bool, doc("The boot outlived that notice, so it is no proof again.")] = False
+    over: Annotated[bool, doc("The time for the dump has passed, and the machine has read Off since.")] = False
+
+
 class Entry(Model, frozen=True):
     name: Annotated[str, doc("The step, in one word.")]
     time: Annotated[str, doc("When it was stored.", format="date-time")]
@@ -88,6 +95,9 @@ class FenceStatus(Model, frozen=True):
     ] = ()
     all_levels_failed: Annotated[bool, doc("Every device level has failed once.")] = False
     watchdog: Annotated[WatchdogRecord | None, doc("Set once the fence relies on the watchdog.")] = None
+    crash: Annotated[
+        CrashRecord | None, doc("Set once the fence has interrupted the kernel, or heard of its crash.")
+    ] = None
     proof: Annotated[Proof | None, doc("Why the node is known to be safe.")] = None
     awaits_taint: Annotated[
         bool, doc("Its pods are released, but the Node's taint could not be stored yet, so the machine stays off.")

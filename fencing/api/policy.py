@@ -93,6 +93,16 @@ class SelfFence(Model, frozen=True):
     ] = 5
 
 
+class CrashDump(Model, frozen=True):
+    notice_within: Annotated[
+        str, duration("How long the Off of a silent machine waits for word from its crash kernel.", "1h")
+    ] = "30s"
+    dump_within: Annotated[
+        str, duration("How long a machine that sent that word is left to write its dump.", "24h")
+    ] = "15m"
+    interrupt: Annotated[bool, doc("Whether one NMI is sent first, so that a hung kernel dumps too.")] = False
+
+
 class PolicySpec(Model, frozen=True):
     node_selector: Annotated[Selector, doc("The nodes that it covers. Empty selects all.")] = Selector()
     priority: Annotated[int, doc("Of the policies that select a node the highest wins, then the first name.")] = 0
@@ -125,6 +135,7 @@ class PolicySpec(Model, frozen=True):
     ] = False
     retire_on_delete: Annotated[bool, doc("Whether deleting a Node retires it first.")] = False
     self_fence: Annotated[SelfFence, doc("The agent's watchdog.")] = SelfFence()
+    crash_dump: Annotated[CrashDump | None, doc("Lets a crashed kernel write its dump. Unset means off.")] = None
 
     @property
     def flaw(self) -> str:

@@ -552,6 +552,32 @@ spec:
                     default: 5
                 description: The agent's watchdog.
                 default: {}
+              crashDump:
+                type: object
+                properties:
+                  noticeWithin:
+                    type: string
+                    description: How long the Off of a silent machine waits for word from its crash kernel.
+                    pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h))+$
+                    maxLength: 32
+                    x-kubernetes-validations:
+                    - rule: duration(self) >= duration('1s') && duration(self) <= duration('1h')
+                      message: must be a duration from 1s to 1h, such as 90s or 5m
+                    default: 30s
+                  dumpWithin:
+                    type: string
+                    description: How long a machine that sent that word is left to write its dump.
+                    pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h))+$
+                    maxLength: 32
+                    x-kubernetes-validations:
+                    - rule: duration(self) >= duration('1s') && duration(self) <= duration('24h')
+                      message: must be a duration from 1s to 24h, such as 90s or 5m
+                    default: 15m
+                  interrupt:
+                    type: boolean
+                    description: Whether one NMI is sent first, so that a hung kernel dumps too.
+                    default: false
+                description: Lets a crashed kernel write its dump. Unset means off.
             description: The policy.
             default: {}
           status:
@@ -842,6 +868,22 @@ spec:
                 required:
                 - leaseUID
                 description: Set once the fence relies on the watchdog.
+              crash:
+                type: object
+                properties:
+                  interrupted:
+                    type: boolean
+                    description: One NMI may have been sent. It is stored first, and never repeated.
+                  noticed:
+                    type: boolean
+                    description: The notice has come, so the fence relies on the NoExecute taint.
+                  void:
+                    type: boolean
+                    description: The boot outlived that notice, so it is no proof again.
+                  over:
+                    type: boolean
+                    description: The time for the dump has passed, and the machine has read Off since.
+                description: Set once the fence has interrupted the kernel, or heard of its crash.
               proof:
                 type: object
                 properties:
@@ -849,6 +891,7 @@ spec:
                     type: string
                     enum:
                     - Confirmation
+                    - CrashKernel
                     - NewBoot
                     - PowerOff
                     - WatchdogDeadline

@@ -82,7 +82,8 @@ def _note(ctx: ReconcileContext, roster: Roster, name: str, lease: AgentLease | 
     if peer != (entry and entry.peer):
         roster.edition += 1
         affected |= asks | roster.asked_by.get(name, set()) | set(_stored_peers(entry) if entry else ())
-    return Result(wake, *(Wake("assignment", other) for other in sorted(affected)))
+    crashed = (Wake("fence", other) for other in (lease.report.crash_notices if lease else ()))
+    return Result(wake, *crashed, *(Wake("assignment", other) for other in sorted(affected)))
 
 
 def regroup(ctx: ReconcileContext, _: str) -> Result:
@@ -128,6 +129,7 @@ def assign(ctx: ReconcileContext, name: str) -> Result:
             isolation_timeout=seconds(asked.isolation_timeout),
             watchdog_timeout=seconds(asked.watchdog_timeout),
             vouching=asked.witnesses > 0,
+            dump_within=seconds(dump.dump_within) if (dump := health.policy.spec.crash_dump) else 0.0,
         )
     changed = wanted != entry.lease.assignment
     return Result(Update(agent_lease.assign(lease, wanted)) if changed else None, recheck, locked and locked.result)

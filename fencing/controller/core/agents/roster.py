@@ -23,7 +23,8 @@ class Entry:
     @property
     def peer(self) -> Peer | None:
         report = self.lease.report
-        return Peer(self.lease.node, report.address, report.keys) if report.keys and endpoint(report.address) else None
+        usable = report.keys and endpoint(report.address)
+        return Peer(self.lease.node, report.address, report.keys, report.crash_digest) if usable else None
 
     @property
     def asks(self) -> set[str]:
