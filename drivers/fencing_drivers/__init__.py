@@ -13,6 +13,7 @@ from fencing_drivers.contract import (
     Outcome,
     Power,
     Unreachable,
+    Unsupported,
 )
 
 __all__ = [
@@ -25,4 +26,5 @@ __all__ = [
     "Outcome",
     "Power",
     "Unreachable",
+    "Unsupported",
 ]

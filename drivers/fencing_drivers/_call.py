@@ -12,6 +12,7 @@ import time
 import uuid
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from fencing_drivers._attempt import Expired, Refused, TimedAttempt
 from fencing_drivers._errors import LoginInDoubt, MayResume, SessionExpired
@@ -24,13 +25,14 @@ from fencing_drivers.contract import (
     Outcome,
     Power,
     Unreachable,
+    Unsupported,
 )
 
 Permit = Callable[[str | None], str | None]
 
 # The first fault is usually a stale session, so the second try follows at once.
 _BACK_OFF = (0.0, 0.1, 0.4, 1.0)
-_FINAL = (ConfigError, LoginRefused, LoginInDoubt, MayResume)
+_FINAL = (ConfigError, LoginRefused, LoginInDoubt, MayResume, Unsupported)
 # Seconds from a command to its first repeat. Each later repeat waits twice as long as the one before.
 REPEAT_UNANSWERED = 6.0
 _REPEAT_REJECTED = 0.25
@@ -74,19 +76,41 @@ class Call:
 
     def set(self, driver: Driver, want: Power, permit: Permit, earlier_read: Outcome | None) -> None:
         """`earlier_read` is what this driver has just read. It stands in for the reading before the command."""
-
-        def check_permit() -> None:
-            try:
-                refusal = permit(self._uuid)
-            except Exception as error:
-                refusal = f"the check before the command failed: {error!r}"
-            if refusal is not None:
-                raise Refused(refusal or "the command was not permitted")
-
+        check_permit = partial(self._check, permit)
         self._want = want
         # Success is never reported from memory, so a reading of the wanted state is taken again.
         self._earlier_read = earlier_read if earlier_read and earlier_read.power is not want else None
         self._retry(lambda: self._switch(driver, want, check_permit), tries=None)
+
+    def signal(self, driver: Driver, what: str, send: Callable[[TimedAttempt], None], permit: Permit) -> None:
+        """Sends a command that no reading can confirm: at most once, and only to a machine that reads On."""
+
+        def once() -> None:
+            if self.outcome.sent:
+                return
+            self._read_uuid(driver)
+            if (power := self._read_power(driver)) is Power.ON:
+                with self.attempt.commanding(partial(self._check, permit)):
+                    with self.attempt.sending():
+                        self.fail(f"no answer to {what} within {self._timeout:g}s", Unreachable.cause)
+                        self.outcome = replace(self.outcome, sent=True, sends=1)
+                    try:
+                        send(self.attempt)
+                    except (Unsupported, SessionExpired):
+                        self.outcome = replace(self.outcome, sent=False, sends=0)
+                        raise
+            doubt = f"the device reads {self._state_name(power)}, which is neither On nor Off"
+            self._report(power, doubt if power is Power.UNKNOWN else "")
+
+        self._retry(once, tries=len(_BACK_OFF) + 1)
+
+    def _check(self, permit: Permit) -> None:
+        try:
+            refusal = permit(self._uuid)
+        except Exception as error:
+            refusal = f"the check before the command failed: {error!r}"
+        if refusal is not None:
+            raise Refused(refusal or "the command was not permitted")
 
     def _switch(self, driver: Driver, want: Power, check_permit: Callable[[], None]) -> None:
         power = self._read_before_command(driver)

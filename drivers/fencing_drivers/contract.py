@@ -67,6 +67,12 @@ class ConfigError(DriverError):
     cause = "BadConfig"
 
 
+class Unsupported(DriverError):
+    """The driver or the device lacks an optional ability. Nothing is wrong with it."""
+
+    cause = "Unsupported"
+
+
 class Attempt(Protocol):
     """The deadline of one call to a device. A driver must not catch the exceptions that these methods raise."""
 
@@ -110,6 +116,13 @@ class Driver(ABC):
     @abstractmethod
     def restore(self, attempt: Attempt) -> None:
         """Send On."""
+
+    def shut_down(self, attempt: Attempt) -> None:
+        """Ask the operating system to shut down and switch off, and do not wait for that. A fence never does this.
+
+        It is called just after `power` has read On. Raise `Unsupported`, with nothing sent, if the device cannot.
+        """
+        raise Unsupported("the driver has no graceful shutdown")
 
     def uuid(self, attempt: Attempt) -> str | None:
         """The machine's system UUID. None says that the device has none; a reading that fails must raise."""

@@ -10,11 +10,21 @@ from fencing_drivers import _config
 from fencing_drivers._errors import MayResume
 from fencing_drivers._ipmi_session import APP, CommandUnanswered, IpmiSession
 from fencing_drivers._pyghmi import Login, Reply, Request, RoleRefused
-from fencing_drivers.contract import Attempt, ConfigError, Driver, DriverError, LoginRefused, Power, Unreachable
+from fencing_drivers.contract import (
+    Attempt,
+    ConfigError,
+    Driver,
+    DriverError,
+    LoginRefused,
+    Power,
+    Unreachable,
+    Unsupported,
+)
 
 _CHASSIS = 0x00
 _STATUS, _SYSTEM_GUID, _ACPI_STATE = Request(_CHASSIS, 0x01), Request(APP, 0x37), Request(APP, 0x07)
 _POWER_DOWN, _POWER_UP = Request(_CHASSIS, 0x02, b"\x00"), Request(_CHASSIS, 0x02, b"\x01")
+_SOFT_SHUTDOWN = Request(_CHASSIS, 0x02, b"\x05")
 _SET_PRIVILEGE = 0x3B
 _OPERATOR, _ADMINISTRATOR = 3, 4
 
@@ -22,6 +32,7 @@ _OPERATOR, _ADMINISTRATOR = 3, 4
 _BUSY, _NO_RIGHT = 0xC0, 0xD4
 _ABOVE_LIMIT = (0x80, 0x81)
 _NO_GUID = (0xC1, 0xCB, 0xD6)  # no such command, no such data, and a command that is disabled
+_NOT_OFFERED = (0xC1, 0xC9, 0xCC, 0xD6)  # no such command, two codes for a bad parameter, and disabled
 _MAY_BE_RUNNING = (0xC3, 0xCE, 0xCF)  # a time-out inside the BMC, no response available, and a duplicate
 # The ACPI states from which a machine wakes with its old memory, though its power bit is clear.
 _ASLEEP = {1: "S1", 2: "S2", 3: "S3", 8: "S1 to S3"}
@@ -87,6 +98,12 @@ class Ipmi(Driver):
     def restore(self, attempt: Attempt) -> None:
         self._command(attempt, "power up", _POWER_UP, on=True)
 
+    def shut_down(self, attempt: Attempt) -> None:
+        reply = self._send(attempt, _SOFT_SHUTDOWN, on=False)
+        if reply.code in _NOT_OFFERED:
+            raise Unsupported(f"the BMC has no soft shutdown (completion code {reply.code:#04x})")
+        _checked("soft shutdown", reply)
+
     def close(self, attempt: Attempt) -> None:
         self._drop(attempt)
 
@@ -94,6 +111,9 @@ class Ipmi(Driver):
         return (_STATUS, _ACPI_STATE) if self._was_on is False and self._cut_in is not attempt else (_STATUS,)
 
     def _command(self, attempt: Attempt, what: str, request: Request, on: bool) -> None:
+        _checked(what, self._send(attempt, request, on))
+
+    def _send(self, attempt: Attempt, request: Request, on: bool) -> Reply:
         def obeyed(status: Reply) -> bool:
             return not status.code and bool(status.data) and bool(status.data[0] & 1) == on
 
@@ -101,8 +121,7 @@ class Ipmi(Driver):
             if not self._session:
                 self._log_in(attempt)
             assert self._session
-            reply = self._session.command(attempt, request, _STATUS, obeyed)
-        _checked(what, reply)
+            return self._session.command(attempt, request, _STATUS, obeyed)
 
     def _ask(self, attempt: Attempt, *requests: Request) -> list[Reply]:
         if self._session and time.monotonic() - self._session.used_at > _config.IDLE_LIMIT:

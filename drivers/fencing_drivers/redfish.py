@@ -10,7 +10,7 @@ from fencing_drivers import _config
 from fencing_drivers._described import Described
 from fencing_drivers._json import dig
 from fencing_drivers._redfish_service import ROOT, Service, error_of
-from fencing_drivers.contract import Attempt, CommandFailed, ConfigError, DriverError, Power
+from fencing_drivers.contract import Attempt, CommandFailed, ConfigError, DriverError, Power, Unsupported
 
 _SYSTEMS = f"{ROOT}Systems"
 _SEGMENT = r"/(?!\.+(?:/|$))[\w.~:+=,%-]+"
@@ -89,6 +89,14 @@ class Redfish(Described):
 
     def restore(self, attempt: Attempt) -> None:
         self._command(attempt, Power.ON)
+
+    def shut_down(self, attempt: Attempt) -> None:
+        target, value = self._target(), "GracefulShutdown"
+        if self._action is not _RESET or value not in (self._allowed(attempt) or [value]):
+            raise Unsupported(f"{self._path} does not allow {value}")
+        reply = self._service.request(attempt, "POST", target, body={_RESET.parameter: value})
+        if not 200 <= reply.status < 300:
+            raise error_of(reply, value)
 
     def check_capability(self, attempt: Attempt) -> str:
         self._target()

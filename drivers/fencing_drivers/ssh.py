@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from fencing_drivers import _config
 from fencing_drivers._errors import MayResume
 from fencing_drivers._ssh_shell import Shell
-from fencing_drivers.contract import Attempt, ConfigError, Driver, DriverError, Power
+from fencing_drivers.contract import Attempt, ConfigError, Driver, DriverError, Power, Unsupported
 
-_CUSTOM_OPTIONS = ("status", "off", "on", "uuid", "onText", "offText")
+_CUSTOM_OPTIONS = ("status", "off", "on", "shutdown", "uuid", "onText", "offText")
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class _Commands:
     uuid_pattern: str = ""
     any_line: bool = False
     off_checks: tuple[_OffCheck, ...] = ()
+    shutdown: str = ""
 
 
 class Ssh(Driver):
@@ -75,6 +76,11 @@ class Ssh(Driver):
     def restore(self, attempt: Attempt) -> None:
         self._run(attempt, "on", self._commands.on)
 
+    def shut_down(self, attempt: Attempt) -> None:
+        if not self._commands.shutdown.strip():
+            raise Unsupported("the device has no option shutdown")
+        self._run(attempt, "shutdown", self._commands.shutdown)
+
     def uuid(self, attempt: Attempt) -> str | None:
         if not self._commands.uuid:
             return None
@@ -112,6 +118,7 @@ def _preset(options: Mapping[str, str], target: str | None) -> _Commands:
         return _Commands(
             # Proxmox locks a machine during its backup, and would refuse to stop it.
             *(status, f"{off} --skiplock 1", on, config, "status: running", "status: stopped"),
+            shutdown=f"qm shutdown {target}",
             uuid_pattern=r"^smbios1:.*?\buuid=([^,\s]*)",
             off_checks=(
                 _OffCheck(
@@ -130,6 +137,7 @@ def _preset(options: Mapping[str, str], target: str | None) -> _Commands:
         uuid = shlex.join(["echo", target])
     return _Commands(
         *(status, off, on, uuid, "running", "shut off"),
+        shutdown=shlex.join([*virsh, "shutdown", target]),
         off_checks=(
             # libvirt forgets the reason for a stop when it restarts, but not a managed save.
             _OffCheck(
@@ -155,7 +163,9 @@ def _custom(options: Mapping[str, str], target: str | None) -> _Commands:
     if not all(map(_plain, texts)) or _plain(texts[0]) == _plain(texts[1]):
         raise ConfigError("the options onText and offText must differ, and neither may be empty")
     status, off, on, uuid = (_fill(name, options.get(name, ""), target) for name in ("status", "off", "on", "uuid"))
-    return _Commands(status, off, on, uuid, *texts, any_line="onText" in options or "offText" in options)
+    shutdown = _fill("shutdown", options.get("shutdown", ""), target)
+    any_line = "onText" in options or "offText" in options
+    return _Commands(status, off, on, uuid, *texts, any_line=any_line, shutdown=shutdown)
 
 
 def _fill(name: str, command: str, target: str | None) -> str:

@@ -86,6 +86,19 @@ class Switch:
 
         return self._run(timeout, job)
 
+    def shut_down(self, timeout: float, permit: Permit = lambda uuid: None) -> Outcome:
+        """Ask the machine's operating system to shut down, and do not wait for it to obey.
+
+        The request is sent at most once, and only if the device reads On. `power` is that reading. The cause is
+        `Unsupported` if the driver or the device has no graceful shutdown.
+        """
+
+        def job(call: Call, driver: Driver) -> None:
+            self._last_read = None
+            call.signal(driver, "the graceful shutdown", driver.shut_down, permit)
+
+        return self._run(timeout, job)
+
     def close(self) -> None:
         """End the session. A call that is under way ends its own when it is done; a later call opens a new one."""
         with self._changed:
