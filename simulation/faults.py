@@ -160,6 +160,36 @@ def two_nodes_name_one_device(story: Story, name: str) -> Mend:
     return partial(story.readdress, device, device)
 
 
+def _address_is_on_the_node(story: Story, name: str, source: str, edit: Callable[[str], object]) -> Mend:
+    """The node's first device takes its address from the Node. A little later, `edit` gets the device's name."""
+    if not (devices := story.devices_of(name)):
+        return None
+    device, mended = devices[0], list[bool]()
+    story.admin.address_through_node(device.name, name, device.name, source)
+    story.clock.after(story.between(0.0, 6.0), lambda: mended or edit(device.name))
+
+    def mend() -> None:
+        mended.append(True)
+        story.readdress(device, device)
+
+    return mend
+
+
+@fault()
+def label_is_mistyped(story: Story, name: str) -> Mend:
+    return _address_is_on_the_node(
+        story, name, "label", lambda device: story.admin.address_through_node(device, name, power.EMPTY + device)
+    )
+
+
+@fault(harmless=True)
+def kubelet_edits_its_address(story: Story, name: str) -> Mend:
+    edit = story.machines[name].annotate_itself
+    return _address_is_on_the_node(
+        story, name, "annotation", lambda device: edit(f"example.com/{device}", power.KUBELETS_CHOICE)
+    )
+
+
 @fault(harmless=True)
 def device_is_edited(story: Story, name: str) -> Mend:
     for device in story.devices_of(name)[:1]:

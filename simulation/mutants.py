@@ -182,6 +182,8 @@ MUTANTS = (
     Mutant("9: our taints", "a served request stays on the Node", _request_stays),
     Mutant("5: identity", "another UUID gives proof", _result(lambda found: found.replace("Mismatch", "Unknown"))),
     Mutant("5: identity", "no UUID is as good as a match", _result(lambda found: found.replace("Unknown", "Match"))),
+    Mutant("5: a kubelet chooses no address", "any annotation is filled in", _always(True)),
+    Mutant("5: another value is another device", "trust outlasts an edit of a label", _always("")),
     Mutant("5: seen On", "a device that never read On gives proof", _always(True)),
     Mutant("5: shared devices", "an outlet that two nodes name is switched", _always(None)),
     Mutant("1: only a reading is Off", "one Off reading settles every Off", _one_reading_settles_all),

@@ -33,13 +33,16 @@ spec:
               address:
                 type: string
                 description: Where the device is, such as ipmi://bmc-1.example.com. The scheme picks the driver. {node} is
-                  filled in. {providerID} may stand for the whole address of a cloud machine.
+                  filled in, and so are {label:KEY} and {annotation:KEY}, where the node cannot have chosen their value. {providerID}
+                  may stand for the whole address of a cloud machine.
                 maxLength: 1024
                 x-kubernetes-validations:
                 - rule: self == '{providerID}' || self.matches('^[a-z][a-z0-9+.-]*://[^ ]+$')
                   message: must be SCHEME://..., such as ipmi://bmc-1.example.com, or {providerID}
                 - rule: '!self.matches(''^[^/]*//[^/]*@'')'
                   message: 'must hold no login: put that in a Secret'
+                - rule: '!self.replace(''{label:node-restriction.kubernetes.io/'', '''').contains(''{label:'')'
+                  message: may use only node-restriction.kubernetes.io/ labels, which a node cannot set on itself
               nodeName:
                 type: string
                 description: The node that it serves.
@@ -100,7 +103,8 @@ spec:
                   message: may select only on node-restriction.kubernetes.io/ labels, which a node cannot set on itself
               secretName:
                 type: string
-                description: A Secret in the controller's namespace, with the keys username and password.
+                description: A Secret in the controller's namespace, with the keys username and password. {node} is filled
+                  in.
                 maxLength: 253
                 default: ''
               level:
@@ -128,7 +132,7 @@ spec:
                   type: string
                   description: An option's value.
                   maxLength: 4096
-                description: Settings that the driver checks. {node} is filled in.
+                description: Settings that the driver checks. {node}, {label:KEY} and {annotation:KEY} are filled in.
                 maxProperties: 64
                 default: {}
             required:
@@ -809,6 +813,16 @@ spec:
               providerID:
                 type: string
                 description: The Node's providerID, kept likewise.
+              nodeLabels:
+                type: object
+                additionalProperties:
+                  type: string
+                description: The labels that its devices' addresses need, kept likewise.
+              nodeAnnotations:
+                type: object
+                additionalProperties:
+                  type: string
+                description: The annotations that they need, kept likewise.
               actedBy:
                 type: array
                 items:

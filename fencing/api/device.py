@@ -4,8 +4,10 @@ import hashlib
 from functools import lru_cache
 from typing import Annotated, ClassVar
 
-from fencing.api import keys
-from fencing.api.objects import Model, Node
+from fencing.api import keys, placeholders
+from fencing.api.objects import Meta, Model, Node
+from fencing.api.placeholders import Placeholder
+from fencing.api.safety import upholds
 from fencing.api.schema import Conditions, Json, Resource, column, doc, duration, object_name, our_kind, rule
 from fencing.api.selectors import Selector
 
@@ -25,7 +27,8 @@ class DeviceSpec(Model, frozen=True):
     address: Annotated[
         str,
         doc(
-            "Where the device is, such as ipmi://bmc-1.example.com. The scheme picks the driver. {node} is filled in. "
+            "Where the device is, such as ipmi://bmc-1.example.com. The scheme picks the driver. {node} is filled in, "
+            "and so are {label:KEY} and {annotation:KEY}, where the node cannot have chosen their value. "
             "{providerID} may stand for the whole address of a cloud machine.",
             maxLength=1024,
             rules=[
@@ -34,13 +37,21 @@ class DeviceSpec(Model, frozen=True):
                     "must be SCHEME://..., such as ipmi://bmc-1.example.com, or {providerID}",
                 ),
                 rule("!self.matches('^[^/]*//[^/]*@')", "must hold no login: put that in a Secret"),
+                rule(
+                    f"!self.replace('{{label:{keys.NODE_RESTRICTION}', '').contains('{{label:')",
+                    f"may use only {keys.NODE_RESTRICTION} labels, which a node cannot set on itself",
+                ),
             ],
         ),
     ]
     node_name: Annotated[str | None, object_name("The node that it serves.")] = None
     node_selector: Annotated[Selector | None, doc("The nodes that it serves. {} is all.", rules=[_RESTRICTED])] = None
     secret_name: Annotated[
-        str, doc("A Secret in the controller's namespace, with the keys username and password.", maxLength=253)
+        str,
+        doc(
+            "A Secret in the controller's namespace, with the keys username and password. {node} is filled in.",
+            maxLength=253,
+        ),
     ] = ""
     level: Annotated[
         int, doc("Levels are tried in order. All devices of a level must be off together.", minimum=1, maximum=100)
@@ -49,8 +60,15 @@ class DeviceSpec(Model, frozen=True):
     check_identity: Annotated[bool, doc("False for a board whose system UUID is known to be wrong.")] = True
     options: Annotated[
         dict[str, Annotated[str, doc("An option's value.", maxLength=4096)]],
-        doc("Settings that the driver checks. {node} is filled in.", maxProperties=64),
+        doc(
+            "Settings that the driver checks. {node}, {label:KEY} and {annotation:KEY} are filled in.", maxProperties=64
+        ),
     ] = {}
+
+    @property
+    def secret_group(self) -> str:
+        """The name of its Secret, or `{node}` if each node has its own."""
+        return placeholders.NODE if placeholders.NODE in self.secret_name else self.secret_name
 
 
 class Problem(Model, frozen=True):
@@ -96,6 +114,24 @@ class FenceDevice(Resource, frozen=True):
         """Changes whenever the device is edited or made again."""
         return f"{self.uid}/{self.metadata.generation}"
 
+    @property
+    def placeholders(self) -> tuple[Placeholder, ...]:
+        """The labels and annotations that it takes from a Node."""
+        return placeholders.found_in(self.spec.address, *self.spec.options.values())
+
+    @upholds("5: another value is another device")
+    def filled_in(self, node: Meta) -> str:
+        """What it takes from the Node's labels and annotations, for comparing. Empty if it takes nothing."""
+        wanted = self.placeholders
+        return f" {[(*each, value) for each, value in placeholders.values(wanted, node).items()]}" if wanted else ""
+
+    def edition_for(self, node: Meta) -> str:
+        """Changes with its edition, and whenever an edit of the Node leads it elsewhere."""
+        return self.edition + self.filled_in(node)
+
+    def secret_for(self, node_name: str) -> str:
+        return self.spec.secret_name.replace(placeholders.NODE, node_name)
+
     def serves(self, node: Node) -> bool:
         selector = self.spec.node_selector
         return self.spec.node_name == node.name if selector is None else selector.matches(node.metadata.labels)
@@ -104,6 +140,7 @@ class FenceDevice(Resource, frozen=True):
         """The node's entry in `status.seenOn`. It changes with the Node, and with what the device addresses."""
         return _short_hash(
             f"2 {node.uid} {self.spec.address} {sorted(self.spec.options.items())} {self._cloud_id(node)}"
+            + self.filled_in(node.metadata)
         )
 
     @property
@@ -113,18 +150,20 @@ class FenceDevice(Resource, frozen=True):
     def was_seen_on(self, node: Node) -> bool:
         """By its stored status. Release 1 hashed the device's edition in place of its address."""
         seen = self.seen_on
-        return bool(seen) and (self.hash_for(node) in seen or _short_hash(f"{node.uid} {self.edition}") in seen)
+        return bool(seen) and (
+            self.hash_for(node) in seen or _short_hash(f"{node.uid} {self.edition_for(node.metadata)}") in seen
+        )
 
     def _cloud_id(self, node: Node) -> str:
         return node.spec.provider_id if "{providerID}" in self.spec.address else ""
 
-    def resolve(self, node_name: str, provider_id: str) -> tuple[str, dict[str, str]]:
-        """The address and the options for one node.
+    def resolve(self, node: Meta, provider_id: str) -> tuple[str, dict[str, str]]:
+        """The address and the options for one node. Raises ValueError if the Node lacks what they need.
 
         A node writes its own providerID, so that may name only a cloud's machine, never a host to send a login to.
         """
-        options = {name: value.replace("{node}", node_name) for name, value in self.spec.options.items()}
-        address = self.spec.address.replace("{node}", node_name)
+        options = {name: placeholders.fill(value, node) for name, value in self.spec.options.items()}
+        address = placeholders.fill(self.spec.address, node)
         if "{providerID}" not in address:
             return address, options
         if address != "{providerID}":

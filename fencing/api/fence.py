@@ -87,6 +87,8 @@ class FenceStatus(Model, frozen=True):
         default="", name="systemUUID"
     )
     provider_id: Annotated[str, doc("The Node's providerID, kept likewise.")] = field(default="", name="providerID")
+    node_labels: Annotated[dict[str, str], doc("The labels that its devices' addresses need, kept likewise.")] = {}
+    node_annotations: Annotated[dict[str, str], doc("The annotations that they need, kept likewise.")] = {}
     acted_by: Annotated[tuple[str, ...], doc("The methods of fencing that have touched the machine.")] = ()
     commands: Annotated[tuple[Command, ...], doc("The devices that we have switched.")] = ()
     trusted: Annotated[

@@ -43,6 +43,10 @@ def device_verdict(device: FenceDevice, node: Node, fences: Iterable[NodeFence])
     """The verdict on the device for one node, and what is wrong with it."""
     if lie := distrust(device, fences):
         return "distrusted", lie
+    try:
+        device.resolve(node.metadata, node.spec.provider_id)
+    except ValueError as error:
+        return "failing", f"{error}."
     status = device.status
     ready = next((each for each in status.conditions if each.type == keys.DEVICE_READY), None)
     if ready is None or ready.status == "Unknown" or status.observed_generation != device.metadata.generation:
@@ -54,8 +58,9 @@ def device_verdict(device: FenceDevice, node: Node, fences: Iterable[NodeFence])
         return "failing", f"It fails for {status.failing} nodes, too many to list, and this may be one of them."
     if ready.status == "False" and not status.failing:
         return "failing", ready.message
-    # A shared device's status is written before each of its nodes has had its turn.
-    if device.spec.node_name is None and node.holds(keys.READY) and not device.was_seen_on(node):
+    # A shared device's status is written before each of its nodes has had its turn, and outlasts an edit of a label.
+    may_lag = device.spec.node_name is None or device.placeholders
+    if may_lag and node.holds(keys.READY) and not device.was_seen_on(node):
         return "unchecked", ""
     if status.identity == "Unknown" and not device.was_seen_on(node):
         return "failing", never_seen_on(device.name, node.name)

@@ -80,8 +80,8 @@ class Devices:
 
     def _session(self, step: Operate, secret: Secret | None) -> _Session:
         device, key = step.device, (step.node, step.device.name)
-        address, options = device.resolve(step.node, step.provider_id)
-        settings = (address, options, _login(device.spec.secret_name, secret), device.spec.check_identity)
+        address, options = device.resolve(step.node_metadata, step.provider_id)
+        settings = (address, options, _login(device.secret_for(step.node), secret), device.spec.check_identity)
         with self._lock:
             old = self._sessions.get(key)
             if old and old.settings == settings:

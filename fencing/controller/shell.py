@@ -120,7 +120,7 @@ class Controller:
             return
         match step:
             case steps.Operate():
-                secret = self._engine.cache.secret_of(step.device)
+                secret = self._engine.cache.secret_of(step.device, step.node)
                 self._devices.start(job.term, step, secret, partial(self._powered, job, step))
             case steps.Collect() as collection:
                 self._witnesses.collect(collection)

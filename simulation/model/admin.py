@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from fencing.api import keys, locks
+from fencing.api import keys, locks, placeholders
 from fencing.api.device import FenceDevice
 from fencing.api.drain import BudgetSpec, PodDisruptionBudget
 from fencing.api.fence import FenceSpec, NodeFence, active_fence
@@ -81,6 +81,22 @@ class Admin:
         device = self._api.all(FenceDevice)[name]
         self._cluster.trace.note(ADMIN, f"edits FenceDevice {name}")
         self._api.update(replace(device, spec=replace(device.spec, secret_name=f"login-{self._api.version}")), ADMIN)
+
+    def address_through_node(self, device: str, name: str, host: str, source: str = "label") -> None:
+        """Puts the host in a label or an annotation of the Node, and has the device take it from there."""
+        key = f"{keys.NODE_RESTRICTION if source == 'label' else 'example.com/'}{device}"
+        self._cluster.trace.note(ADMIN, f"gives {device} the host {host}, in a {source} of {name}")
+        labels = {key: host} if source == "label" else {placeholders.digest_label(key): placeholders.digest(host)}
+        notes = {} if source == "label" else {key: host}
+        self._edit(
+            name,
+            lambda node: with_meta(
+                node, labels=node.metadata.labels | labels, annotations=node.metadata.annotations | notes
+            ),
+        )
+        stored, address = self._api.all(FenceDevice)[device], f"model://{{{source}:{key}}}"
+        if stored.spec.address != address:
+            self._api.update(replace(stored, spec=replace(stored.spec, address=address)), ADMIN)
 
     def edit_self_fence(self, **changes: Any) -> None:
         for policy in list(self._api.all(FencingPolicy).values()):

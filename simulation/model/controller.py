@@ -140,7 +140,7 @@ class Controller:
             self._request(job)
         elif isinstance(step, steps.Operate):
             self._base.decided(self, job)
-            self._advance(job, self._call(job, self._devices[step.device.spec.address.partition("//")[2].lower()]))
+            self._advance(job, self._resolve_and_call(job, step))
         elif isinstance(step, steps.Renew):
             self.election.renew_now()
         elif isinstance(step, steps.StartWatch):
@@ -219,6 +219,17 @@ class Controller:
         self._clock.after(delay, self.do, self.handle, event)
 
     # Power steps
+
+    def _resolve_and_call(self, job: Job, step: steps.Operate) -> Generator[float, None, Outcome]:
+        try:
+            host = step.device.resolve(step.node_metadata, step.provider_id)[0].partition("//")[2].lower()
+        except ValueError as error:
+            yield 0.0
+            return Outcome(error=str(error), cause="BadConfig")
+        if host == power.KUBELETS_CHOICE:
+            raise Violation("5 right machine", f"the login of {step.device.name} goes where a kubelet chose")
+        device = self._devices[host.removeprefix(power.EMPTY)]
+        return (yield from self._call(job, device.empty_outlet if host.startswith(power.EMPTY) else device))
 
     def _call(self, job: Job, device: power.Device) -> Generator[float, None, Outcome]:
         def sent(order: power.Order) -> None:

@@ -202,6 +202,12 @@ class Machine:
             if boot.pods_wait:
                 self.pods_changed()
 
+    def annotate_itself(self, key: str, value: str) -> None:
+        """Kubernetes lets a kubelet write any annotation of its own Node."""
+        if node := self._api.get(Node, self.name):
+            meta = replace(node.metadata, annotations={**node.metadata.annotations, key: value})
+            self._api.put(node, replace(node, metadata=meta), "kubelet")
+
     def _tend_pods(self, boot: Boot, run: object) -> None:
         if boot.kubelet is not run:
             return

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, assert_never
 
 from fencing.api import identity
@@ -11,6 +12,8 @@ from fencing_drivers import Outcome, Power
 from simulation.model.base import Base
 from simulation.model.machine import CHASSIS, Machine
 
+KUBELETS_CHOICE = "kubelets-choice"  # a host that no admin ever names
+EMPTY = "beside-"  # before a device's name, it addresses that device's `empty_outlet`
 Fault = Literal[
     "",
     "dead",  # it gives no answer
@@ -58,6 +61,13 @@ class Device:
     def miswire(self, machine: Machine) -> None:
         self._base.trace.note(self.name, f"its address leads to {machine.name}")
         self.machine = machine
+
+    @cached_property
+    def empty_outlet(self) -> "Device":
+        """What a mistyped address for it may lead to."""
+        outlet = Device(self._base, EMPTY + self.name, self.owner, self.switch, tells_uuid=False)
+        outlet.unwired = True
+        return outlet
 
     @property
     def answers(self) -> bool:

@@ -64,6 +64,7 @@ class Ledger:
         self.deeds: dict[str, Deeds] = {}  # by the fence's UID
         self.acted: defaultdict[str, list[Deeds]] = defaultdict(list)  # by node, oldest first
         self.read_off: dict[tuple[str, str], Reading] = {}  # the last Off reading, by term and device
+        self.read_off_at: dict[tuple[str, str], Device] = {}  # what gave that reading
         self.read_live: dict[str, float] = {}  # when a device last read anything but Off
         self.owed_on: set[str] = set()  # the nodes that we switched off under Reboot, until we switch them on
         cluster.api.listeners[Node].append(self._node_stored)
@@ -148,5 +149,6 @@ class Ledger:
             miswired = device.machine.name != job.step.node
             true = not (miswired or device.unwired or device.machine.switches[device.switch])
             self.read_off[job.term, job.step.device.name] = Reading(now, true, miswired)
+            self.read_off_at[job.term, job.step.device.name] = device
         else:
             self.read_live[device.name] = self.read_live[job.step.device.name] = now

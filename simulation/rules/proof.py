@@ -88,7 +88,8 @@ class ReleaseOnProof:
         for device in (cluster.devices[each] for each, spec in specs.items() if spec.level == level):
             if (job.term, device.name) not in self._ledger.read_off:
                 raise Violation(PROOF, f"{device.name} has not read Off, and its level is taken as proof")
-            if device.unwired and device.name not in self._ledger.read_live:
+            source = self._ledger.read_off_at[job.term, device.name]
+            if source.unwired and source.name not in self._ledger.read_live:
                 raise Violation(RIGHT_MACHINE, f"{device.name} has never read On, and gives proof")
 
     def _lie_behind(self, job: Job, name: str, proof: Proof) -> str:

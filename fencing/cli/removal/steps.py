@@ -41,7 +41,7 @@ class Uninstall:
         self._offset = cluster.clock_offset(client)
         self.namespace = self._find_namespace(namespace)
         self._shipped = manifests.every_object(self.namespace)
-        self._logins = {f"Secret/{device.spec.secret_name}" for device in marks.listed(client, FenceDevice)}
+        self._logins = {f"Secret/{name}" for name in _secrets_of_devices(client)}
 
     def _find_namespace(self, given: str) -> str:
         """Finds where fencing is installed, so that its CRDs are never removed while its pods are left running."""
@@ -254,6 +254,15 @@ class Uninstall:
                 output.say(f"Helm still lists a release there. Find it with: helm list -n {name}")
         else:
             self._objects.delete(namespace)
+
+
+def _secrets_of_devices(client: Client) -> set[str]:
+    nodes, names = client.list(Node), set[str]()
+    for device in marks.listed(client, FenceDevice):
+        named = device.spec.node_name
+        served = [named] if named else [node.name for node in nodes if device.serves(node)]
+        names |= {device.spec.secret_name, *map(device.secret_for, served)}
+    return names
 
 
 def _cancel(client: Client, fence: NodeFence) -> None:

@@ -10,10 +10,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fencing.api import keys, readiness, waits
+from fencing.api import keys, placeholders, readiness, waits
 from fencing.api.device import FenceDevice
 from fencing.api.fence import NodeFence
-from fencing.api.objects import Node, Secret
+from fencing.api.objects import Meta, Node, Secret
 from fencing.api.waits import WaitReason
 from fencing.controller.core.health import devices, wiring
 from fencing.controller.core.health.devices import Machine
@@ -41,7 +41,7 @@ class Finding(NamedTuple):
 
 @dataclass(slots=True)
 class Check:
-    """One device for one node. It starts over when the device, its Secret or the Node is another."""
+    """One device for one node. It starts over when the device, its address, its Secret or the Node is another."""
 
     subject: tuple[str, str, str]
     began: float
@@ -64,6 +64,10 @@ class DeviceChecks:
     early_logins: dict[str, float] = field(default_factory=dict)  # when each node was last read as a suspect
 
 
+def edition_of(device: FenceDevice, node: Node | None) -> str:
+    return device.edition_for(node.metadata) if node else device.edition
+
+
 def check_node(ctx: ReconcileContext, name: str) -> Result:
     state, node, health = ctx.memory.part(DeviceChecks), ctx.cache.nodes.get(name), ctx.memory.health.get(name)
     old, served_by = state.checks.pop(name, {}), ctx.cache.devices_of(name)
@@ -73,8 +77,8 @@ def check_node(ctx: ReconcileContext, name: str) -> Result:
     if node and health and health.suspect and health.late_at is None and not fenced:
         parts.append(_log_in_early(ctx, node, health, state))
     for device in served_by:
-        secret = ctx.cache.secret_of(device)
-        subject = (device.edition, secret.metadata.resource_version if secret else "", node.uid if node else "")
+        secret, edition = ctx.cache.secret_of(device, name), edition_of(device, node)
+        subject = (edition, secret.metadata.resource_version if secret else "", node.uid if node else "")
         check = old.pop(device.name, None)
         if check is None or check.subject != subject:
             check = _open_check(ctx, node, device, subject, first=check is None)
@@ -108,7 +112,7 @@ def _open_check(
 def _keep_checking(
     ctx: ReconcileContext, node: Node | None, name: str, device: FenceDevice, check: Check, fenced: bool
 ) -> Result:
-    health, machine = ctx.memory.health.get(name), Machine.of(node) if node else Machine(name, "", "")
+    health, machine = ctx.memory.health.get(name), Machine.of(node) if node else Machine(Meta(name), "", "")
     troubled = fenced or bool(health and (health.unhealthy or health.suspect))
     healthy = node is not None and not troubled and node.holds(keys.READY)
     state, reading = devices.state_of(ctx, machine, device), devices.reading_of(ctx, machine, device)
@@ -202,8 +206,13 @@ def _judge(
 
 def nodes_that_use(cache: ClusterCache, old: Secret | None, new: Secret | None) -> Iterable[str]:
     secret = new or old
-    users = cache.devices_using(secret.name) if secret else ()
-    return [name for device in users for name in nodes_it_serves(cache, None, device)]
+    if secret is None:
+        return
+    for device in cache.devices_using(secret.name):
+        yield from nodes_it_serves(cache, None, device)
+    for template in {device.spec.secret_name for device in cache.devices_using(placeholders.NODE)}:
+        if name := placeholders.node_in(template, secret.name):
+            yield name
 
 
 _WATCHES: Watches = {Node: its_name, FenceDevice: nodes_it_serves, Secret: nodes_that_use, NodeFence: its_node}

@@ -7,7 +7,7 @@ from fencing.api.device import PROBLEMS_KEPT, DeviceStatus, FenceDevice, Problem
 from fencing.api.schema import with_conditions
 from fencing.api.waits import WaitReason
 from fencing.controller.core.health import devices
-from fencing.controller.core.health.device_checks import DeviceChecks
+from fencing.controller.core.health.device_checks import DeviceChecks, edition_of
 from fencing.controller.core.runtime.context import ReconcileContext
 from fencing.controller.core.runtime.memory import NEVER
 from fencing.controller.core.runtime.reconciler import Reconciler, its_name
@@ -48,7 +48,7 @@ def _summary(ctx: ReconcileContext, device: FenceDevice, old: DeviceStatus, serv
     problems, warnings, seen_on, shown, news = [], [], [], (old.power, old.identity), False
     for name in served:
         check, node = checks.get(name, {}).get(device.name), ctx.cache.nodes.get(name)
-        check = check if check and check.subject[0] == device.edition else None
+        check = check if check and check.subject[0] == edition_of(device, node) else None
         if node and devices.was_seen_on(ctx, node, device):
             seen_on.append(device.hash_for(node))
         problem, warning = earlier.get(name), warned.get(name, "")

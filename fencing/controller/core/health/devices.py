@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from fencing.api import identity, keys, readiness
+from fencing.api import identity, keys, placeholders, readiness
 from fencing.api.device import FenceDevice
 from fencing.api.durations import seconds
-from fencing.api.objects import Node
+from fencing.api.objects import Meta, Node
 from fencing.api.safety import upholds
 from fencing.api.waits import WaitReason
 from fencing.controller.core.health import wiring
@@ -26,18 +26,44 @@ OFF_WHILE_ALIVE = "OffWhileAlive"
 class Machine(NamedTuple):
     """What a device is operated for. A fence keeps it after the Node is gone."""
 
-    name: str
+    metadata: Meta
     system_uuid: str
     provider_id: str
     boot_id: str = ""
 
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
     @staticmethod
     def of(node: Node) -> "Machine":
-        return Machine(node.name, node.status.node_info.system_uuid, node.spec.provider_id, node.boot_id)
+        return Machine(node.metadata, node.status.node_info.system_uuid, node.spec.provider_id, node.boot_id)
 
     def operate(self, device: FenceDevice, operation: Operation, *, routine: bool = False) -> Operate:
         timeout = seconds(device.spec.timeout)
-        return Operate(self.name, device, operation, self.system_uuid, self.provider_id, timeout, routine, self.boot_id)
+        return Operate(
+            self.name,
+            device,
+            operation,
+            self.system_uuid,
+            self.provider_id,
+            timeout,
+            routine,
+            self.boot_id,
+            self.metadata,
+        )
+
+
+def kept_from(cache: ClusterCache, node: Node) -> tuple[dict[str, str], dict[str, str]]:
+    """The labels and annotations that a fence keeps, so that it can switch the machine on after the Node has gone."""
+    labels, annotations = dict[str, str](), dict[str, str]()
+    wanted = [each for device in cache.devices_of(node.name) for each in device.placeholders]
+    for (source, key), value in placeholders.values(wanted, node.metadata).items():
+        if source == "label":
+            labels[key] = value
+        else:
+            annotations[key], labels[placeholders.digest_label(key)] = value, placeholders.digest(value)
+    return labels, annotations
 
 
 def outdated(cache: ClusterCache, step: Operate) -> bool:
@@ -49,7 +75,9 @@ def outdated(cache: ClusterCache, step: Operate) -> bool:
         return False
     node, device, old = cache.nodes.get(step.node), cache.devices.get(step.device.name), step.device.spec
     same_target = device is not None and (device.spec.address, device.spec.options) == (old.address, old.options)
-    return node is None or node.boot_id != step.boot_id or not same_target
+    if node is None or node.boot_id != step.boot_id or not same_target:
+        return True
+    return step.device.edition_for(node.metadata) != step.edition
 
 
 @upholds("1: a level is all its devices")
@@ -66,9 +94,9 @@ def state_of(ctx: ReconcileContext, machine: Machine, device: FenceDevice) -> De
 
 
 def reading_of(ctx: ReconcileContext, machine: Machine, device: FenceDevice) -> Reading | None:
-    """The last reading, unless the device has been edited since."""
+    """The last reading, unless the device has been edited since, or a label that it uses."""
     reading = state_of(ctx, machine, device).reading
-    return reading if reading and reading.edition == device.edition else None
+    return reading if reading and reading.edition == device.edition_for(machine.metadata) else None
 
 
 @upholds("5: identity")
@@ -98,7 +126,7 @@ def fault_in(ctx: ReconcileContext, machine: Machine, device: FenceDevice, readi
         )
     if not reading.fault:
         return None
-    secret = f" The login is in Secret {device.spec.secret_name}." if outcome.cause == "LoginRefused" else ""
+    secret = f" The login is in Secret {device.secret_for(machine.name)}." if outcome.cause == "LoginRefused" else ""
     return WaitReason(outcome.cause, f"{device.name}: {outcome.error.rstrip('.')}.{secret}")
 
 

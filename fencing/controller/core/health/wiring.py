@@ -47,7 +47,7 @@ def update(ctx: ReconcileContext, name: str) -> set[str]:
 
 def _targets(device: FenceDevice, node: Node) -> frozenset[str]:
     try:
-        return targets_of(*device.resolve(node.name, node.spec.provider_id))
+        return targets_of(*device.resolve(node.metadata, node.spec.provider_id))
     except ValueError:
         return frozenset()  # Its check reports that.
 

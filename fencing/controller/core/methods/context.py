@@ -11,11 +11,12 @@ from msgspec.structs import replace
 from fencing.api import keys, times
 from fencing.api.durations import seconds
 from fencing.api.fence import Entry, FenceStatus, NodeFence, Proof, ProofKind
+from fencing.api.objects import Meta
 from fencing.api.policy import NO_POLICY
 from fencing.api.safety import upholds
 from fencing.api.schema import with_conditions
 from fencing.api.waits import WaitReason
-from fencing.controller.core.health.devices import Machine
+from fencing.controller.core.health.devices import Machine, kept_from
 from fencing.controller.core.methods.method import Method
 from fencing.controller.core.policy import marks
 from fencing.controller.core.runtime.context import ReconcileContext
@@ -46,7 +47,10 @@ class FenceContext:
     @property
     def machine(self) -> Machine:
         status = self.status
-        return Machine.of(self.node) if self.node else Machine(self.name, status.system_uuid, status.provider_id)
+        if self.node:
+            return Machine.of(self.node)
+        kept = Meta(self.name, labels=status.node_labels, annotations=status.node_annotations)
+        return Machine(kept, status.system_uuid, status.provider_id)
 
     @property
     def eviction_tainted(self) -> bool:
@@ -125,6 +129,10 @@ class FenceContext:
 
     def _store(self, status: FenceStatus, warning: bool) -> Step:
         status = replace(status, awaits_taint=status.awaits_taint and status.phase == "Released")
+        if self.node:
+            labels, annotations = kept_from(self.ctx.cache, self.node)
+            labels, annotations = status.node_labels | labels, status.node_annotations | annotations
+            status = replace(status, node_labels=labels, node_annotations=annotations)
         proof, finished = status.proof, status.phase in ("Recovered", "Cancelled")
         released = status.phase == "Released" or (finished and self.resource.holds(keys.RELEASED))
         conditions = [

@@ -82,6 +82,7 @@ class ClusterCache:
         return sorted(found, key=lambda device: (device.spec.level, device.name)) if len(found) > 1 else found
 
     def devices_using(self, secret_name: str) -> Iterable[FenceDevice]:
+        """Under `{node}` are those with a Secret for each node."""
         return self._logins.get(secret_name, {}).values()
 
     def maintenances_of(self, node: Node) -> list[NodeMaintenance]:
@@ -92,8 +93,8 @@ class ClusterCache:
     def agent_lease(self, node_name: str) -> Lease | None:
         return self.leases.get(f"{self.namespace}/{agent_lease.lease_name(node_name)}")
 
-    def secret_of(self, device: FenceDevice) -> Secret | None:
-        return self.all(Secret).get(f"{self.namespace}/{device.spec.secret_name}")
+    def secret_of(self, device: FenceDevice, node_name: str) -> Secret | None:
+        return self.all(Secret).get(f"{self.namespace}/{device.secret_for(node_name)}")
 
     def uuid_is_shared(self, system_uuid: str) -> bool:
         return self._uuids.get(identity.canonical(system_uuid), 0) > 1
@@ -182,7 +183,7 @@ class ClusterCache:
                 self.unfinished[new.name] = new
         elif scope.kind is FenceDevice:
             _regroup(self._devices, old, new)
-            _regroup(self._logins, old, new, by="secret_name")
+            _regroup(self._logins, old, new, by="secret_group")
         elif scope.kind is NodeMaintenance:
             _regroup(self._maintenances, old, new)
         self._listener(scope, old, new)

@@ -88,9 +88,9 @@ class DeviceState:
     @upholds("1: only a reading is Off")
     def take(self, step: Operate, outcome: Outcome, started: float, now: float) -> None:
         off = outcome.power is Power.OFF and not outcome.error
-        same_device = self.reading is not None and self.reading.edition == step.device.edition
+        same_device = self.reading is not None and self.reading.edition == step.edition
         self.busy = False
-        self.reading = Reading(outcome, step.operation, step.device.edition, started, now, step.routine)
+        self.reading = Reading(outcome, step.operation, step.edition, started, now, step.routine)
         self.off_since = (min(self.off_since, now) if same_device else now) if off else math.inf
         if step.operation == "off" and outcome.sent:
             self.offs_pending = (self.offs_pending if started < self.off_pending_until else 0) + max(outcome.sends, 1)

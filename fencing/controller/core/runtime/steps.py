@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from fencing.api.changes import Scope
 from fencing.api.device import FenceDevice
-from fencing.api.objects import Condition, Node, Object, Pod, Taint
+from fencing.api.objects import Condition, Meta, Node, Object, Pod, Taint
 
 Task = tuple[str, str]
 """A reconciler's name, and the key that it works on."""
@@ -139,6 +139,15 @@ class Operate(Struct, frozen=True):
     timeout: float
     routine: bool = False
     boot_id: str = ""
+    metadata: Meta | None = None  # the Node's
+
+    @property
+    def node_metadata(self) -> Meta:
+        return self.metadata or Meta(self.node)
+
+    @property
+    def edition(self) -> str:
+        return self.device.edition_for(self.node_metadata)
 
 
 class Collect(Struct, frozen=True):

@@ -81,8 +81,10 @@ def examine(fence: FenceContext, level: list[FenceDevice], since: float) -> Leve
 
 
 def as_stored(fence: FenceContext, device: FenceDevice) -> TrustedDevice:
-    """Only for a device that has been read or found shared, whose address therefore resolves."""
-    return TrustedDevice(device.name, *device.resolve(fence.name, fence.machine.provider_id))
+    try:
+        return TrustedDevice(device.name, *device.resolve(fence.machine.metadata, fence.machine.provider_id))
+    except ValueError:
+        return TrustedDevice(device.name, "")  # It equals none that was stored, since those had been read.
 
 
 def trusted(fence: FenceContext, node: Node, device: FenceDevice) -> bool:
