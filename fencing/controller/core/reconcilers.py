@@ -7,6 +7,7 @@ from fencing.controller.core.fence import history, leader_leases, remediation
 from fencing.controller.core.fence import task as fence
 from fencing.controller.core.health import device_checks, device_status, node_health
 from fencing.controller.core.methods.confirmation import Confirmation
+from fencing.controller.core.methods.crash.method import CrashKernel
 from fencing.controller.core.methods.method import Method
 from fencing.controller.core.methods.power.method import PowerDevices
 from fencing.controller.core.methods.watchdog import Watchdog
@@ -15,7 +16,7 @@ from fencing.controller.core.planned import task as planned
 from fencing.controller.core.policy import lock, policy_status
 from fencing.controller.core.runtime.reconciler import Reconciler
 
-METHODS = (Confirmation(), PowerDevices(), Watchdog())
+METHODS = (Confirmation(), CrashKernel(), PowerDevices(), Watchdog())
 """They run side by side. An earlier one has its API step first, and may hold back the later ones: see `Attempt`."""
 
 

@@ -70,11 +70,14 @@ def judge(ctx: ReconcileContext, node: Node, methods: Sequence[Method]) -> Verdi
         off, result = devices.found_off(ctx, node), Result(result, devices.poll(ctx, node, diagnosis.due_at))
     if off and diagnosis.due_if_off and all(devices.was_seen_on(ctx, node, device) for device in off):
         finding, due = f"{name} {diagnosis.symptom}, and {devices.names(off)} reads Off.", True
+    stopped = next(filter(None, (method.found_stopped(ctx, node) for method in methods)), "")
+    if stopped and (due or diagnosis.due_if_off):
+        finding, due = f"{name} {diagnosis.symptom}, and {stopped}.", True
     if manual:
         outlook = "now" if due else diagnosis.outlook
         why = WaitReason(manual.reason, f"{finding} It would be fenced {outlook}, but {manual.message}.")
     elif due:
-        return Verdict(finding, None, result, worth_marking=True, found_off=bool(off))
+        return Verdict(finding, None, result, worth_marking=True, found_off=bool(off or stopped))
     else:
         how = means(ctx, node, methods)
         why = WaitReason(diagnosis.reason, f"{finding} It will be fenced {diagnosis.outlook}, {how}.")

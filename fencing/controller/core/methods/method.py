@@ -53,6 +53,14 @@ class Method(ABC):
         """If it has proof without touching the machine, so that no limit applies, completes "is being fenced, ..."."""
         return ""
 
+    def found_stopped(self, ctx: ReconcileContext, node: Node) -> str:
+        """If it knows that a node with a late heartbeat has stopped, so that its fence is due, says how."""
+        return ""
+
+    def defers_off(self, fence: "FenceContext", node: Node) -> Attempt | None:
+        """Asked before each Off. None lets it go; a wait must end by itself."""
+        return None
+
     def has_acted(self, resource: NodeFence) -> bool:
         return self.name in resource.status.acted_by
 

@@ -89,6 +89,8 @@ class PowerDevices(Method):
     def _cut(self, fence: FenceContext, node: Node, live: Sequence[FenceDevice]) -> Attempt:
         if blocked := limits.may_cut(fence.ctx, node, fence.resource):
             return Attempt(blocked.result, waiting=blocked.why)
+        if deferred := next(filter(None, (method.defers_off(fence, node) for method in fence.methods)), None):
+            return deferred
         if step := fence.ctx.read_lately(Node, fence.name):
             return Attempt(Result(step))
         commands = {command.device: command for command in fence.status.commands}

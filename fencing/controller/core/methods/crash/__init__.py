@@ -1,0 +1,1 @@
+"""Crash dumps: a crash kernel's notice is proof, and the Off waits for it and for the dump."""

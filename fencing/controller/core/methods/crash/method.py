@@ -1,0 +1,112 @@
+"""Fencing by crash kernel. It runs only after the fenced boot has stopped, so its notice is proof.
+
+The machine restarts by itself once its dump is written, so the NoExecute taint comes before the proof. If it has not
+restarted after `dumpWithin`, its devices switch it off and on.
+"""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from fencing.api.fence import CrashRecord, NodeFence, Proof
+from fencing.api.objects import Node
+from fencing.api.safety import upholds
+from fencing.api.waits import WaitReason
+from fencing.controller.core.health import devices
+from fencing.controller.core.methods import eviction
+from fencing.controller.core.methods.context import FenceContext
+from fencing.controller.core.methods.crash import notices, waits
+from fencing.controller.core.methods.method import Attempt, Method
+from fencing.controller.core.methods.power.method import PowerDevices
+from fencing.controller.core.policy import marks
+from fencing.controller.core.runtime.context import ReconcileContext
+from fencing.controller.core.runtime.result import At, Result, SeenThrough
+from fencing.controller.core.runtime.steps import Step
+
+
+@dataclass
+class _State:
+    taint_wanted: float | None = None
+    dump_ended: float | None = None
+
+
+class CrashKernel(Method):
+    name = "CrashKernel"
+    proof_kinds = ("CrashKernel",)
+    leaves_machine_off = False
+    evicts_pods = True
+
+    def has_acted(self, resource: NodeFence) -> bool:
+        return resource.status.crash is not None and resource.status.crash.noticed
+
+    def found_stopped(self, ctx: ReconcileContext, node: Node) -> str:
+        believed = notices.has_come(ctx, node) and ctx.seen_through(notices.believed_at(ctx, node))
+        return "its crash kernel has sent word" if believed else ""
+
+    def proof_at_hand(self, fence: FenceContext) -> str:
+        crashed = fence.node and fence.spec.source != "Retirement" and self.found_stopped(fence.ctx, fence.node)
+        return "on the word of its crash kernel" if crashed else ""
+
+    def attempt(self, fence: FenceContext, node: Node) -> Attempt:
+        ctx, record = fence.ctx, fence.status.crash or CrashRecord()
+        if record.void or fence.spec.source == "Retirement":
+            return Attempt(stalled=True)
+        if not notices.has_come(ctx, node):
+            return Attempt(stalled=True)
+        if not ctx.seen_through(believed := notices.believed_at(ctx, node)):
+            return Attempt(Result(SeenThrough(believed)), stalled=True)
+        if not record.noticed:
+            message = f"The kernel of {fence.name} has crashed, and its crash kernel has sent word."
+            noticed = fence.act(self, "Crashed", message, crash=replace(record, noticed=True))
+            return Attempt(Result(ctx.read_lately(Node, fence.name) or noticed))
+        if tainting := _taint(fence):
+            return tainting
+        message = f"The crash kernel of {fence.name} has sent word that the fenced boot has stopped."
+        return Attempt(proof=fence.proof("CrashKernel", message))
+
+    def defers_off(self, fence: FenceContext, node: Node) -> Attempt | None:
+        ctx, due = fence.ctx, waits.notice_due(fence)
+        if ctx.now >= due:
+            return None
+        why = f"The Off of {fence.name} waits until {ctx.stamp(due)} for word from its crash kernel."
+        return Attempt(Result(At(due), devices.poll(ctx, node, due)), waiting=WaitReason("AwaitingCrashKernel", why))
+
+    def void(self, fence: FenceContext, proof: Proof, why: str) -> Step:
+        return fence.void(why, crash=replace(fence.status.crash or CrashRecord(), void=True))
+
+    def undo(self, fence: FenceContext, *, patient: bool) -> Result | None:
+        """Ends the crash kernel, if it has not restarted the machine in time. The devices then owe the On."""
+        ctx, node, proof, record = fence.ctx, fence.node, fence.status.proof, fence.status.crash
+        if not (node and proof and record) or proof.kind != "CrashKernel" or node.boot_id != proof.boot_id:
+            return None
+        if record.over:
+            return None
+        if not fence.resource.switched_off and ctx.now < (due := waits.dump_due(fence, proof)):
+            why = f"{fence.name} is left until {ctx.stamp(due)} to write its crash dump and restart."
+            return Result(fence.wait(WaitReason("Dumping", why), warning=False), At(due))
+        return _switch_off(fence, node, record) if ctx.cache.devices_of(fence.name) else None
+
+
+@upholds("1: the taint before a crash kernel's proof")
+def _taint(fence: FenceContext) -> Attempt | None:
+    if fence.eviction_tainted:
+        return None
+    state = fence.progress.part(_State)
+    state.taint_wanted = state.taint_wanted or fence.ctx.now
+    obstacle, again = marks.obstacle(fence.ctx, fence.name)
+    why = WaitReason("ApiError", f"Its crash kernel's word is no proof until the Node has its taint. {obstacle}")
+    result = Result(eviction.taint(fence, state.taint_wanted), again)
+    return Attempt(result, failure=why if obstacle else None, stalled=bool(obstacle))
+
+
+def _switch_off(fence: FenceContext, node: Node, record: CrashRecord) -> Result:
+    state = fence.progress.part(_State)
+    # Only what the devices say from now on counts.
+    fence.progress.admitted = state.dump_ended = state.dump_ended or fence.ctx.now
+    cut = PowerDevices().attempt(fence, node)
+    if cut.proof:
+        message = f"{fence.name} had not restarted after its crash. {cut.proof.message}"
+        return Result(cut.result, fence.record("DumpEnded", message, crash=replace(record, over=True)))
+    why = cut.waiting or cut.failure
+    said = why and WaitReason(why.reason, f"{fence.name} has not restarted after its crash. {why.message}")
+    return Result(cut.result, fence.wait(said))
