@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from fencing.api import keys
+from fencing.api.fence import NodeFence
 from fencing.api.objects import Lease, LeaseSpec, Meta, Pod
 from fencing.api.policy import Limits, PolicySpec
 from fencing.controller.core.runtime.steps import MARKS, DeletePods, FailPods
@@ -206,3 +207,20 @@ def test_under_release_none_no_pod_is_set_failed_and_one_that_could_start_keeps_
     story.api.delete(story.api.all(Pod)["apps/db-n2"], "another tool", force=True)
     story.run(60)
     assert story.api.all(Pod)["apps/db-n2"].status.phase == "Running" and not story.trace.shows("sends On")
+
+
+def test_many_duplicates_delay_no_fence_and_push_no_real_one_out_of_the_history():
+    story = Story(policy=policy(limits=Limits(max_unhealthy="100%")))
+    story.admin.fence("n1")
+    story.recover()
+    (real,) = story.api.all(NodeFence)
+    for name in ["n1"] * 100 + ["n2"]:
+        story.admin.fence(name)
+    for _ in range(2):
+        story.until(": gone")
+    assert (story.trace.count("Pod db-n1: gone"), story.trace.count("Pod db-n2: gone")) == (2, 1)
+    assert sum(not fence.finished for fence in story.api.all(NodeFence).values()) > 50
+    story.recover()
+    kept = [fence for fence in story.api.all(NodeFence).values() if fence.spec.node_name == "n1"]
+    assert real in {fence.name for fence in kept}
+    assert (sum(fence.acted for fence in kept), len(kept)) == (2, 12)

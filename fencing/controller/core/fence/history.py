@@ -21,10 +21,13 @@ def tidy(ctx: ReconcileContext, node_name: str) -> Result:
             return Result(Update(replace(fence, metadata=meta)))
     editions = {device.edition for device in ctx.cache.devices_of(node_name)}
     finished.sort(key=lambda fence: (fence.last_step_time, fence.name), reverse=True)
+    # Requests that never acted are counted apart, so that they cannot push the real fences out.
+    groups = ([fence for fence in finished if fence.acted is acted] for acted in (True, False))
     # The record of a void proof is what keeps its device distrusted.
     expiries = [
         (fence, fence.last_step_time + KEPT_FOR - ctx.wall_offset if place < FENCES_KEPT else ctx.now)
-        for place, fence in enumerate(finished)
+        for group in groups
+        for place, fence in enumerate(group)
         if not fence.deleting and editions.isdisjoint(fence.status.distrusted)
     ]
     return Result(*(Delete(fence) if ctx.now >= due else At(due) for fence, due in expiries))

@@ -6,6 +6,7 @@ from functools import partial
 
 from fencing.api.changes import pods_on
 from fencing.api.device import FenceDevice
+from fencing.api.fence import NodeFence
 from fencing.api.objects import Lease, Node
 from fencing.api.remediation import FencingRemediation
 from fencing.controller.core.fence import admission, proof, rejoin, release, remediation, triage
@@ -40,12 +41,20 @@ def reconcile(methods: Sequence[Method], ctx: ReconcileContext, name: str) -> Re
 
 
 def _next_step(fence: FenceContext) -> Result:
+    """Duplicates are cancelled while the fence has nothing else to write, and all before it ends."""
+    if fence.status.ending:
+        return rejoin.finish(fence)
+    wanted = _own_step(fence)
+    written = wanted.step.obj if isinstance(wanted.step, UpdateStatus) else None
+    ends = isinstance(written, NodeFence) and (written.status.ending or written.finished)
+    if (ends or wanted.step is None) and (duplicate := admission.cancel_duplicates(fence)):
+        return Result(duplicate, wanted, urgent=False)
+    return wanted
+
+
+def _own_step(fence: FenceContext) -> Result:
     """Act only once admitted, release only after proof, and power on only after release."""
     status = fence.status
-    if status.ending:
-        return rejoin.finish(fence)
-    if step := admission.cancel_duplicates(fence):
-        return Result(step)
     if not fence.resource.acted:
         return admission.next_step(fence)
     if status.proof is None:
