@@ -147,7 +147,7 @@ SERVER, ETCD, ARBITER = (keys.API_SERVER_LABELS[0],), (keys.ETCD_LABEL,), (keys.
 )
 def test_etcd_and_the_api_servers_are_counted_apart(roles, dead, asked, fenced):
     by_name = {f"n{number}": labels for number, labels in enumerate(roles, 1)}
-    story = Story(nodes=len(roles), control_plane=len(roles), roles=by_name, policy=None)
+    story = Story(nodes=len(roles) + 2, control_plane=len(roles), roles=by_name, policy=None)
     story.machines[dead].hang()
     story.run(70)
     story.admin.fence(asked)
