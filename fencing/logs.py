@@ -4,11 +4,7 @@ import json
 import logging
 import time
 
-_ESCAPES = {code: f"\\x{code:02x}" for code in (*range(0x20), *range(0x7F, 0xA0))}
-
-
-def one_line(text: str) -> str:
-    return text.translate(_ESCAPES)
+from fencing.text import one_line
 
 
 class _Formatter(logging.Formatter):

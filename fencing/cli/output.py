@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple, TextIO
 
 from fencing.errors import FencingError
-from fencing.logs import one_line
+from fencing.text import one_line
 
 Tone = Literal["", "good", "warn", "bad", "bold", "dim"]
 REPORT_VERSION = 1

@@ -14,7 +14,7 @@ from fencing.api.objects import Node, Object, Pod, VolumeAttachment
 from fencing.errors import FencingError
 from fencing.kube.client import Client
 from fencing.kube.watch import Watch
-from fencing.logs import one_line
+from fencing.text import one_line
 from fencing_simulator.scenarios.changes import describe
 
 PATIENCE = 120.0
