@@ -4,7 +4,7 @@ A driver makes one request and reports the answer. Waiting, confirming and retry
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from enum import Enum
@@ -33,6 +33,26 @@ class Outcome:
     """How many times this call sent its command, repeats included. Each of them may take effect."""
     warning: str = field(default="", compare=False)
     """From `Switch.check`: the device works, but its owner should know this."""
+
+
+@dataclass(frozen=True)
+class LogEntry:
+    """One event of a device's log, in words."""
+
+    message: str
+    age: float | None = None
+    """Seconds since it was written, by the device's own clock, which may be set wrongly. None if that is unknown."""
+
+
+@dataclass(frozen=True)
+class EventLog:
+    """What was read of a device's log, oldest first. With an `error`, older entries may be missing."""
+
+    entries: tuple[LogEntry, ...] = ()
+    uuid: str | None = None
+    error: str = ""
+    remark: str = ""
+    supported: bool = True
 
 
 class DriverError(Exception):
@@ -134,6 +154,13 @@ class Driver(ABC):
         Routine checks call this just after `power`. A fence never does. It must switch nothing.
         """
         return ""
+
+    def read_event_log(self, attempt: Attempt) -> Iterable[LogEntry | str]:
+        """Optional. Yield the machine's logged events, newest first, asking the device for no more than the next.
+
+        A string is a remark about the log itself, such as that it is full. This is called just after `power`.
+        """
+        return ()
 
     def close(self, attempt: Attempt) -> None:  # noqa: B027
         """End the session, if there is one. The instance is not used again."""

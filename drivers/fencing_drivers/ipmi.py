@@ -5,8 +5,9 @@ import time
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 
-from fencing_drivers import _config
+from fencing_drivers import _config, _ipmi_log
 from fencing_drivers._errors import MayResume
 from fencing_drivers._ipmi_session import APP, CommandUnanswered, IpmiSession
 from fencing_drivers._pyghmi import Login, Reply, Request, RoleRefused
@@ -15,6 +16,7 @@ from fencing_drivers.contract import (
     ConfigError,
     Driver,
     DriverError,
+    LogEntry,
     LoginRefused,
     Power,
     Unreachable,
@@ -103,6 +105,9 @@ class Ipmi(Driver):
         if reply.code in _NOT_OFFERED:
             raise Unsupported(f"the BMC has no soft shutdown (completion code {reply.code:#04x})")
         _checked("soft shutdown", reply)
+
+    def read_event_log(self, attempt: Attempt) -> Iterator[LogEntry | str]:
+        return _ipmi_log.read(partial(self._ask, attempt))
 
     def close(self, attempt: Attempt) -> None:
         self._drop(attempt)

@@ -2,15 +2,16 @@
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from fencing_drivers import _config
 from fencing_drivers._described import Described
 from fencing_drivers._json import dig
+from fencing_drivers._redfish_log import RedfishLog
 from fencing_drivers._redfish_service import ROOT, Service, error_of
-from fencing_drivers.contract import Attempt, CommandFailed, ConfigError, DriverError, Power, Unsupported
+from fencing_drivers.contract import Attempt, CommandFailed, ConfigError, DriverError, LogEntry, Power, Unsupported
 
 _SYSTEMS = f"{ROOT}Systems"
 _SEGMENT = r"/(?!\.+(?:/|$))[\w.~:+=,%-]+"
@@ -104,6 +105,11 @@ class Redfish(Described):
         if self._power is Power.ON:
             self._choose(Power.OFF, self._allowed(attempt))
         return ""
+
+    def read_event_log(self, attempt: Attempt) -> Iterator[LogEntry | str]:
+        if self._action is not _RESET:
+            raise DriverError("an outlet has no event log")
+        return RedfishLog(self._service, attempt).read(self._path)
 
     def close(self, attempt: Attempt) -> None:
         self._service.close(attempt)

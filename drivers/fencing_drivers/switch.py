@@ -13,10 +13,11 @@ from dataclasses import dataclass, replace
 from fencing_drivers._attempt import Stop, TimedAttempt
 from fencing_drivers._call import Call, Permit, as_driver_error
 from fencing_drivers._config import READ_LASTS
+from fencing_drivers._event_log import LogReading, keeps_log
 from fencing_drivers._login_pause import LoginPause
 from fencing_drivers._redact import redact
 from fencing_drivers._registry import build
-from fencing_drivers.contract import ConfigError, Driver, LoginRefused, Outcome, Power
+from fencing_drivers.contract import ConfigError, Driver, EventLog, LogEntry, LoginRefused, Outcome, Power
 
 __all__ = ["ConfigError", "Outcome", "Switch"]
 
@@ -55,7 +56,10 @@ class Switch:
         self._last_read: _Reading | None = None
         self._read_took = 0.0
         self._pause = LoginPause()
-        self._idle: Driver | None = self._build()
+        self._calls = 0
+        first = self._build()
+        self._idle: Driver | None = first
+        self._keeps_log = keeps_log(type(first))
 
     def read(self, timeout: float) -> Outcome:
         """The power and the system UUID. Nothing is changed."""
@@ -99,6 +103,25 @@ class Switch:
 
         return self._run(timeout, job)
 
+    def read_event_log(self, timeout: float, seconds: float) -> EventLog:
+        """The events of the last `seconds`. It never raises, and ends early if another call comes."""
+        if not self._keeps_log:
+            return EventLog(supported=False)
+        ours = self._calls + 1
+        reading = LogReading(seconds, must_give_way=lambda: self._calls != ours)
+
+        def job(call: Call, driver: Driver) -> None:
+            self._last_read = None
+            reading.run(call, driver)
+
+        failure, log = self._run(timeout, job).error, reading.log
+        return replace(
+            log,
+            entries=tuple(LogEntry(redact(each.message, self._secret), reading.age_now(each)) for each in log.entries),
+            error=redact(log.error if reading.began else failure or log.error, self._secret),
+            remark=redact(log.remark, self._secret),
+        )
+
     def close(self) -> None:
         """End the session. A call that is under way ends its own when it is done; a later call opens a new one."""
         with self._changed:
@@ -123,6 +146,7 @@ class Switch:
             raise ConfigError(redact(str(as_driver_error(error)), self._secret)) from None
 
     def _run(self, timeout: float, job: Callable[[Call, Driver], None]) -> Outcome:
+        self._calls += 1
         if refusal := self._pause.refusal():
             return refusal
         seconds = min(timeout, _LONGEST) if timeout > 0 else 0.0

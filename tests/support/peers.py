@@ -155,7 +155,7 @@ user 2 true "{secret["username"]}" "{secret["password"]}" admin 30 md5
 """)
         (home / "start.emu").write_text(
             "mc_setbmc 0x20\nmc_add 0x20 0 no-device-sdrs 0x23 9 8 0x9f 0x1291 0xf02\n"
-            f"mc_set_guid 0x20 {uuids.UUID(uuid).bytes_le.hex()}\nmc_enable 0x20\n"
+            f"mc_set_guid 0x20 {uuids.UUID(uuid).bytes_le.hex()}\nsel_enable 0x20 1000 0x0a\nmc_enable 0x20\n"
         )
         command = ["ipmi_sim", "-n", "-c", home / "lan.conf", "-f", home / "start.emu", "-s", home]
         with running(command, home, lambda: _answers_ping(port)):
