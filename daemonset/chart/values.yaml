@@ -76,6 +76,10 @@ networkPolicy:
   # Allow the controller's traffic, and refuse other traffic to it.
   enabled: false
 
+storageFence:
+  # Grant the rights that a policy with storageFence needs.
+  enabled: false
+
 monitoring:
   # Add a PodMonitor, and the alerts as a PrometheusRule.
   prometheusOperator: false

@@ -9,10 +9,11 @@ from fencing.api import keys, times
 from fencing.api.objects import Model
 from fencing.api.policy import Action, Rejoin, Release
 from fencing.api.schema import IMMUTABLE, Conditions, Resource, column, doc, object_name, our_kind, rule
+from fencing.api.storage_records import Block
 
 Phase = Literal["Pending", "Fencing", "Fenced", "Released", "Recovered", "Cancelled"]
 Source = Literal["Admin", "Condition", "Taint", "Policy", "NodeHealthCheck", "MachineHealthCheck", "Retirement"]
-ProofKind = Literal["PowerOff", "WatchdogDeadline", "NewBoot", "Confirmation", "CrashKernel"]
+ProofKind = Literal["PowerOff", "WatchdogDeadline", "NewBoot", "Confirmation", "StorageFence", "CrashKernel"]
 CommandState = Literal["OffSent", "OnSent", "On"]
 _SET_ONCE = rule("oldSelf == '' || self == oldSelf", "cannot be changed once it is set")
 
@@ -65,6 +66,15 @@ class CrashRecord(Model, frozen=True):
     over: Annotated[bool, doc("The time for the dump has passed, and the machine has read Off since.")] = False
 
 
+class StorageRecord(Model, frozen=True):
+    blocks: Annotated[tuple[Block, ...], doc("Each NetworkFence of this fence.")] = ()
+    proof: Annotated[Proof | None, doc("Set while the node is cut off. It releases only covered pods.")] = None
+    volumes: Annotated[
+        tuple[str, ...],
+        doc("The volumes of the covered pods, stored before those are deleted, so that they are freed."),
+    ] = ()
+
+
 class Entry(Model, frozen=True):
     name: Annotated[str, doc("The step, in one word.")]
     time: Annotated[str, doc("When it was stored.", format="date-time")]
@@ -100,6 +110,7 @@ class FenceStatus(Model, frozen=True):
     crash: Annotated[
         CrashRecord | None, doc("Set once the fence has interrupted the kernel, or heard of its crash.")
     ] = None
+    storage: Annotated[StorageRecord | None, doc("Set once the fence cuts the node off from its storage.")] = None
     proof: Annotated[Proof | None, doc("Why the node is known to be safe.")] = None
     awaits_taint: Annotated[
         bool, doc("Its pods are released, but the Node's taint could not be stored yet, so the machine stays off.")
@@ -150,6 +161,11 @@ class NodeFence(Resource, frozen=True):
     @property
     def switched_on(self) -> bool:
         return any(each.state != "OffSent" for each in self.status.commands)
+
+    @property
+    def blocks(self) -> list[Block]:
+        """The blocks on the node's storage that may still stand."""
+        return [each for each in self.status.storage.blocks if each.state != "Lifted"] if self.status.storage else []
 
     @property
     def automatic(self) -> bool:

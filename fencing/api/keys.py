@@ -75,6 +75,18 @@ DEVICE_READY = _key("condition", "Ready", "FenceDevice", "The device passed its 
 POLICY_VALID = _key("condition", "Valid", "FencingPolicy", "The policy can be applied as it is written.")
 HOLDING_BACK = _key("condition", "HoldingBack", "FencingPolicy", "A storm keeps the policy from fencing.")
 
+# Storage fencing
+ISOLATED = _key("condition", "Isolated", "NodeFence", "The node is cut off from its storage, so covered pods may move.")
+BLOCK_LEFT = _key("condition", "StorageBlockLeft", "NodeFence", "The fence has ended, and its block still stands.")
+BLOCKS = _key("annotation", f"{GROUP}/node", "NetworkFence", "It is ours, and blocks this node.", US, "nobody")
+BLOCKED_BOOT = _key("annotation", f"{GROUP}/boot-id", "NetworkFence", "The boot that it blocks.", US, "nobody")
+BLOCKED_MACHINE = _key(
+    "annotation", f"{GROUP}/machine", "NetworkFence", "That boot's system UUID, or else its Node's UID.", US, "nobody"
+)
+BLOCK_LIFTED = _key(
+    "annotation", f"{GROUP}/block-lifted", "NodeFence", "If `true`, an admin has lifted its blocks by hand.", ADMIN
+)
+
 # What Kubernetes and others say about a node
 READY = _key(
     "condition",

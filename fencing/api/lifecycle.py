@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from fencing.api.maintenance import DrainEntry
 from fencing.api.objects import Model, Node
 from fencing.api.schema import Conditions, Resource, StatusCondition, column, doc, keyed_list, our_kind
+from fencing.api.storage_records import StorageClients
 
 Phase = Literal["Joining", "Healthy", "Triaged", "Fencing", "Fenced", "Rejoining", "Maintenance", "Retiring"]
 
@@ -60,6 +61,9 @@ class LifecycleStatus(Model, frozen=True):
     shutdown_boot: Annotated[str | None, doc("The ID of the boot that announced a graceful shutdown.")] = None
     drain: Annotated[DrainRecord | None, doc("Set while a maintenance or its retirement wants it drained.")] = None
     retiring_since: Annotated[str | None, doc("When its retirement began.", format="date-time")] = None
+    storage_clients: Annotated[
+        StorageClients | None, doc("The addresses from which it reaches the storage of its policy's storageFence.")
+    ] = None
     conditions: Conditions = ()
 
 

@@ -140,6 +140,7 @@ class NodeStatus(Model, frozen=True):
     node_info: NodeInfo = NodeInfo()
     addresses: tuple[NodeAddress, ...] = ()
     daemon_endpoints: DaemonEndpoints = DaemonEndpoints()
+    volumes_in_use: tuple[str, ...] = ()
 
 
 class Node(Object, frozen=True):
@@ -200,6 +201,12 @@ class Volume(Model, frozen=True):
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: Present | None = None
+    empty_dir: Present | None = None
+    config_map: Present | None = None
+    secret: Present | None = None
+    projected: Present | None = None
+    downward_api: Present | None = field(default=None, name="downwardAPI")
+    image: Present | None = None
 
 
 class PodSpec(Model, frozen=True):
@@ -299,6 +306,21 @@ class ClaimSpec(Model, frozen=True):
 class PersistentVolumeClaim(Object, frozen=True):
     KIND = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims", namespaced=True)
     spec: ClaimSpec = ClaimSpec()
+
+
+class CsiSource(Model, frozen=True):
+    driver: str = ""
+    volume_handle: str = ""
+    volume_attributes: dict[str, str] = {}
+
+
+class VolumeSpec(Model, frozen=True):
+    csi: CsiSource | None = None
+
+
+class PersistentVolume(Object, frozen=True):
+    KIND = Kind("v1", "PersistentVolume", "persistentvolumes")
+    spec: VolumeSpec = VolumeSpec()
 
 
 class ServiceAccount(Object, frozen=True):

@@ -9,6 +9,7 @@ from msgspec import field
 from fencing.api.objects import Meta, Model, Node
 from fencing.api.schema import Conditions, Json, Resource, column, doc, duration, our_kind, rule
 from fencing.api.selectors import Selector
+from fencing.api.storage_records import StorageFence
 
 Action = Literal["Reboot", "PowerOff"]
 Release = Literal["OutOfService", "DeleteNode", "None"]
@@ -135,14 +136,19 @@ class PolicySpec(Model, frozen=True):
     ] = False
     retire_on_delete: Annotated[bool, doc("Whether deleting a Node retires it first.")] = False
     self_fence: Annotated[SelfFence, doc("The agent's watchdog.")] = SelfFence()
+    storage_fence: Annotated[
+        StorageFence | None, doc("Also cut the node off from its storage, and move the pods that this makes safe.")
+    ] = None
     crash_dump: Annotated[CrashDump | None, doc("Lets a crashed kernel write its dump. Unset means off.")] = None
 
     @property
     def flaw(self) -> str:
         """What is wrong with a policy that the API server has accepted."""
-        for key in [*self.node_selector.keys, *filter(None, [self.limits.topology_key])]:
+        of_pods = self.storage_fence.pod_selector.keys if self.storage_fence else []
+        for key in [*self.node_selector.keys, *of_pods, *filter(None, [self.limits.topology_key])]:
             if not _LABEL_KEY.fullmatch(key):
-                return f"{key[:80]!r} is not a label key, so no node can carry it. Correct it."
+                carrier = "pod" if key in of_pods else "node"
+                return f"{key[:80]!r} is not a label key, so no {carrier} can carry it. Correct it."
         pairs = [f"{trigger.type}={trigger.status}" for trigger in self.triggers.conditions]
         twice = next((pair for pair in pairs if pairs.count(pair) > 1), "")
         return twice and f"The trigger {twice} stands twice, and the shorter wait holds. Remove one."

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar, assert_never
 
 import msgspec
@@ -15,6 +16,7 @@ from fencing.kube.client import MERGE, METADATA_ONLY, STRATEGIC, Client, path_of
 from fencing.kube.errors import ApiError, NotInstalled
 from fencing.kube.watch import list_scope
 
+S = TypeVar("S")
 T = TypeVar("T")
 PODS_AT_ONCE = 16
 NODE_WRITE_TIMEOUT = 40.0
@@ -43,6 +45,9 @@ class Requests:
         match step:
             case steps.Read(kind, key, cached):
                 return _found(job, cached, client.get(kind, key))
+            case steps.ReadEach(kind, wanted):
+                reads = _side_by_side(wanted, lambda key: self._guarded(job, None, partial(self._read, job, kind, key)))
+                return Done.merged(job, reads)
             case steps.Relist(scope):
                 return Done(job, listed=list_scope(client, scope))
             case steps.Create(obj):
@@ -58,6 +63,12 @@ class Requests:
             case steps.SetConditions(node, conditions):
                 patch = {"metadata": _unchanged(node), "status": _conditions(conditions, "lastHeartbeatTime")}
                 return _written(job, self._patch_node(f"{path_of(Node, node.name)}/status", patch, STRATEGIC))
+            case steps.SetVolumesInUse(node, volumes):
+                patch = {"metadata": _unchanged(node), "status": {"volumesInUse": volumes}}
+                return _written(job, self._patch_node(f"{path_of(Node, node.name)}/status", patch, MERGE))
+            case steps.Unfence(obj):
+                patch = {"metadata": _unchanged(obj), "spec": {"fenceState": "Unfenced"}}
+                return _written(job, client.patch(type(obj), obj.key, patch))
             case steps.DeletePods(pods):
                 return self._each(job, pods, lambda pod: self._delete(job, pod, {"gracePeriodSeconds": 0}))
             case steps.EvictPods(pods):
@@ -93,6 +104,9 @@ class Requests:
         except ApiError as error:
             self._failed(error.status)
             return Done(job, error=str(error), retry_after=error.retry_after)
+
+    def _read(self, job: Job, kind: type[Object], key: str) -> Done:
+        return _found(job, None, self._client.get(kind, key))
 
     def _each(self, job: Job, pods: Sequence[Pod], send: Callable[[Pod], Done]) -> Done:
         return Done.merged(job, _side_by_side(pods, lambda pod: self._guarded(job, pod, lambda: send(pod))))
@@ -138,10 +152,10 @@ class Requests:
         return _written(job, self._client.patch(Pod, pod.key, patch, "status" if status else "", STRATEGIC))
 
 
-def _side_by_side(pods: Sequence[Pod], send: Callable[[Pod], T]) -> list[T]:
+def _side_by_side(items: Sequence[S], send: Callable[[S], T]) -> list[T]:
     """Each step has threads of its own, so that requests which hang for one node hold up no other node."""
     with ThreadPoolExecutor(PODS_AT_ONCE, "pods") as threads:
-        return list(threads.map(send, pods))
+        return list(threads.map(send, items))
 
 
 def _found(job: Job, cached: Object | None, found: Object | None) -> Done:

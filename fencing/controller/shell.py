@@ -115,7 +115,7 @@ class Controller:
         if isinstance(step, steps.Request):
             self._under_way += 1
             self._calm.clear()
-            to_node = isinstance(step, steps.PatchNode | steps.SetConditions)
+            to_node = isinstance(step, steps.PatchNode | steps.SetConditions | steps.SetVolumesInUse)
             (self._node_writers if to_node else self._workers).submit(self._request, job)
             return
         match step:

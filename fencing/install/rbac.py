@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fencing.api import keys
+from fencing.api import csi_addons, keys
 from fencing.install import names
 from fencing.install.names import manifest
 from fencing.install.settings import Json, Settings
@@ -22,16 +22,16 @@ def _role(name: str, namespace: str, rules: Sequence[Json]) -> Json:
     return manifest(f"{_RBAC}/v1", "Role" if namespace else "ClusterRole", name, namespace, rules=list(rules))
 
 
-def _grant(account: Json, namespace: str, *rules: Json) -> list[Json]:
+def _grant(account: Json, namespace: str, *rules: Json, suffix: str = "") -> list[Json]:
     """A role named after the account, and its binding."""
     name, home = account["metadata"]["name"], account["metadata"]["namespace"]
-    role = _role(name, namespace, rules)
+    role = _role(name + suffix, namespace, rules)
     binding = manifest(
         f"{_RBAC}/v1",
         f"{role['kind']}Binding",
-        name,
+        name + suffix,
         namespace,
-        roleRef={"apiGroup": _RBAC, "kind": role["kind"], "name": name},
+        roleRef={"apiGroup": _RBAC, "kind": role["kind"], "name": name + suffix},
         subjects=[{"kind": "ServiceAccount", "name": name, "namespace": home}],
     )
     return [role, binding]
@@ -82,6 +82,18 @@ def controller(namespace: str, settings: Settings) -> list[Json]:
             _allow("discovery.k8s.io", "endpointslices", "get", only="kubernetes"),
         ),
     ]
+
+
+def storage_fence(namespace: str) -> list[Json]:
+    """Whoever may make a NetworkFence can cut any address off from the storage, so this is granted only on request."""
+    return _grant(
+        manifest("v1", "ServiceAccount", names.CONTROLLER, namespace),
+        "",
+        _allow(csi_addons.GROUP, "csiaddonsnodes networkfenceclasses", "list watch"),
+        _allow(csi_addons.GROUP, "networkfences", f"{_READ} create patch delete"),
+        _allow("", "persistentvolumes", "get"),
+        suffix="-storage",
+    )
 
 
 def agent(namespace: str) -> list[Json]:

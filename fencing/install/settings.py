@@ -67,6 +67,10 @@ class NetworkPolicy(_Values, frozen=True):
     )
 
 
+class StorageFence(_Values, frozen=True):
+    enabled: Annotated[bool, Meta(description="Grant the rights that a policy with storageFence needs.")] = False
+
+
 class Monitoring(_Values, frozen=True):
     prometheus_operator: Annotated[bool, Meta(description="Add a PodMonitor, and the alerts as a PrometheusRule.")] = (
         False
@@ -91,4 +95,5 @@ class Settings(_Values, frozen=True):
     controller: Controller = field(default_factory=Controller)
     agent: Agent = field(default_factory=Agent)
     network_policy: NetworkPolicy = field(default_factory=NetworkPolicy)
+    storage_fence: StorageFence = field(default_factory=StorageFence)
     monitoring: Monitoring = field(default_factory=Monitoring)

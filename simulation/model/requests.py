@@ -24,6 +24,8 @@ def carry_out(api: Api, job: Job) -> Done:
                 return _written(job, api.put(old, replace(old, status=step.obj.status), job))  # type: ignore[attr-defined]
             case steps.Read():
                 return _found(job, step.cached, api.get(step.kind, step.key))
+            case steps.ReadEach():
+                return Done(job, seen=[found for key in step.keys if (found := api.get(step.kind, key))])
             case steps.Relist():
                 return Done(job, listed=api.listed(step.scope))
             case steps.Create():
@@ -38,6 +40,13 @@ def carry_out(api: Api, job: Job) -> Done:
             case steps.SetConditions():
                 node = api.current(step.obj)
                 return _written(job, api.put(node, api.admit(node, with_conditions(node, step.conditions)), job))
+            case steps.SetVolumesInUse():
+                node = api.current(step.obj)
+                freed = replace(node, status=replace(node.status, volumes_in_use=step.volumes))
+                return _written(job, api.put(node, api.admit(node, freed), job))
+            case steps.Unfence():
+                old = api.current(step.obj)
+                return _written(job, api.put(old, replace(old, spec=replace(old.spec, fence_state="Unfenced")), job))
             case steps.DeletePods():
                 return _each(api, job, step.pods, lambda pod: api.delete(pod, job, force=True))
             case steps.EvictPods():

@@ -556,6 +556,73 @@ spec:
                     default: 5
                 description: The agent's watchdog.
                 default: {}
+              storageFence:
+                type: object
+                properties:
+                  classes:
+                    type: array
+                    items:
+                      type: string
+                      description: A NetworkFenceClass.
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      maxLength: 253
+                    description: The names of CSI-Addons NetworkFenceClasses.
+                    minItems: 1
+                    maxItems: 8
+                  podSelector:
+                    type: object
+                    properties:
+                      matchLabels:
+                        type: object
+                        additionalProperties:
+                          type: string
+                          description: A label's value.
+                          maxLength: 63
+                        description: Labels that must all match.
+                        maxProperties: 32
+                        default: {}
+                      matchExpressions:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            key:
+                              type: string
+                              description: The label's key.
+                              minLength: 1
+                              maxLength: 317
+                            operator:
+                              type: string
+                              enum:
+                              - DoesNotExist
+                              - Exists
+                              - In
+                              - NotIn
+                              description: How the label is tested.
+                            values:
+                              type: array
+                              items:
+                                type: string
+                                description: A label's value.
+                                maxLength: 63
+                              description: The values for In and NotIn.
+                              maxItems: 5000
+                              default: []
+                          required:
+                          - key
+                          - operator
+                          x-kubernetes-validations:
+                          - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                            message: In and NotIn need values; Exists and DoesNotExist take none
+                        description: Tests that must all pass.
+                        maxItems: 32
+                        default: []
+                    description: The pods whose owners accept that the old copy may run on, without its volumes. {} selects
+                      all.
+                required:
+                - classes
+                - podSelector
+                description: Also cut the node off from its storage, and move the pods that this makes safe.
               crashDump:
                 type: object
                 properties:
@@ -898,6 +965,84 @@ spec:
                     type: boolean
                     description: The time for the dump has passed, and the machine has read Off since.
                 description: Set once the fence has interrupted the kernel, or heard of its crash.
+              storage:
+                type: object
+                properties:
+                  blocks:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        networkFence:
+                          type: string
+                          description: The NetworkFence, stored before it is made.
+                        className:
+                          type: string
+                          description: Its NetworkFenceClass.
+                        driver:
+                          type: string
+                          description: The CSI driver of that class.
+                        cidrs:
+                          type: array
+                          items:
+                            type: string
+                          description: The addresses that it cuts off.
+                        state:
+                          type: string
+                          enum:
+                          - Blocking
+                          - Lifted
+                          - Lifting
+                          description: Lifting is stored before it is asked for, and Lifted once it has succeeded.
+                        clusterID:
+                          type: string
+                          description: The storage cluster of that class, if it names one.
+                      required:
+                      - networkFence
+                      - className
+                      - driver
+                      - cidrs
+                      - state
+                    description: Each NetworkFence of this fence.
+                  proof:
+                    type: object
+                    properties:
+                      kind:
+                        type: string
+                        enum:
+                        - Confirmation
+                        - CrashKernel
+                        - NewBoot
+                        - PowerOff
+                        - StorageFence
+                        - WatchdogDeadline
+                        description: What showed that the node is safe.
+                      time:
+                        type: string
+                        description: When.
+                        format: date-time
+                      message:
+                        type: string
+                        description: The same in a sentence.
+                      bootID:
+                        type: string
+                        description: The boot that has stopped.
+                      devices:
+                        type: array
+                        items:
+                          type: string
+                        description: The FenceDevices that read back Off.
+                    required:
+                    - kind
+                    - time
+                    - message
+                    description: Set while the node is cut off. It releases only covered pods.
+                  volumes:
+                    type: array
+                    items:
+                      type: string
+                    description: The volumes of the covered pods, stored before those are deleted, so that they are freed.
+                description: Set once the fence cuts the node off from its storage.
               proof:
                 type: object
                 properties:
@@ -908,6 +1053,7 @@ spec:
                     - CrashKernel
                     - NewBoot
                     - PowerOff
+                    - StorageFence
                     - WatchdogDeadline
                     description: What showed that the node is safe.
                   time:
@@ -1580,6 +1726,27 @@ spec:
                 type: string
                 description: When its retirement began.
                 format: date-time
+              storageClients:
+                type: object
+                properties:
+                  bootID:
+                    type: string
+                    description: The boot that uses these addresses.
+                  cidrs:
+                    type: object
+                    additionalProperties:
+                      type: array
+                      items:
+                        type: string
+                    description: By NetworkFenceClass, every address that was reported during that boot.
+                  nodeAddresses:
+                    type: array
+                    items:
+                      type: string
+                    description: The Node's own latest addresses, of earlier boots too, which show up an outdated report.
+                required:
+                - bootID
+                description: The addresses from which it reaches the storage of its policy's storageFence.
               conditions:
                 type: array
                 items:

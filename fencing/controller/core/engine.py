@@ -310,6 +310,10 @@ class Engine:
             memory.evictions |= {pod.uid: Eviction(*span, done.refused.get(pod.uid, done.error)) for pod in step.pods}
         elif isinstance(step, steps.DeletePods) and done.removed:
             memory.fetched[Pod, step.pods[0].spec.node_name] = Fetched(tuple(done.removed), *span)
+        elif isinstance(step, steps.ReadEach):
+            found = {obj.key: (obj,) for obj in done.seen}
+            for key in found if done.error else step.keys:
+                memory.fetched[step.kind, key] = Fetched(found.get(key, ()), *span)
         elif isinstance(step, steps.Read):
             if not done.error:
                 memory.fetched[step.kind, step.key] = Fetched(tuple(done.seen), *span)

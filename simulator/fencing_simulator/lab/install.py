@@ -1,7 +1,7 @@
 """Installs fencing in a lab's cluster: all that ships, but for the pods, which the lab runs as processes."""
 
 from fencing.api.crds import crds
-from fencing.install import manifests, names
+from fencing.install import manifests, names, rbac
 from fencing_simulator.lab.control_plane import ControlPlane
 
 NAMESPACE = names.APP
@@ -14,5 +14,5 @@ def install_resources(plane: ControlPlane) -> None:
 
 
 def install_rights(plane: ControlPlane) -> None:
-    """The shipped service accounts, their roles, and the agent's admission policy."""
-    plane.apply(*manifests.access())
+    """The shipped service accounts, their roles, with those for a storage fence, and the agent's admission policy."""
+    plane.apply(*manifests.access(), *rbac.storage_fence(NAMESPACE))

@@ -10,6 +10,7 @@ from typing import Literal
 from msgspec import Struct
 
 from fencing.api.changes import Scope
+from fencing.api.csi_addons import NetworkFence
 from fencing.api.device import FenceDevice
 from fencing.api.objects import Condition, Meta, Node, Object, Pod, Taint
 
@@ -40,6 +41,13 @@ class Read(Request, frozen=True):
     kind: type[Object]
     key: str
     cached: Object | None = None
+
+
+class ReadEach(Request, frozen=True):
+    """Consistent reads, side by side, of a kind that is not watched."""
+
+    kind: type[Object]
+    keys: Sequence[str]
 
 
 class Relist(Request, frozen=True):
@@ -88,6 +96,19 @@ class SetConditions(Request, frozen=True):
     conditions: tuple[Condition, ...]
 
 
+class SetVolumesInUse(Request, frozen=True):
+    """Compare-and-swap of the Node's `status.volumesInUse`. Kubernetes detaches no volume that is listed there."""
+
+    obj: Node
+    volumes: tuple[str, ...]
+
+
+class Unfence(Request, frozen=True):
+    """Compare-and-swap of a NetworkFence's `fenceState`. Its other fields stay."""
+
+    obj: NetworkFence
+
+
 class DeletePods(Request, frozen=True):
     """Force-deletes each by UID."""
 
@@ -124,6 +145,7 @@ class FailPods(Request, frozen=True):
 Step = (
     Read | Relist | Create | Update | UpdateStatus | Delete | PatchNode | SetConditions
     | DeletePods | EvictPods | SetPodFinalizer | MarkNotReady | FailPods
+    | ReadEach | SetVolumesInUse | Unfence
 )  # fmt: skip
 Operation = Literal["read", "off", "on"]
 
