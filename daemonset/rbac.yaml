@@ -68,10 +68,19 @@ rules:
   - list
   - watch
 - apiGroups:
+  - ''
+  resources:
+  - namespaces
+  verbs:
+  - get
+  resourceNames:
+  - medik8s-leases
+- apiGroups:
   - nodefencing.io
   resources:
   - fencedevices
   - fencingpolicies
+  - fencingpauses
   - nodefences
   - nodelifecycles
   - nodemaintenances
@@ -85,6 +94,7 @@ rules:
   resources:
   - fencedevices/status
   - fencingpolicies/status
+  - fencingpauses/status
   - nodefences/status
   - nodelifecycles/status
   - nodemaintenances/status
@@ -337,6 +347,7 @@ rules:
   resources:
   - fencedevices
   - fencingpolicies
+  - fencingpauses
   - nodefences
   - nodelifecycles
   - nodemaintenances
@@ -375,6 +386,7 @@ rules:
   resources:
   - fencedevices
   - fencingpolicies
+  - fencingpauses
   - nodefences
   - nodelifecycles
   - nodemaintenances
@@ -405,6 +417,7 @@ rules:
   resources:
   - nodefences
   - nodemaintenances
+  - fencingpauses
   verbs:
   - create
   - update
@@ -466,3 +479,18 @@ rules:
   - update
   - patch
   - delete
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: node-fencing-medik8s
+  labels:
+    app.kubernetes.io/name: node-fencing
+rules:
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - create
+  - update

@@ -422,7 +422,8 @@ spec:
                         message: Ready=True would fence every healthy node
                       - rule: '!self.type.startsWith(''Fencing'')'
                         message: our own conditions cannot be triggers
-                    description: Node conditions that lead to a fence. The machine may be alive, so be patient.
+                    description: Node conditions that lead to a fence, in place of the defaults. The machine may be alive,
+                      so be patient.
                     maxItems: 32
                     default:
                     - type: Ready
@@ -1800,6 +1801,178 @@ spec:
       type: boolean
     - name: Message
       jsonPath: .status.message
+      type: string
+      priority: 1
+    - name: Age
+      jsonPath: .metadata.creationTimestamp
+      type: date
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: fencingpauses.nodefencing.io
+spec:
+  group: nodefencing.io
+  names:
+    kind: FencingPause
+    plural: fencingpauses
+    singular: fencingpause
+    categories:
+    - fencing
+  scope: Cluster
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            type: object
+            properties:
+              until:
+                type: string
+                description: When it ends by itself, such as 2030-01-01T06:00:00Z.
+                format: date-time
+                pattern: ^[2-8]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+              nodeSelector:
+                type: object
+                properties:
+                  matchLabels:
+                    type: object
+                    additionalProperties:
+                      type: string
+                      description: A label's value.
+                      maxLength: 63
+                    description: Labels that must all match.
+                    maxProperties: 32
+                    default: {}
+                  matchExpressions:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        key:
+                          type: string
+                          description: The label's key.
+                          minLength: 1
+                          maxLength: 317
+                        operator:
+                          type: string
+                          enum:
+                          - DoesNotExist
+                          - Exists
+                          - In
+                          - NotIn
+                          description: How the label is tested.
+                        values:
+                          type: array
+                          items:
+                            type: string
+                            description: A label's value.
+                            maxLength: 63
+                          description: The values for In and NotIn.
+                          maxItems: 5000
+                          default: []
+                      required:
+                      - key
+                      - operator
+                      x-kubernetes-validations:
+                      - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                        message: In and NotIn need values; Exists and DoesNotExist take none
+                    description: Tests that must all pass.
+                    maxItems: 32
+                    default: []
+                description: The nodes that it is for, as they come and go. Empty is all.
+                default: {}
+              reason:
+                type: string
+                description: Why, for the record.
+                maxLength: 1024
+                default: ''
+            required:
+            - until
+            description: The pause.
+          status:
+            type: object
+            properties:
+              observedGeneration:
+                type: integer
+                description: The generation that this status describes.
+              nodes:
+                type: integer
+                description: How many nodes it pauses.
+              armed:
+                type: integer
+                description: How many of their agents have not recorded that they are disarmed.
+              conditions:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: The condition's name.
+                      maxLength: 316
+                    status:
+                      type: string
+                      enum:
+                      - 'False'
+                      - 'True'
+                      - Unknown
+                      description: Whether it holds.
+                    reason:
+                      type: string
+                      description: Why, in one word.
+                    message:
+                      type: string
+                      description: Why, in a sentence.
+                    lastTransitionTime:
+                      type: string
+                      description: When the status last changed.
+                      format: date-time
+                    observedGeneration:
+                      type: integer
+                      description: The generation that it describes.
+                  required:
+                  - type
+                  - status
+                description: The object's conditions.
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+            description: How far it has taken effect.
+        required:
+        - spec
+        description: Until it ends, no policy and no health checker starts a fence of its nodes, and their watchdogs are disarmed.
+          An admin's request still works, and a fence that has acted runs to its end. Afterwards every wait starts again.
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Until
+      jsonPath: .spec.until
+      type: string
+    - name: Nodes
+      jsonPath: .status.nodes
+      type: integer
+    - name: Active
+      jsonPath: .status.conditions[?(@.type=="Active")].status
+      type: string
+    - name: Disarmed
+      jsonPath: .status.conditions[?(@.type=="Disarmed")].status
+      type: string
+    - name: Reason
+      jsonPath: .spec.reason
+      type: string
+    - name: Message
+      jsonPath: .status.conditions[?(@.type=="Disarmed")].message
       type: string
       priority: 1
     - name: Age

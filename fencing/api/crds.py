@@ -4,6 +4,7 @@ from fencing.api.device import FenceDevice
 from fencing.api.fence import NodeFence
 from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.maintenance import NodeMaintenance
+from fencing.api.pause import FencingPause
 from fencing.api.policy import FencingPolicy
 from fencing.api.remediation import FencingRemediation, FencingRemediationTemplate
 from fencing.api.schema import Json, Resource, crd
@@ -14,6 +15,7 @@ RESOURCES: tuple[type[Resource], ...] = (
     NodeFence,
     NodeMaintenance,
     NodeLifecycle,
+    FencingPause,
     FencingRemediation,
     FencingRemediationTemplate,
 )

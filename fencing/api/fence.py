@@ -173,6 +173,17 @@ class NodeFence(Resource, frozen=True):
         return self.spec.source == "Policy" and not (self.spec.force or self.spec.confirmed_off)
 
     @property
+    def unattended(self) -> bool:
+        """A policy or a health checker asked for it, and no admin has since put their word behind it."""
+        by_machine = self.spec.source in ("Policy", "NodeHealthCheck", "MachineHealthCheck")
+        return by_machine and not (self.spec.force or self.spec.confirmed_off)
+
+    @property
+    def gives_way(self) -> bool:
+        """It may wait for long, so while it is Pending an admin's request takes its place."""
+        return self.automatic or (self.unattended and self.status.reason == "Paused")
+
+    @property
     def last_step_time(self) -> float:
         steps = self.status.steps
         return times.parse(steps[-1].time if steps else self.metadata.creation_timestamp) or 0.0
@@ -192,7 +203,7 @@ def active_fence(fences: Iterable[NodeFence]) -> NodeFence | None:
         meta = fence.metadata
         unbound = keys.FENCE_FINALIZER not in meta.finalizers
         waiting = fence.status.phase == "Pending" and not fence.status.ending
-        return not fence.acted, waiting, fence.automatic, unbound, meta.creation_timestamp or "", meta.name
+        return not fence.acted, waiting, fence.gives_way, unbound, meta.creation_timestamp or "", meta.name
 
     unfinished = [fence for fence in fences if not fence.finished]
     return unfinished[0] if len(unfinished) == 1 else min(unfinished, key=rank, default=None)

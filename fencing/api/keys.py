@@ -74,6 +74,11 @@ LEFT_OFF = _key("condition", "LeftOff", "NodeFence", "The machine stays out unti
 DEVICE_READY = _key("condition", "Ready", "FenceDevice", "The device passed its last check for every node it serves.")
 POLICY_VALID = _key("condition", "Valid", "FencingPolicy", "The policy can be applied as it is written.")
 HOLDING_BACK = _key("condition", "HoldingBack", "FencingPolicy", "A storm keeps the policy from fencing.")
+COVERS_READY = _key(
+    "condition", "CoversReady", "FencingPolicy", "Its triggers include Ready=Unknown. False is a warning."
+)
+PAUSE_ACTIVE = _key("condition", "Active", "FencingPause", "Its time has not run out.")
+DISARMED = _key("condition", "Disarmed", "FencingPause", "Every agent of its nodes has disarmed its watchdog.")
 
 # Storage fencing
 ISOLATED = _key("condition", "Isolated", "NodeFence", "The node is cut off from its storage, so covered pods may move.")
@@ -134,7 +139,14 @@ _key("lease", "NODE", f"namespace {KUBELET_LEASES}", "The kubelet's heartbeat.",
 _key(
     "lease", "NODE", f"namespace {MAINTENANCE_LEASES}", "Its holder alone may disrupt the node.", "anyone", "its holder"
 )
-_key("lease", "node-NODE", f"namespace {MEDIK8S_LEASES}", "medik8s's lock on the node, which we honour.", "medik8s")
+_key(
+    "lease",
+    "node-NODE",
+    f"namespace {MEDIK8S_LEASES}",
+    "medik8s's lock on the node. We honour it, and hold it along with the maintenance lease.",
+    f"medik8s or {US}",
+    "its holder",
+)
 CONTROL_PLANE_LEASES = tuple(
     "kube-system/"
     + _key("lease", name, "namespace kube-system", f"Its holder leads {name}.", name, f"{US}, with expireLeaderLeases")

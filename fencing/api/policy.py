@@ -41,7 +41,10 @@ class Triggers(Model, frozen=True):
     ] = "25s"
     conditions: Annotated[
         tuple[ConditionTrigger, ...],
-        doc("Node conditions that lead to a fence. The machine may be alive, so be patient.", maxItems=32),
+        doc(
+            "Node conditions that lead to a fence, in place of the defaults. The machine may be alive, so be patient.",
+            maxItems=32,
+        ),
     ] = (ConditionTrigger("Ready", "Unknown", "2m"), ConditionTrigger("Ready", "False", "5m"))
     planned_grace: Annotated[
         str, duration("The least wait for a node that is cordoned, shutting down or never yet Ready.")
@@ -152,6 +155,19 @@ class PolicySpec(Model, frozen=True):
         pairs = [f"{trigger.type}={trigger.status}" for trigger in self.triggers.conditions]
         twice = next((pair for pair in pairs if pairs.count(pair) > 1), "")
         return twice and f"The trigger {twice} stands twice, and the shorter wait holds. Remove one."
+
+    @property
+    def lost_triggers(self) -> str:
+        """A warning for a list of conditions that leaves out Ready=Unknown. Ready=False alone is left out by choice."""
+        listed = {each.status for each in self.triggers.conditions if each.type == "Ready"}
+        lost = [each for each in Triggers().conditions if each.status not in listed]
+        if "Unknown" in listed:
+            return ""
+        entries = " and ".join(f'{{type: Ready, status: "{each.status}", for: {each.wait}}}' for each in lost)
+        return (
+            "Its triggers.conditions replace the default triggers on Ready, so a node whose kubelet has stopped is not "
+            f"fenced while its machine runs. To keep them, add {entries}."
+        )
 
     def bad_conditions(self, node: Node) -> list[ConditionTrigger]:
         """The triggers that the Node meets."""

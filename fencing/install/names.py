@@ -7,6 +7,7 @@ APP = "node-fencing"
 CONTROLLER, AGENT = f"{APP}-controller", f"{APP}-agent"
 VIEWER, OPERATOR, LEASE_HOLDER = f"{APP}-viewer", f"{APP}-operator", f"{APP}-lease-holder"
 REMEDIATION = f"{APP}-external-remediation"
+MEDIK8S = f"{APP}-medik8s"
 DRY_RUN_POLICY = "dry-run"
 CONTROLLER_METRICS_PORT, WITNESS_PORT, AGENT_METRICS_PORT = 9740, 9741, 9742
 

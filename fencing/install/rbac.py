@@ -9,7 +9,7 @@ from fencing.install.settings import Json, Settings
 
 _RBAC, _LEASES = "rbac.authorization.k8s.io", "coordination.k8s.io"
 _READ = "get list watch"
-_KINDS = "fencedevices fencingpolicies nodefences nodelifecycles nodemaintenances fencingremediations"
+_KINDS = "fencedevices fencingpolicies fencingpauses nodefences nodelifecycles nodemaintenances fencingremediations"
 
 
 def _allow(group: str, resources: str, verbs: str, only: str = "") -> Json:
@@ -53,6 +53,7 @@ def controller(namespace: str, settings: Settings) -> list[Json]:
             _allow("policy", "poddisruptionbudgets", "list watch"),
             _allow("storage.k8s.io", "volumeattachments", "list watch"),
             _allow(_LEASES, "leases", _READ),
+            _allow("", "namespaces", "get", only=keys.MEDIK8S_LEASES),
             _allow(keys.GROUP, _KINDS, _READ),
             _allow(keys.GROUP, " ".join(f"{kind}/status" for kind in _KINDS.split()), "update"),
             _allow(keys.GROUP, "nodefences nodelifecycles", "create update delete"),
@@ -110,7 +111,7 @@ def for_others() -> list[Json]:
         _allow(_LEASES, "leases", _READ),
     ]
     ask = [
-        _allow(keys.GROUP, "nodefences nodemaintenances", "create update patch delete"),
+        _allow(keys.GROUP, "nodefences nodemaintenances fencingpauses", "create update patch delete"),
         _allow(keys.GROUP, "nodelifecycles", "update patch"),
     ]
     remediation = _role(
@@ -127,4 +128,6 @@ def for_others() -> list[Json]:
         _role(names.OPERATOR, "", look + ask),
         _role(names.LEASE_HOLDER, keys.MAINTENANCE_LEASES, [_allow(_LEASES, "leases", "get list watch create update")]),
         remediation,
+        # For the controller, in medik8s's namespace alone. That may not exist yet, so the admin binds it.
+        _role(names.MEDIK8S, "", [_allow(_LEASES, "leases", "create update")]),
     ]

@@ -70,10 +70,19 @@ rules:
   - list
   - watch
 - apiGroups:
+  - ''
+  resources:
+  - namespaces
+  verbs:
+  - get
+  resourceNames:
+  - medik8s-leases
+- apiGroups:
   - nodefencing.io
   resources:
   - fencedevices
   - fencingpolicies
+  - fencingpauses
   - nodefences
   - nodelifecycles
   - nodemaintenances
@@ -87,6 +96,7 @@ rules:
   resources:
   - fencedevices/status
   - fencingpolicies/status
+  - fencingpauses/status
   - nodefences/status
   - nodelifecycles/status
   - nodemaintenances/status
@@ -339,6 +349,7 @@ rules:
   resources:
   - fencedevices
   - fencingpolicies
+  - fencingpauses
   - nodefences
   - nodelifecycles
   - nodemaintenances
@@ -377,6 +388,7 @@ rules:
   resources:
   - fencedevices
   - fencingpolicies
+  - fencingpauses
   - nodefences
   - nodelifecycles
   - nodemaintenances
@@ -407,6 +419,7 @@ rules:
   resources:
   - nodefences
   - nodemaintenances
+  - fencingpauses
   verbs:
   - create
   - update
@@ -468,4 +481,19 @@ rules:
   - update
   - patch
   - delete
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: node-fencing-medik8s
+  labels:
+    app.kubernetes.io/name: node-fencing
+rules:
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - create
+  - update
 {{- end }}

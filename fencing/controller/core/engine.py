@@ -13,6 +13,7 @@ from fencing.api import keys, times
 from fencing.api.changes import Bookmark, Broken, Gone, Listed, Scope, Seen
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Lease, Node, Object, Pod
+from fencing.api.pause import FencingPause
 from fencing.controller.core.health import node_health
 from fencing.controller.core.methods import watchdog
 from fencing.controller.core.runtime import events, result, steps
@@ -137,10 +138,11 @@ class Engine:
         self._queue.wake(*_TAKE_OVER)
 
     def _take_over(self, ctx: ReconcileContext, task: Task) -> None:
-        """Safety rule 3: a new leader resumes from what was stored, so it lists the fences before it decides."""
+        """Safety rule 3: a new leader resumes from what was stored, so it first lists the pauses and the fences."""
         if not self.cache.synced:
             return
-        if self.ctx and (step := ctx.list_since(Scope(NodeFence), ctx.memory.began)):
+        lists = (ctx.list_since(Scope(kind), ctx.memory.began) for kind in (FencingPause, NodeFence))
+        if self.ctx and (step := next(filter(None, lists), None)):
             self._queue.start(task, urgent=True)
             self._emit(task, step)
             return

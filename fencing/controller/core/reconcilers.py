@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fencing.controller.core.agents import groups, keys
+from fencing.controller.core.agents import groups, keys, pause_status
 from fencing.controller.core.fence import history, leader_leases, remediation
 from fencing.controller.core.fence import task as fence
 from fencing.controller.core.health import device_checks, device_status, node_health
@@ -13,7 +13,7 @@ from fencing.controller.core.methods.power.method import PowerDevices
 from fencing.controller.core.methods.watchdog import Watchdog
 from fencing.controller.core.planned import maintenances
 from fencing.controller.core.planned import task as planned
-from fencing.controller.core.policy import lock, policy_status
+from fencing.controller.core.policy import lock, medik8s, policy_status
 from fencing.controller.core.runtime.reconciler import Reconciler
 
 METHODS = (Confirmation(), CrashKernel(), PowerDevices(), Watchdog())
@@ -34,6 +34,8 @@ def reconcilers(methods: Sequence[Method] = METHODS) -> tuple[Reconciler, ...]:
         groups.ASSIGNMENTS,
         planned.reconciler(methods),
         maintenances.RECONCILER,  # It sums up what the planned work of each node has reported.
+        pause_status.RECONCILER,
+        medik8s.RECONCILER,
         history.RECONCILER,
         device_checks.RECONCILER,  # After `fence`, so that a routine check never takes a device that a fence needs.
         device_status.RECONCILER,

@@ -9,14 +9,15 @@ from msgspec.structs import replace
 from fencing.api import agent_lease, keys, waits
 from fencing.api.agent_lease import MAX_PEERS, AgentLease, Assignment, Peer
 from fencing.api.durations import seconds
+from fencing.api.fence import NodeFence
 from fencing.api.objects import Lease, Node
 from fencing.api.policy import FencingPolicy
 from fencing.controller.core.agents import grouping
 from fencing.controller.core.agents.roster import Entry, Roster
-from fencing.controller.core.policy import lock
+from fencing.controller.core.policy import lock, pause
 from fencing.controller.core.runtime.context import ReconcileContext
 from fencing.controller.core.runtime.memory import NEVER
-from fencing.controller.core.runtime.reconciler import Reconciler, every_node, its_name
+from fencing.controller.core.runtime.reconciler import Reconciler, every_node, its_name, its_node
 from fencing.controller.core.runtime.result import NOTHING, At, Result, Wake
 from fencing.controller.core.runtime.steps import Delete, Update
 
@@ -113,7 +114,7 @@ def assign(ctx: ReconcileContext, name: str) -> Result:
     # NodeHealthCheck takes medik8s's lease before it asks for a fence, and that fence may need the watchdog.
     locked, (peers, recheck) = lock.held_by_another(ctx, name, honour_medik8s=False), _peers(ctx, roster, entry)
     wanted = Assignment(
-        hold=_why_not_arm(ctx.cache.nodes[name], health.policy, entry, bool(locked))
+        hold=_why_not_arm(ctx.cache.nodes[name], health.policy, entry, bool(locked)) or pause.holds_agent(ctx, name)
         if health
         else f"there is no Node {name}",
         machine_silent=entry.machine_silent,
@@ -168,4 +169,4 @@ ROSTER = Reconciler(
     "roster", enrol, {Lease: lock.node_of_lease, Node: its_name, FencingPolicy: every_node}, observes=True
 )
 GROUPS = Reconciler("groups", regroup, {})
-ASSIGNMENTS = Reconciler("assignment", assign, {})
+ASSIGNMENTS = Reconciler("assignment", assign, {NodeFence: its_node})

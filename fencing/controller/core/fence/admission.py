@@ -13,7 +13,7 @@ from fencing.controller.core.fence import proof, remediation, triage
 from fencing.controller.core.health import devices
 from fencing.controller.core.health.node_health import LIMITS
 from fencing.controller.core.methods.context import FenceContext
-from fencing.controller.core.policy import intent, limits, lock
+from fencing.controller.core.policy import intent, limits, lock, pause
 from fencing.controller.core.runtime.result import At, Claim, OnTopic, Result
 from fencing.controller.core.runtime.steps import Step, Update
 
@@ -26,13 +26,14 @@ def next_step(fence: FenceContext) -> Result:
     if pending and limits.claim_on_its_way(ctx, resource):
         return _claim(fence, node)
     why, harmless, result = None, bool(_proof_at_hand(fence)), Result(OnTopic(LIMITS))
+    if resource.gives_way and pending and request_on(node):
+        return Result(triage.open_request(ctx, node))
     if resource.automatic:
-        if pending and request_on(node):
-            return Result(triage.open_request(ctx, node))
         verdict = triage.judge(ctx, node, fence.methods)
         if verdict is None or verdict.barred:
             return Result(_cancel(fence, f"{fence.name} has recovered, or its policy no longer fences it."))
         why, harmless, result = verdict.waiting, verdict.found_off, Result(result, verdict.result)
+    why = why or pause.holds_fence(ctx, node.name, resource)
     blocked = None if why else limits.admit(ctx, node, resource, harmless=harmless)
     polling = devices.poll(ctx, node) if blocked and not harmless else None
     if polling and devices.found_off(ctx, node):

@@ -11,7 +11,7 @@ from fencing.api.waits import WaitReason
 from fencing.controller.core.health import devices
 from fencing.controller.core.health.node_health import LIMITS
 from fencing.controller.core.methods.method import Method
-from fencing.controller.core.policy import intent, limits, marks, opening, triggers
+from fencing.controller.core.policy import intent, limits, marks, opening, pause, triggers
 from fencing.controller.core.runtime.context import WATCH_CAUGHT_UP, ReconcileContext
 from fencing.controller.core.runtime.result import OnTopic, Result
 from fencing.controller.core.runtime.steps import Step
@@ -62,7 +62,7 @@ def judge(ctx: ReconcileContext, node: Node, methods: Sequence[Method]) -> Verdi
         barred = WaitReason(
             "Excluded", f"Its label excludes it from automatic fencing. To fence it: fencing node {name}"
         )
-    if barred:
+    if barred := barred or pause.holds_fence(ctx, name):
         why = WaitReason(barred.reason, f"{finding} {barred.message}")
         return Verdict(finding, why, result, diagnosis.worth_marking, barred=True)
     off = []

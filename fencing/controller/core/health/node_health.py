@@ -13,6 +13,7 @@ from fencing.api import keys
 from fencing.api.durations import seconds
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Node, Object
+from fencing.api.pause import FencingPause, pause_of
 from fencing.api.policy import FencingPolicy, Limits, policy_for
 from fencing.api.requests import request_on
 from fencing.api.safety import upholds
@@ -20,7 +21,7 @@ from fencing.controller.core.runtime.context import ReconcileContext
 from fencing.controller.core.runtime.events import Silent
 from fencing.controller.core.runtime.memory import NodeHealth, StormCount
 from fencing.controller.core.runtime.reconciler import Reconciler, every_node, its_name, its_node
-from fencing.controller.core.runtime.result import Notify, Result, SeenThrough, Wake
+from fencing.controller.core.runtime.result import At, Notify, Result, SeenThrough, Wake
 from fencing.controller.core.runtime.steps import Announce
 
 LIMITS = "limits"
@@ -48,7 +49,9 @@ def reconcile(ctx: ReconcileContext, name: str) -> Result:
     else:
         if health is None or health.uid != node.uid:
             health = known[name] = _first_look(ctx, node)
-        recheck = _note_suspicion(ctx, health, name, _examine(ctx, node, health))
+        recheck = Result(
+            _note_pause(ctx, node, health), _note_suspicion(ctx, health, name, _examine(ctx, node, health))
+        )
         after = _count(health)
     if not (before and after and before.policy is after.policy and before[1:] == after[1:]):
         return Result(recheck, _recount(ctx, before, after), Wake("fence", name), Wake("check", name))
@@ -58,6 +61,17 @@ def reconcile(ctx: ReconcileContext, name: str) -> Result:
 def _first_look(ctx: ReconcileContext, node: Node) -> NodeHealth:
     policy = policy_for(node, ctx.cache.policies.values())
     return NodeHealth(node.uid, policy, node.boot_id, boot_seen=ctx.now, restarted=ctx.now)
+
+
+@upholds("pause: waits restart")
+def _note_pause(ctx: ReconcileContext, node: Node, health: NodeHealth) -> Result | None:
+    before, health.pause = health.pause, pause_of(node, ctx.cache.all(FencingPause).values(), ctx.wall)
+    if before and not health.pause:
+        health.restarted = ctx.now
+    changed = None if before is health.pause else Result(Wake("fence", node.name), Wake("assignment", node.name))
+    # No later than a minute from now, since the wall clock may be set meanwhile.
+    end = At(min(health.pause.ends - ctx.wall_offset + 1e-3, ctx.now + 60.0)) if health.pause else None
+    return Result(changed, end) if before or health.pause else None
 
 
 def _has_lease(ctx: ReconcileContext, name: str) -> bool:
@@ -218,5 +232,8 @@ def _judge_storm(ctx: ReconcileContext, policy: FencingPolicy) -> Result | None:
 
 
 RECONCILER = Reconciler(
-    "health", reconcile, {Node: its_name, NodeFence: its_node, FencingPolicy: every_node}, observes=True
+    "health",
+    reconcile,
+    {Node: its_name, NodeFence: its_node, FencingPolicy: every_node, FencingPause: every_node},
+    observes=True,
 )

@@ -17,11 +17,12 @@ def report(ctx: ReconcileContext, name: str) -> Result:
     if policy is None:
         return NOTHING
     counts = ctx.memory.policy_health.get(name) or PolicyHealth()
-    flaw = policy.spec.flaw
+    flaw, lost = policy.spec.flaw, policy.spec.lost_triggers
     storm = "Too many nodes are unhealthy at once. They are triaged, and fenced only if found off."
     conditions = (
         (keys.POLICY_VALID, not flaw, "Invalid" if flaw else "Valid", flaw),
         (keys.HOLDING_BACK, counts.storm, *(("Storm", storm) if counts.storm else ("WithinLimits", ""))),
+        (keys.COVERS_READY, not lost, "DefaultTriggersLost" if lost else "Covered", lost),
     )
     merged = with_conditions(policy.status.conditions, conditions, ctx.wall)
     status = PolicyStatus(policy.metadata.generation, counts.nodes, counts.unhealthy, counts.storm, merged)

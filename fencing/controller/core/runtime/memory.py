@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from fencing.api.changes import Scope
 from fencing.api.objects import Object
+from fencing.api.pause import FencingPause
 from fencing.api.policy import FencingPolicy
 from fencing.api.safety import upholds
 from fencing.controller.core.runtime.events import Silent
@@ -35,6 +36,7 @@ class NodeHealth:
     shutdown_boot: str | None = None  # the boot that announced a shutdown, "" for none, and None if we cannot tell
     suspect: bool = False  # its heartbeat is overdue, or a witness misses it
     in_hand: bool = False  # it has a fence, or is in maintenance
+    pause: FencingPause | None = None
     unhealthy: bool = False
     unanswered: bool = False  # it is unhealthy, and no answer from its agent speaks for it
     domain: str = ""
