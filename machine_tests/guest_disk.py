@@ -34,6 +34,7 @@ def boot_files():
         initramfs = root / "boot/initramfs"
         listing = "\n".join(str(path.relative_to(initramfs)) for path in sorted(initramfs.rglob("*")))
         run("cpio", "--quiet", "-o", "-Hnewc", "-O", folder / "initramfs", cwd=initramfs, input=listing)
+        shutil.copy(folder / "initramfs", root / "boot/initrd")
         _disk(root, folder / "disk")
         images.from_files(BUSYBOX, initramfs / "busybox", "/bin/busybox", '["/bin/busybox", "sleep", "1000000"]')
     (folder / recipe).touch()

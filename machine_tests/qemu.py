@@ -27,7 +27,7 @@ class Qemu:
             -serial file:{directory}/console.log -serial unix:{directory}/shell,server=on,wait=off
             -qmp unix:{directory}/qmp,server=on,wait=off
         """
-        kernel = "console=ttyS0 quiet mitigations=off no_timer_check"
+        kernel = "console=ttyS0 quiet mitigations=off no_timer_check crashkernel=256M unknown_nmi_panic net.ifnames=0"
         self.process = Process(["qemu-system-x86_64", *flags.split(), "-append", kernel], directory / "qemu.log")
         self._shell = self._connect(directory / "shell", self._on_line)
         self._monitor = self._connect(directory / "qmp", self._on_message)
@@ -36,6 +36,17 @@ class Qemu:
 
     def set_link(self, up):
         self._ask("set_link", name="nic", up=up)
+
+    def interrupt(self):
+        """An NMI, at which its kernel panics."""
+        self._up = False
+        self._ask("inject-nmi")
+
+    def leave_kernel(self, command):
+        """Runs a command that ends the kernel, and so gives no answer."""
+        self.sh("sync")
+        self._up = False
+        self._shell.sendall(f"{command}\n".encode())
 
     def sh(self, script):
         """Runs a script once the machine is up, and returns what it printed."""

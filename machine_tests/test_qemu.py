@@ -1,4 +1,4 @@
-"""A real kernel, watchdog and kubelet run the shipped pods from the image, and the node is fenced by watchdog."""
+"""A real kernel, watchdog and kubelet run the shipped pods, and the node is fenced by watchdog and by crash kernel."""
 
 import time
 
@@ -6,15 +6,22 @@ import pytest
 
 from fencing.api import keys, times
 from fencing.api.agent_lease import AgentLease, lease_name
+from fencing.api.device import FenceDevice
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Lease, Node, Pod
 from fencing.install import names
-from machine_tests import guest_disk, real_node
+from machine_tests import guest_disk, kdump, real_node
 from machine_tests.qemu import PATIENCE
 from machine_tests.real_node import NODE
 from tests.support.wait import stays, wait_for
 
 ISOLATION, WATCHDOG = 40, 15
+POLICY = {
+    "triggers": {"heartbeatLate": "30s", "machineSilent": "30s", "conditions": []},
+    "limits": {"maxFencesPerNode": {"count": 10}},
+    "selfFence": {"isolationTimeout": f"{ISOLATION}s", "watchdogTimeout": f"{WATCHDOG}s", "witnesses": 2},
+}
+DRIVERS_OWN_TIMEOUT = 30
 
 
 class Rig:
@@ -27,8 +34,8 @@ class Rig:
         print(f"{time.monotonic() - began:5.0f} s  {what}")
         return value
 
-    def lease(self):
-        lease = self.client.get(Lease, f"{names.APP}/{lease_name(NODE)}")
+    def lease(self, node=NODE):
+        lease = self.client.get(Lease, f"{names.APP}/{lease_name(node)}")
         return lease and AgentLease.parse(lease)
 
     def wait_until_armed(self):
@@ -100,12 +107,20 @@ def rig(image, tmp_path_factory):
     directory = tmp_path_factory.mktemp("qemu")
     print(f"\nThe guest's console and the logs go to {directory}")
     with real_node.start(image, directory) as (lab, guest):
-        lab.add_policy(
-            triggers={"heartbeatLate": "30s", "machineSilent": "30s", "conditions": []},
-            limits={"maxFencesPerNode": {"count": 10}},
-            selfFence={"isolationTimeout": f"{ISOLATION}s", "watchdogTimeout": f"{WATCHDOG}s", "witnesses": 2},
-        )
+        lab.add_policy(**POLICY)
         yield Rig(lab, guest)
+
+
+@pytest.fixture
+def bmc(rig, request):
+    """A BMC for the guest, whose NMI is real. Its power switches nothing."""
+    bmc = rig.lab.bmcs.add(request.node.name[:60])
+    bmc.on_interrupt(rig.guest.interrupt)
+    rig.lab.add_device("guest-bmc", NODE, bmc.address("ipmi"), bmc.secret("ipmi"), checkIdentity=False)
+    rig.wait(lambda: rig.client.get(FenceDevice, "guest-bmc").status.seen_on, "the BMC to read On")
+    yield bmc
+    rig.kubectl("delete", "fencedevice", "guest-bmc")
+    rig.lab.add_policy(**POLICY)
 
 
 def test_the_shipped_daemon_set_arms_the_real_watchdog(rig):
@@ -155,6 +170,58 @@ def test_a_node_whose_kubelet_hangs_is_revoked_and_starts_no_old_pod_after_its_r
     assert done.returncode == 0, done.stderr
     reset = rig.wait_for_reset(writers)
     assert reset < times.parse(rig.assert_rejoins(boot_id, writers).status.proof.time)
+
+
+def prepare_for_a_crash(rig, self_fence, **crash_dump):
+    """Returns the boot ID, once the witnesses know what its notice would be."""
+    boot_id = rig.wait_until_armed()
+    rig.lab.add_policy(**{**POLICY, "selfFence": self_fence}, crashDump={"noticeWithin": "10m", **crash_dump})
+    kdump.install(rig.guest)
+
+    def known():
+        digest = rig.lease().report.crash_digest
+        peers = (peer for name in real_node.WITNESSES for peer in rig.lease(name).assignment.peers)
+        return digest and {peer.crash_digest for peer in peers if peer.name == NODE} == {digest}
+
+    rig.wait(known, "the witnesses to learn the notice's digest")
+    return boot_id
+
+
+def wait_for_release_in_the_crash_kernel(rig, boot_id, writer):
+    assert rig.wait_for_fence(boot_id, "Released").status.proof.kind == "CrashKernel"
+    assert not rig.pod_exists(writer)
+    assert kdump.is_held_before_the_dump(rig.guest)
+
+
+def test_a_kernel_that_panics_is_released_first_and_then_finishes_its_dump(rig, bmc):
+    # The emulated crash kernel takes long to reach the watchdog's driver.
+    boot_id = prepare_for_a_crash(rig, {**POLICY["selfFence"], "watchdogTimeout": "120s"})
+    rig.wait(lambda: rig.lease().armed and rig.lease().watchdog_timeout == 120, "the agent to arm again")
+    rig.start_writer("crashing", 0)
+    assert "this is no crash kernel" in rig.guest.sh("! /usr/local/sbin/node-fencing-notify 2>&1")
+    resets = len(rig.guest.resets)
+
+    rig.guest.leave_kernel("echo c >/proc/sysrq-trigger")
+    wait_for_release_in_the_crash_kernel(rig, boot_id, "crashing")
+    assert (rig.watchdog("state"), rig.watchdog("timeout")) == ("active", str(DRIVERS_OWN_TIMEOUT))
+    stays(lambda: len(rig.guest.resets) == resets, "the notifier feeds the watchdog", 1.5 * DRIVERS_OWN_TIMEOUT)
+
+    assert "sysrq triggered crash" in kdump.finish(rig.guest)
+    rig.assert_rejoins(boot_id, ["crashing"])
+    assert (bmc.power_commands, len(rig.guest.resets)) == ([], resets)
+
+
+def test_a_machine_that_hangs_gets_one_nmi_and_dumps_too(rig, bmc):
+    boot_id = prepare_for_a_crash(rig, {"enabled": False}, interrupt=True)
+    rig.wait(lambda: rig.watchdog("state") == "inactive", "the agent to disarm")
+    rig.start_writer("hanging", 30)
+    rig.guest.sh("sync; ip link set eth0 down")
+
+    wait_for_release_in_the_crash_kernel(rig, boot_id, "hanging")
+    assert "NMI: Not continuing" in kdump.finish(rig.guest)
+    rig.lab.add_policy(**POLICY)
+    rig.assert_rejoins(boot_id, ["hanging"])
+    assert ([entry.action for entry in bmc.commands].count("interrupt"), bmc.power_commands) == (1, [])
 
 
 def test_the_shipped_deployment_runs_the_controller(rig):

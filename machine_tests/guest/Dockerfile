@@ -16,7 +16,11 @@ RUN set -eu; cd /tmp; \
       | awk '$1 == "insmod" && !seen[$2]++ {printf "cp %s /boot/initramfs/modules/%02d.ko\n", $2, n++}' | sh; \
     rm -rf /tmp/* /var/lib/apt/lists/* /var/cache/apt
 COPY initramfs-init /boot/initramfs/init
-COPY init /sbin/init
+COPY init guest-network guest-shell /sbin/
 COPY containerd.toml /etc/containerd/config.toml
 COPY cni.conflist /etc/cni/net.d/
 COPY kubelet.yaml /etc/
+# The crash kernel boots systemd into Debian's own dump service, with the same kernel and initramfs.
+COPY guest-network.service guest-shell.service /etc/systemd/system/
+RUN systemctl enable guest-network guest-shell && ln -s /bin/systemctl /sbin/reboot \
+ && printf '%s\n' KDUMP_KERNEL=/boot/vmlinuz KDUMP_INITRD=/boot/initrd >>/etc/default/kdump-tools
