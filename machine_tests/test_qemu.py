@@ -221,7 +221,7 @@ def test_a_machine_that_hangs_gets_one_nmi_and_dumps_too(rig, bmc):
     assert "NMI: Not continuing" in kdump.finish(rig.guest)
     rig.lab.add_policy(**POLICY)
     rig.assert_rejoins(boot_id, ["hanging"])
-    assert ([entry.action for entry in bmc.commands].count("interrupt"), bmc.power_commands) == (1, [])
+    assert bmc.power_commands == ["interrupt"]
 
 
 def test_the_shipped_deployment_runs_the_controller(rig):
