@@ -15,6 +15,7 @@ from fencing_simulator.lab.machine import Machine
 ANNOTATION = "lab.example.com/fault"
 FAULTS: dict[str, Callable[[Machine], None]] = {
     "panic": Machine.panic,
+    "crash": Machine.crash,
     "hang-kubelet": Machine.hang_kubelet,
     "lose-power": Machine.lose_power,
     "partition": Machine.partition,

@@ -174,7 +174,8 @@ class Lab:
         relay = self.network.relay((machine.ip, port))
         # The name is short, because a socket's whole path may have only 107 bytes.
         watchdog = self.directory / f"watchdog-{len(self.machines)}"
-        (self.directory / short).mkdir()
+        machine.state_dir = self.directory / short
+        machine.state_dir.mkdir()
         flags = [
             f"--node-name={name}",
             f"--kubeconfig={kubeconfig}",
@@ -182,7 +183,7 @@ class Lab:
             f"--listen={machine.ip}:{port}",
             f"--advertise={relay[0]}:{relay[1]}",
             f"--metrics-address={machine.ip}:{machine.agent_metrics_port}",
-            f"--state-dir={self.directory / short}",
+            f"--state-dir={machine.state_dir}",
             *more_flags,
         ]
         log_path = self.directory / f"agent-{short}.log"

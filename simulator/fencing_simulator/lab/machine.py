@@ -10,6 +10,7 @@ from typing import NamedTuple
 from fencing.errors import FencingError
 from fencing_simulator import bmc as bmcs
 from fencing_simulator.lab.control_plane import ControlPlane
+from fencing_simulator.lab.crash_kernel import CrashKernel
 from fencing_simulator.lab.kubelet import Host, Kubelet
 from fencing_simulator.lab.kubelet_port import KubeletPort
 from fencing_simulator.lab.network import Network
@@ -49,6 +50,10 @@ class Machine:
         self.boot_id = ""
         self.boots = 0
         self.watchdog_resets = 0
+        self.dump_time: float | None = 5.0  # of its crash kernel. With None, a dump never ends
+        self.dumps = 0
+        self.state_dir: Path | None = None  # of its agent
+        self._crash_kernel: CrashKernel | None = None
         self.agent: Process | None = None
         self.before_power_change: Callable[[bool], object] = lambda on: None
         self.after_boot: list[Callable[[], object]] = []
@@ -67,6 +72,7 @@ class Machine:
         self._launch_agent: Callable[[str], Process] | None = None
         self._boot()
         bmc.on_power_change(self._on_power)
+        bmc.on_interrupt(self._on_interrupt)
 
     @property
     def probed(self) -> bool:
@@ -86,6 +92,14 @@ class Machine:
         """The kernel stops, with the power still on. Only the watchdog or the BMC gets it going again."""
         if self._stop_kernel():
             self.bmc.add_log_entry("panic")
+
+    def crash(self) -> None:
+        """The kernel panics into a crash kernel, which sends its notice, writes a dump and restarts the machine."""
+        with self._lock:
+            self._live_kubelet()
+            self._stop_kernel()
+            self._start_crash_kernel()
+        self.bmc.add_log_entry("panic")
 
     def hang_kubelet(self, hung: bool = True) -> None:
         """The kubelet alone stops, until the next boot. The pods and the agent go on."""
@@ -155,12 +169,28 @@ class Machine:
             self._watchdog.close()
         self._port.close()
 
+    def _on_interrupt(self) -> None:
+        """A kernel that has stopped after `panic` takes an NMI into its crash kernel. Any other ignores it."""
+        with self._lock:
+            if self.bmc.on and not (self.running or self._booting or self._crash_kernel) and self.boot_time is not None:
+                self._start_crash_kernel()
+
+    def _start_crash_kernel(self) -> None:
+        self._crash_kernel = CrashKernel(self.ip, self.state_dir, self.dump_time, self._on_dumped)
+
+    def _on_dumped(self) -> None:
+        self.dumps += 1
+        self.bmc.reset()
+
     def _stop_kernel(self) -> bool:
         """Whether it was running."""
         with self._lock:
             if self._booting:
                 self._booting.cancel()
                 self._booting = None
+            if self._crash_kernel:
+                self._crash_kernel.stop()
+                self._crash_kernel = None
             kubelet, self._kubelet = self._kubelet, None
             self._port.set_answering(False)
             while self._processes:
@@ -210,6 +240,7 @@ class Machine:
         with self._lock:
             if threading.current_thread() is not self._booting:
                 return
+            self._booting = None
             self._boot()
         for start in self.after_boot:
             try:
