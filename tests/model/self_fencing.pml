@@ -3,6 +3,7 @@
  * One agent, four witnesses, the Lease, the watchdog and the controller. Time is in ticks, and every timer counts down.
  * Any message may be late or lost, in either direction, which covers partitions of every shape. The agent may stall at
  * any point, crash, restart, disarm and change its witnesses. Witnesses may restart, and the leader may be replaced.
+ * The controller may suspend the Lease at any time, or never, as with an agent of release 1.
  * An uninstall, and clocks that drift, are left to the deterministic simulation.
  *
  * Each -D flag below takes one rule out, and spin must then find a release of a machine that still runs.
@@ -51,8 +52,26 @@
 #define WORTH question
 #endif
 
+#ifdef SUSPENDED_READ_COUNTS
+#define READ_COUNTS (!revoked)
+#else
+#define READ_COUNTS (!revoked && !suspended)
+#endif
+
+#ifdef LIFT_UNNOTICED
+#define LIFT suspended = false
+#else
+#define LIFT suspended = false; timed = 0; deadline = 0
+#endif
+
+#ifdef SUSPENSION_TIME_IGNORED
+#define FROM_SUSPENSION 0
+#else
+#define FROM_SUSPENSION WAIT
+#endif
+
 /* The Lease */
-bool armed = true, revoked;
+bool armed = true, revoked, suspended;
 byte list = OLD;
 
 /* The agent. `known` and `proposed` are on its disk. */
@@ -71,6 +90,11 @@ byte countdown = TIME_TO_RESET;
 byte stored, acks, deadline;
 bool waiting, released;
 
+/* During a suspension, the witnesses whose acknowledgements the controller will go by. They are guessed at its start,
+ * so that one timer, `deadline`, stands for the ages of their last vouches and for that of the suspension. The second
+ * and the third witness are alike, so three pairs cover all. With no suspension, the whole wait follows any set. */
+byte timed;
+
 inline any_witness() {
     if :: one = 1 :: one = 2 :: one = 4 :: one = 8 fi
 }
@@ -82,7 +106,7 @@ end:
     :: atomic { !released && (!waiting || deadline > 0) ->
         proof = (proof > 0 -> proof - 1 : 0);
         question = (question > 0 -> question - 1 : 0);
-        deadline = (waiting -> deadline - 1 : 0);
+        deadline = (deadline > 0 -> deadline - 1 : 0);
         if
         :: running && countdown == 1 -> reset = true; running = false; open = false; checked = false; proof = 0
         :: running && countdown > 1 -> countdown--
@@ -91,8 +115,12 @@ end:
 
     /* The agent asks, and takes in what comes back. */
     :: atomic { !reset -> question = FRESH; answers = 0; read_clear = false }
-    :: atomic { !reset && question > 0 -> any_witness(); answers = answers | (one & ~stored); one = 0 }
-    :: atomic { !reset && question > 0 && !revoked -> read_clear = true }
+    :: atomic { !reset && question > 0 -> any_witness(); answers = answers | (one & ~stored);
+#ifndef LAST_VOUCH_IGNORED
+        deadline = (!waiting && (one & timed & ~stored) -> WAIT : deadline);
+#endif
+        one = 0 }
+    :: atomic { !reset && question > 0 && READ_COUNTS -> read_clear = true }
     :: atomic { !reset && (read_clear || VOUCHED) && WORTH > proof -> proof = WORTH; answers = 0; read_clear = false }
 
     /* It may stall between looking at its proof and feeding. */
@@ -109,8 +137,14 @@ end:
 #endif
 
     /* Its writes are compare-and-swaps, so none lands after the revocation. */
+    :: atomic { suspended && !revoked -> LIFT }    /* a lift by either side, whose answer may be lost */
     :: atomic { !reset && !proposed && known == OLD -> proposed = true; writing = true }
-    :: atomic { writing -> writing = false; list = (revoked -> list : NEW) }
+    :: atomic { writing && revoked -> writing = false }
+#ifdef SUSPENSION_OUTLIVES_REPORT
+    :: atomic { writing && !revoked -> writing = false; list = NEW }
+#else
+    :: atomic { writing && !revoked -> writing = false; list = NEW; LIFT }
+#endif
     :: atomic { !reset && proposed && !writing && !revoked -> known = list; proposed = false }
     :: atomic { open && armed && !revoked -> armed = false }
 #ifdef DISARM_BEFORE_RECORDING
@@ -121,15 +155,22 @@ end:
 
     /* A witness stores the revocation, and only then acknowledges it. */
     :: atomic { revoked -> any_witness(); stored = stored | one; one = 0 }
-    :: atomic { revoked && !waiting -> any_witness(); acks = acks | (one & stored); one = 0 }
+    :: atomic { revoked && !waiting -> any_witness(); acks = acks | (one & stored & (timed -> timed : 15)); one = 0 }
 #ifdef WITNESS_FORGETS
     :: atomic { stored -> any_witness(); stored = stored & ~one; one = 0 }
 #endif
 
     /* The controller, and its successor. */
+    :: atomic { armed && !revoked && !suspended ->
+        suspended = true; deadline = FROM_SUSPENSION;
+        if :: timed = 3 :: timed = 6 :: timed = 10 fi }
     :: atomic { armed && !revoked -> revoked = true }
-    :: atomic { revoked && !waiting && ENOUGH -> waiting = true; deadline = WAIT; acks = 0 }
-    :: atomic { !released && (waiting || acks) -> waiting = false; deadline = 0; acks = 0 }
+    :: atomic { revoked && !waiting && ENOUGH -> waiting = true;
+#ifdef NEVER_OVERLAPS
+        assert(!(timed && deadline == 0));
+#endif
+        deadline = (timed -> deadline : WAIT); acks = 0 }
+    :: atomic { !released && (waiting || acks) -> waiting = false; deadline = (timed -> deadline : 0); acks = 0 }
     :: atomic { waiting && deadline == 0 && !released ->
 #ifdef NEVER_RELEASES
         assert(false);

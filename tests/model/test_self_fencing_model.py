@@ -13,7 +13,7 @@ MODEL = Path(__file__).with_name("self_fencing.pml")
 
 def verify(directory, *flags):
     shutil.copy(MODEL, directory)
-    for command in (["spin", *flags, "-a", MODEL.name], ["gcc", "-w", "-DSAFETY", "-o", "pan", "pan.c"]):
+    for command in (["spin", *flags, "-a", MODEL.name], ["gcc", "-w", "-O1", "-DSAFETY", "-o", "pan", "pan.c"]):
         subprocess.run(command, cwd=directory, check=True, capture_output=True)
     return subprocess.run(["./pan", "-E", "-m100000", "-w22"], cwd=directory, capture_output=True, text=True).stdout
 
@@ -27,6 +27,10 @@ def test_the_model_does_reach_a_release(tmp_path):
     assert "assertion violated 0" in verify(tmp_path, "-DNEVER_RELEASES")
 
 
+def test_the_model_does_reach_a_wait_that_is_over_before_the_acknowledgements(tmp_path):
+    assert re.search("assertion violated.*timed", verify(tmp_path, "-DNEVER_OVERLAPS"))
+
+
 @pytest.mark.parametrize(
     "flaw",
     [
@@ -38,6 +42,11 @@ def test_the_model_does_reach_a_release(tmp_path):
         "OPEN_WITHOUT_PROOF",
         "DISARM_BEFORE_RECORDING",
         "WITNESS_FORGETS",
+        "SUSPENDED_READ_COUNTS",
+        "LIFT_UNNOTICED",
+        "SUSPENSION_OUTLIVES_REPORT",
+        "LAST_VOUCH_IGNORED",
+        "SUSPENSION_TIME_IGNORED",
     ],
 )
 def test_without_any_one_rule_a_running_machine_is_released(tmp_path, flaw):
