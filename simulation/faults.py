@@ -10,7 +10,7 @@ from fencing.api.fence import NodeFence
 from fencing.api.lifecycle import Hook, Hooks
 from fencing.api.maintenance import NodeMaintenance
 from fencing.api.objects import Lease, Node, RoleBinding, Secret
-from simulation.model import admin, power, webhooks
+from simulation.model import admin, pauses, power, webhooks
 from simulation.model.network import API, OUTSIDE
 from simulation.story import Story
 
@@ -465,7 +465,37 @@ def budget_forbids_evictions(story: Story, name: str) -> Mend:
     return partial(story.admin.delete_all, PodDisruptionBudget)
 
 
+# Pauses
+
+
+@fault(harmless=True)
+def fencing_is_paused(story: Story, name: str) -> Mend:
+    """For every node or one zone. It runs out, or an admin ends it, or it outlasts the faults."""
+    random, zone = story.random, {keys.ZONE: story.machines[name].labels[keys.ZONE]}
+    pause = pauses.begin(story, random.choice((story.between(1.0, 40.0), 3600.0)), random.choice((None, zone)))
+    return random.choice((None, partial(pauses.end, story, pause)))
+
+
+@fault(cause=True)
+def node_fails_in_a_pause(story: Story, name: str) -> Mend:
+    mend = fencing_is_paused(story, name)
+    failure = story.random.choice((kernel_hangs, power_fails, kubelet_turns_unready, health_checker_asks))
+    failure(story, name)
+    return mend
+
+
+@fault(needs="agents", harmless=True)
+def agents_are_paused(story: Story, name: str) -> Mend:
+    return fencing_is_paused(story, name)
+
+
 # Admins and other tools
+
+
+@fault(cause=True)
+def health_checker_asks(story: Story, name: str) -> Mend:
+    story.admin.fence(name, source="NodeHealthCheck")
+    return None
 
 
 @fault(cause=True)

@@ -138,6 +138,12 @@ def _unanswered_count(real: Real, ctx: Any, node: Node) -> Any:
     return ctx.memory.policy_health[ctx.memory.health[node.name].policy.name].unanswered
 
 
+def _waits_run_on(real: Real, ctx: Any, node: Node, health: Any) -> Any:
+    restarted, result = health.restarted, real(ctx, node, health)
+    health.restarted = restarted
+    return result
+
+
 def _without_hooks(work: Any) -> Any:
     spec = work.life.spec
     return work._replace(life=replace(work.life, spec=replace(spec, lifecycle_hooks=type(spec.lifecycle_hooks)())))
@@ -225,6 +231,10 @@ MUTANTS = (
     ),
     Mutant("election: a restore", "the Lease's version outlives a restore", _always(None)),
     Mutant("planned: lease", "a drain does not wait for the lease", _argument(2, lambda hold: None)),
+    Mutant("pause: no fence starts", "a pause holds no fence back", _always(None)),
+    Mutant("pause: agents disarm", "agents stay armed in a pause", _always("")),
+    Mutant("pause: Disarmed", "a pause is called Disarmed at once", _always(False)),
+    Mutant("pause: waits restart", "the waits run on through a pause", _waits_run_on),
     Mutant("planned: volumes", "a retirement does not wait for a detach", _always(([], Result()))),
     Mutant("planned: hooks", "hooks hold nothing back", _argument(1, _without_hooks)),
     Mutant("planned: drained nodes", "a drained node is fenced", _always(None)),

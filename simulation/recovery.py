@@ -9,6 +9,7 @@ from fencing.api import keys, locks
 from fencing.api.fence import NodeFence
 from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.objects import Lease, Node, Pod
+from simulation.model import pauses
 from simulation.model.admin import Admin
 from simulation.model.clock import Violation
 from simulation.model.cluster import Cluster
@@ -54,6 +55,8 @@ class Recovery:
                 yield f"planned work on {name} has not ended"
             if lease and lease.spec.holder_identity == locks.OUR_HOLDER:
                 yield f"we still hold the maintenance lease of {name}"
+        for pause in pauses.active(self._cluster):
+            yield f"{pause.name} has not disarmed every agent"
         for life in self._api.all(NodeLifecycle).values():
             if life.spec.retire:
                 yield f"{life.name} is still retiring: {life.status.message}"
@@ -67,6 +70,10 @@ class Recovery:
         own_node = any(fence and fence.status.reason == "OwnNode" for fence in fences.values())
         if not cluster.controllers or (own_node and all(each.place != OUTSIDE for each in cluster.controllers)):
             cluster.start_controller(OUTSIDE)
+        in_trouble = cluster.unfinished or not all(each.well for each in cluster.machines.values())
+        for pause in pauses.active(cluster):
+            if in_trouble or pauses.disarmed(pause):
+                pauses.end(cluster, pause.name)
         for name, fence in fences.items():
             if fence:
                 self._help_fence(fence, cluster.machines[name])

@@ -9,6 +9,7 @@ from simulation.rules.detach import DetachFirst
 from simulation.rules.leadership import OneLeader
 from simulation.rules.ledger import Ledger
 from simulation.rules.marks import OwnMarks
+from simulation.rules.pause import Pauses
 from simulation.rules.planned import PlannedWork
 from simulation.rules.power import PowerOrder
 from simulation.rules.proof import ReleaseOnProof
@@ -17,6 +18,6 @@ from simulation.rules.restraint import Restraint
 
 def enforce(cluster: Cluster) -> Ledger:
     ledger = Ledger(cluster)
-    for rule in (OneLeader, ReleaseOnProof, PowerOrder, Restraint, OwnMarks, PlannedWork, DetachFirst):
+    for rule in (OneLeader, ReleaseOnProof, PowerOrder, Restraint, OwnMarks, PlannedWork, Pauses, DetachFirst):
         rule(cluster, ledger)
     return ledger

@@ -84,6 +84,7 @@ class DeviceState:
     off_since: float = math.inf  # when its present run of Off readings began
     off_pending_until: float = NEVER  # an Off that we sent may take effect until then
     offs_pending: int = 0
+    last_off: tuple[float, float] = (NEVER, NEVER)  # when it began, and until when it may land, whatever is read since
     on_pending_until: float = NEVER
     seen_on: tuple[str, bool] = ("", False)  # a hash as in `status.seenOn`, and what this leader has found of it
 
@@ -97,6 +98,7 @@ class DeviceState:
         if step.operation == "off" and outcome.sent:
             self.offs_pending = (self.offs_pending if started < self.off_pending_until else 0) + max(outcome.sends, 1)
             self.off_pending_until = now + step.timeout
+            self.last_off = (started, self.off_pending_until)
         # Safety rule 2: an Off reading accounts for one Off. Any other may still land.
         if off and same_device and self.offs_pending == 1:
             self.offs_pending, self.off_pending_until = 0, NEVER

@@ -104,9 +104,12 @@ def _wanted_on(fence: FenceContext) -> bool:
 @upholds("2: Offs settle first")
 def _settled_at(fence: FenceContext, device: FenceDevice) -> float:
     """Safety rule 3: an earlier leader's Off may be on its way, whatever the device reads."""
-    memory, pending = fence.ctx.memory, devices.state_of(fence.ctx, fence.machine, device).off_pending_until
-    inherited = fence.resource.uid in memory.switched_before
-    return max(pending, memory.began + seconds(device.spec.timeout)) if inherited else pending
+    memory, state = fence.ctx.memory, devices.state_of(fence.ctx, fence.machine, device)
+    if fence.resource.uid not in memory.switched_before:
+        return state.off_pending_until
+    # If ours was sent while that one could still land, an Off reading may be that one's work, and settles neither.
+    theirs, (sent, ours) = memory.began + seconds(device.spec.timeout), state.last_off
+    return max(state.off_pending_until, theirs, ours if sent < theirs else theirs)
 
 
 def _of_another(fence: FenceContext, device: FenceDevice) -> WaitReason | None:
