@@ -12,6 +12,7 @@ from fencing.api import keys, times
 from fencing.api.durations import seconds
 from fencing.api.fence import Entry, FenceStatus, NodeFence, Proof, ProofKind
 from fencing.api.objects import Meta
+from fencing.api.pause import PAUSED
 from fencing.api.policy import NO_POLICY
 from fencing.api.safety import upholds
 from fencing.api.schema import with_conditions
@@ -89,7 +90,7 @@ class FenceContext:
         wanted = marks.Marks(
             triaged=held or WaitReason("WaitIsOver", sentence),
             triaged_effect=self.policy.triaged_taint_effect,
-            required="" if held and self.resource.automatic else sentence,
+            required="" if held and (self.resource.automatic or held.reason == PAUSED) else sentence,
             no_execute=self.progress.may_evict or self.eviction_tainted,
             complete=WaitReason(proof.kind, proof.message) if proof else None,
             out_of_service=proof is not None and self.status.release != "None" and (self.release_tainted or not early),
