@@ -120,6 +120,15 @@ groups:
       summary: A retirement has run for over two hours.
       description: '`fencing why NODE` names the hook, pod or device that it waits for.'
       runbook: docs/runbooks.md#fencingretirementstuck
+  - alert: FencingPausedForLong
+    expr: max(fencing_paused_nodes) > 0
+    for: 3h
+    labels:
+      severity: warning
+    annotations:
+      summary: 'Fencing has been paused for over three hours. Nodes: {{ $value }}.'
+      description: If one fails, its pods stay stuck. `fencing status` names the pause, and `fencing pause --end` ends it.
+      runbook: docs/runbooks.md#fencingpausedforlong
   - alert: FencingInternalError
     expr: sum(increase(fencing_internal_errors_total[15m])) > 0
     for: 0s

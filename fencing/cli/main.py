@@ -28,6 +28,7 @@ COMMANDS = {
     "maintain": "cordon and drain a node for planned work",
     "resume": "end a node's maintenance",
     "retire": "drain a node, switch it off and delete it",
+    "pause": "pause automatic fencing for a time, and disarm the watchdogs",
     "lease": "show, take or release a node's maintenance lease",
     "power": "read or switch one power device, with no cluster",
     "import": "print FenceDevices and Secrets for an inventory or a peer's configuration",

@@ -33,6 +33,6 @@ def parse(text: str) -> Selector:
             tests.append(Requirement(found[1], "In" if found[2] == "in" else "NotIn", values))
         else:
             raise argparse.ArgumentTypeError(
-                f"{term[:80]!r} is not a label selector. Write it like rack=7, rack!=7, 'rack in (7,8)', rack or '!rack'"
+                f"{term[:80]!r} is not a label selector. Write it like rack=7, 'rack in (7,8)', rack or '!rack'"
             )
     return Selector(labels, tuple(tests))

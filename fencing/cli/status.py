@@ -10,7 +10,7 @@ from fencing.api import times
 from fencing.api.policy import FencingPolicy
 from fencing.cli import cluster, options, output
 from fencing.cli.output import Table, Text
-from fencing.cli.reports import means
+from fencing.cli.reports import means, pauses
 from fencing.cli.reports.planned import PHASES
 from fencing.cli.reports.snapshot import HEARTBEATS, Reader, Snapshot
 from fencing.cli.reports.state import HEALTHY, NodeState, known_names, node_state
@@ -86,13 +86,16 @@ class _DocumentPrinter:
 
     def show(self, snapshot: Snapshot) -> None:
         states, leader, policies = _states(snapshot), _leader(snapshot), _policies(snapshot)
-        summary = leader, policies, [_without_timers(state) for state in states]
+        paused = pauses.in_force(snapshot)
+        summary = leader, policies, paused, [_without_timers(state) for state in states]
         if summary != self._shown:
             self._shown = summary
             if self._stream and self._form == "yaml":
                 output.say("---")
             problems = list(filter(None, [snapshot.controller_trouble]))
-            output.emit_report(self._form, leader=leader, problems=problems, policies=policies, nodes=states)
+            output.emit_report(
+                self._form, leader=leader, problems=problems, policies=policies, pauses=paused, nodes=states
+            )
 
 
 class _TablePrinter:
@@ -104,12 +107,19 @@ class _TablePrinter:
             self._table.reserve(STATE=len("Maintenance"), WATCHDOG=len("revoked (hardware)"))
         self._leader: str | None = None
         self._shown: dict[str, NodeState] = {}
+        self._pauses: list[pauses.Pause] = []
 
     def show(self, snapshot: Snapshot) -> None:
         first, leader = self._leader is None, _leader(snapshot)
         if leader != self._leader:
             self._leader = leader
             output.say(f"Leader: {leader}" if leader else Text(snapshot.controller_trouble, "bad"))
+        before, self._pauses = self._pauses, pauses.in_force(snapshot)
+        for pause in self._pauses:
+            if pause not in before:
+                output.say(Text(pause.summary, "warn"))
+        if before and not self._pauses:
+            output.say("Fencing is no longer paused.")
         states = _states(snapshot)
         if first:
             _print_policies(snapshot)

@@ -128,10 +128,12 @@ def _nodes(ctx: ReconcileContext) -> Iterator[GaugeMetricFamily]:
         )
     held = dict.fromkeys(_HOLDS, 0) | Tally(memory.held.values())
     yield _gauge("fencing_held_nodes", "Nodes whose fence is due, and held back by a limit.", held, "reason")
+    paused = sum(health.pause is not None for health in memory.health.values())
+    yield _gauge("fencing_paused_nodes", "Nodes whose automatic fencing a FencingPause holds back.", paused)
     unfenceable = sum(
         not (node.excluded or life.holds(keys.FENCEABLE))
         for name, node in cache.nodes.items()
-        if (health := memory.health.get(name)) and health.policy.name
+        if (health := memory.health.get(name)) and health.policy.name and not health.pause
         if (life := cache.all(NodeLifecycle).get(name)) and life.condition(keys.FENCEABLE)
     )
     yield _gauge("fencing_unfenceable_nodes", "Nodes of a policy with no working device or watchdog.", unfenceable)

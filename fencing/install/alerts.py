@@ -118,6 +118,14 @@ ALERTS = (
         "`fencing why NODE` names the hook, pod or device that it waits for.",
     ),
     _alert(
+        "FencingPausedForLong",
+        "warning",
+        "max(fencing_paused_nodes) > 0",
+        "3h",
+        "Fencing has been paused for over three hours. Nodes: {{ $value }}.",
+        "If one fails, its pods stay stuck. `fencing status` names the pause, and `fencing pause --end` ends it.",
+    ),
+    _alert(
         "FencingInternalError",
         "warning",
         "sum(increase(fencing_internal_errors_total[15m])) > 0",

@@ -58,6 +58,10 @@ FencingRetirementStuck:
   firing: {fencing_oldest_retirement_seconds: 0+60x200}
   minute: 121
   quiet: {fencing_oldest_retirement_seconds: 0+60x100 0x100}
+FencingPausedForLong:
+  firing: {fencing_paused_nodes: 2x200}
+  minute: 180
+  quiet: {fencing_paused_nodes: 0x200}
 FencingInternalError:
   firing: {fencing_internal_errors_total: 0x3 1x200}
   minute: 4

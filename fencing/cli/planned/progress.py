@@ -23,8 +23,8 @@ T = TypeVar("T", bound=Object)
 class Progress:
     """With `-o`, messages go to standard error, so that standard output holds only the object."""
 
-    def __init__(self, client: Client, args: argparse.Namespace, node_name: str) -> None:
-        self._client, self._args, self._node_name = client, args, node_name
+    def __init__(self, client: Client, args: argparse.Namespace, node_name: str, see: str = "") -> None:
+        self._client, self._args, self._see = client, args, see or f"fencing why {node_name}"
         self.tell = output.note if args.output else output.say
         self._last: tuple[str, ...] = ()
 
@@ -34,7 +34,7 @@ class Progress:
         cluster.warn_if_no_controller(self._client, self._args.namespace)
         waits = self._args.wait or self._args.timeout is not None
         if not waits:
-            output.note(f"Follow it with: fencing why {self._node_name}")
+            output.note(f"Follow it with: {self._see}")
         return waits
 
     def versions(self, obj: T) -> Iterator[T]:
@@ -49,7 +49,7 @@ class Progress:
                     yield found
         raise FencingError(
             f"stopped waiting after {durations.spoken(timeout)}; the work goes on. {' '.join(self._last[:2])} "
-            f"See: fencing why {self._node_name}"
+            f"See: {self._see}"
         )
 
     def say(self, reason: str, *sentences: str) -> None:

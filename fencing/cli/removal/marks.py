@@ -119,3 +119,14 @@ def drop_maintenance_lease(client: Client, lease: Lease, now: float) -> None:
             client.update(locks.released(latest))
 
     _retry_on_conflict(client, lease, write)
+
+
+def release_medik8s_leases(client: Client) -> None:
+    """Those that we hold would keep medik8s away from their nodes for up to an hour."""
+
+    def write(latest: Lease) -> None:
+        if latest.spec.holder_identity == locks.OUR_HOLDER:
+            client.update(locks.released_to_medik8s(latest))
+
+    for lease in client.list(Lease, namespace=keys.MEDIK8S_LEASES):
+        _retry_on_conflict(client, lease, write)

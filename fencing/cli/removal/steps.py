@@ -98,6 +98,7 @@ class Uninstall:
         held = self._delete_installed()
         output.say("Removing our taints, conditions and finalizers.")
         self._unmark()
+        marks.release_medik8s_leases(self._client)
         self._delete_namespaces()
         if held:
             raise FencingError(

@@ -9,7 +9,7 @@ from fencing.api.device import FenceDevice
 from fencing.api.objects import Node
 from fencing.api.policy import FencingPolicy
 from fencing.cli.output import sentence
-from fencing.cli.reports import means
+from fencing.cli.reports import means, pauses
 from fencing.cli.reports.snapshot import Snapshot
 
 _WEAKER = {
@@ -42,7 +42,7 @@ def readiness(snapshot: Snapshot, node: Node) -> Readiness:
         faults.append("No FenceDevice serves it. Add one, or make them from an inventory with: fencing import FILE")
     if not watchdog.usable and (not how or (watchdog.state != "no agent" and wants_watchdog(policy))):
         faults.append(f"The watchdog is not armed: {sentence(watchdog.problem)}")
-    manual = why_not_automatic(node, policy)
+    manual = why_not_automatic(node, policy) or pauses.why_paused(snapshot, node)
     warnings = [*(faults if how else ()), *filter(None, [manual]), *_weaknesses(snapshot, node, watchdog)]
     return Readiness(
         node.name, bool(how), how, not manual, policy.name, devices, watchdog, [] if how else faults, warnings
@@ -90,6 +90,7 @@ def _policy_warnings(policy: FencingPolicy) -> Iterator[str]:
     for condition in policy.status.conditions:
         if (condition.type, condition.status) in ((keys.POLICY_VALID, "False"), (keys.HOLDING_BACK, "True")):
             yield sentence(condition.message or condition.reason)
+    yield from filter(None, [policy.spec.lost_triggers])
     triggers, watchdog = policy.spec.triggers, policy.spec.self_fence
     yield from _too_low("heartbeatLate", triggers.heartbeat_late, "12s", "a healthy kubelet renews every 10 s")
     yield from _too_low("machineSilent", triggers.machine_silent, "3s", "a few lost packets look like a death")

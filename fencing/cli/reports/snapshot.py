@@ -16,9 +16,11 @@ from fencing.api.fence import NodeFence, active_fence
 from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.maintenance import NodeMaintenance
 from fencing.api.objects import Lease, Node, Object
+from fencing.api.pause import FencingPause
 from fencing.api.policy import FencingPolicy, policy_for
 from fencing.cli import cluster
 from fencing.cli.heartbeat import Heartbeat
+from fencing.kube.errors import ApiError
 
 if TYPE_CHECKING:
     from fencing.kube.client import Client
@@ -39,6 +41,7 @@ class Reader:
             Scope(NodeFence),
             Scope(FenceDevice),
             Scope(FencingPolicy),
+            Scope(FencingPause),
             Scope(NodeMaintenance),
             Scope(NodeLifecycle, fields=named),
             Scope(Node, fields=named),
@@ -52,8 +55,14 @@ class Reader:
     def read(self) -> Snapshot:
         from fencing.kube.watch import list_scope
 
-        for scope in self.scopes:
-            self.apply(list_scope(self._client, scope))
+        for scope in list(self.scopes):
+            try:
+                self.apply(list_scope(self._client, scope))
+            except ApiError as error:
+                # A cluster that runs release 1 has no such kind, and a role that was written for it has no such right.
+                if scope.kind is not FencingPause or error.status not in (403, 404):
+                    raise
+                self.scopes.remove(scope)
         return self.snapshot()
 
     def apply(self, change: Change) -> None:
@@ -111,6 +120,10 @@ class Snapshot:
     @cached_property
     def control_plane(self) -> list[Node]:
         return [node for node in self.all(Node) if node.control_plane]
+
+    @cached_property
+    def pauses(self) -> list[FencingPause]:
+        return self.all(FencingPause)
 
     @cached_property
     def maintenances(self) -> list[NodeMaintenance]:

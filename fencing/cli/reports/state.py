@@ -11,10 +11,11 @@ from msgspec import Struct
 from fencing.api import durations, keys, locks, waits
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Lease, Node
+from fencing.api.pause import PAUSED
 from fencing.api.policy import NO_POLICY
 from fencing.api.requests import request_on
 from fencing.cli.output import Tone, sentence
-from fencing.cli.reports import means, planned
+from fencing.cli.reports import means, pauses, planned
 from fencing.cli.reports.readiness import why_not_automatic
 from fencing.cli.reports.snapshot import Snapshot, began
 
@@ -110,6 +111,9 @@ def node_state(snapshot: Snapshot, name: str) -> NodeState:
     if explained.reason != "MaintenanceLease":
         sentences += _lease_holder(snapshot, name)
     ways = list(explained.ways_out)
+    if paused := pauses.why_paused(snapshot, node) if node else "":
+        sentences += [] if explained.reason == PAUSED else [paused]
+        ways.append(WayOut("To end every pause", "fencing pause --end"))
     if work.maintained:
         ways.append(WayOut("To end its maintenance", f"fencing resume {name}"))
     if work.retiring and node and not node.deleting and not (fence and fence.acted):
@@ -117,7 +121,7 @@ def node_state(snapshot: Snapshot, name: str) -> NodeState:
     return NodeState(
         name,
         explained.state,
-        explained.reason,
+        explained.reason or (PAUSED if paused else ""),
         explained.message,
         fence.name if fence else "",
         policy.name,
@@ -146,7 +150,9 @@ def _fenced(snapshot: Snapshot, fence: NodeFence, gone: bool) -> _Explanation:
         sentence(status.message) or "No controller has taken it up yet.",
     ]
     ways = []
-    if status.phase == "Pending" and status.message and not fence.spec.force:
+    if status.reason == PAUSED:
+        ways.append(WayOut("To fence it now", f"fencing node {name}"))
+    elif status.phase == "Pending" and status.message and not fence.spec.force:
         ways.append(_force(name))
     if status.proof is None:
         ways.append(_confirm(name))
