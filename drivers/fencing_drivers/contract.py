@@ -144,6 +144,13 @@ class Driver(ABC):
         """
         raise Unsupported("the driver has no graceful shutdown")
 
+    def interrupt(self, attempt: Attempt) -> None:
+        """Send one NMI, so that a hung kernel panics and writes its crash dump. Only `crashDump.interrupt` asks for it.
+
+        It is called just after `power` has read On. Raise `Unsupported`, with nothing sent, if the device cannot.
+        """
+        raise Unsupported("the driver has no NMI")
+
     def uuid(self, attempt: Attempt) -> str | None:
         """The machine's system UUID. None says that the device has none; a reading that fails must raise."""
         return None

@@ -26,7 +26,7 @@ from fencing_drivers.contract import (
 _CHASSIS = 0x00
 _STATUS, _SYSTEM_GUID, _ACPI_STATE = Request(_CHASSIS, 0x01), Request(APP, 0x37), Request(APP, 0x07)
 _POWER_DOWN, _POWER_UP = Request(_CHASSIS, 0x02, b"\x00"), Request(_CHASSIS, 0x02, b"\x01")
-_SOFT_SHUTDOWN = Request(_CHASSIS, 0x02, b"\x05")
+_NMI, _SOFT_SHUTDOWN = Request(_CHASSIS, 0x02, b"\x04"), Request(_CHASSIS, 0x02, b"\x05")
 _SET_PRIVILEGE = 0x3B
 _OPERATOR, _ADMINISTRATOR = 3, 4
 
@@ -101,10 +101,10 @@ class Ipmi(Driver):
         self._command(attempt, "power up", _POWER_UP, on=True)
 
     def shut_down(self, attempt: Attempt) -> None:
-        reply = self._send(attempt, _SOFT_SHUTDOWN, on=False)
-        if reply.code in _NOT_OFFERED:
-            raise Unsupported(f"the BMC has no soft shutdown (completion code {reply.code:#04x})")
-        _checked("soft shutdown", reply)
+        self._optional_command(attempt, "soft shutdown", _SOFT_SHUTDOWN)
+
+    def interrupt(self, attempt: Attempt) -> None:
+        self._optional_command(attempt, "diagnostic interrupt", _NMI)
 
     def read_event_log(self, attempt: Attempt) -> Iterator[LogEntry | str]:
         return _ipmi_log.read(partial(self._ask, attempt))
@@ -117,6 +117,12 @@ class Ipmi(Driver):
 
     def _command(self, attempt: Attempt, what: str, request: Request, on: bool) -> None:
         _checked(what, self._send(attempt, request, on))
+
+    def _optional_command(self, attempt: Attempt, what: str, request: Request) -> None:
+        reply = self._send(attempt, request, on=False)
+        if reply.code in _NOT_OFFERED:
+            raise Unsupported(f"the BMC has no {what} (completion code {reply.code:#04x})")
+        _checked(what, reply)
 
     def _send(self, attempt: Attempt, request: Request, on: bool) -> Reply:
         def obeyed(status: Reply) -> bool:

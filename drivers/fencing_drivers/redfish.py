@@ -92,7 +92,13 @@ class Redfish(Described):
         self._command(attempt, Power.ON)
 
     def shut_down(self, attempt: Attempt) -> None:
-        target, value = self._target(), "GracefulShutdown"
+        self._optional_reset(attempt, "GracefulShutdown")
+
+    def interrupt(self, attempt: Attempt) -> None:
+        self._optional_reset(attempt, "Nmi")
+
+    def _optional_reset(self, attempt: Attempt, value: str) -> None:
+        target = self._target()
         if self._action is not _RESET or value not in (self._allowed(attempt) or [value]):
             raise Unsupported(f"{self._path} does not allow {value}")
         reply = self._service.request(attempt, "POST", target, body={_RESET.parameter: value})

@@ -122,6 +122,15 @@ class Switch:
             remark=redact(log.remark, self._secret),
         )
 
+    def interrupt(self, timeout: float, permit: Permit = lambda uuid: None) -> Outcome:
+        """Send the machine an NMI. In all else it is like `shut_down`."""
+
+        def job(call: Call, driver: Driver) -> None:
+            self._last_read = None
+            call.signal(driver, "the NMI", driver.interrupt, permit)
+
+        return self._run(timeout, job)
+
     def close(self) -> None:
         """End the session. A call that is under way ends its own when it is done; a later call opens a new one."""
         with self._changed:

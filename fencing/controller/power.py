@@ -63,6 +63,8 @@ class Devices:
                 outcome = session.switch.set(Power.OFF, step.timeout, permit, after_read=True)
             case "on":
                 outcome = session.switch.set(Power.ON, step.timeout, permit)
+            case "interrupt":
+                outcome = session.switch.interrupt(step.timeout, permit)
             case _:
                 assert_never(step.operation)
         with self._lock:

@@ -36,6 +36,7 @@ class Base:
         self.decided = Hook()  # the controller, and a job that its engine has just handed out
         self.commanded = Hook()  # the controller, the job, the device, and the order that it was sent
         self.was_read = Hook()  # the job, the device, and the power that it reported
+        self.interrupted = Hook()  # the step, and the device that has been sent an NMI
         self.booted = Hook()  # the machine
         self.stopped = Hook()  # the machine, whose boot has ended
 

@@ -241,6 +241,8 @@ class Controller:
             assert isinstance(job.step, steps.Operate)
             return self.leads(job.term) and not outdated(self.engine.cache, job.step)
 
+        if isinstance(job.step, steps.Operate) and job.step.operation == "interrupt":
+            return power.interrupt(self._base, job.step, device, permitted)
         return power.call(self._base, job, device, permitted, sent)
 
     def _advance(self, job: Job, call: Generator[float, None, Outcome]) -> None:

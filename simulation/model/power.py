@@ -102,7 +102,7 @@ class Device:
 
 def _wanted(operation: Operation) -> Power | None:
     match operation:
-        case "read":
+        case "read" | "interrupt":
             return None
         case "off":
             return Power.OFF
@@ -110,6 +110,23 @@ def _wanted(operation: Operation) -> Power | None:
             return Power.ON
         case _:
             assert_never(operation)
+
+
+def interrupt(base: Base, step: Operate, device: Device, leads: Callable[[], bool]) -> Generator[float, None, Outcome]:
+    """One try, which only a BMC can serve."""
+    yield min(base.network.delay() + device.reply_time, step.timeout)
+    if not device.answers or device.fault == "locked":
+        return Outcome(error="no answer", cause="Unreachable")
+    if identity.compare(step.system_uuid, device.uuid) == "Mismatch" or not leads():
+        return Outcome(error="the command was not permitted", cause="Refused")
+    if (power := device.read()) is not Power.ON:
+        return Outcome(power, device.uuid)
+    if device.switch != CHASSIS:
+        return Outcome(error="the driver has no NMI", cause="Unsupported")
+    base.trace.note(device.name, "sends an NMI")
+    base.interrupted(step, device)
+    yield base.network.delay() + device.reply_time
+    return Outcome(power, device.uuid, "no answer" if device.fault == "mute" else "", sent=True, sends=1)
 
 
 def call(

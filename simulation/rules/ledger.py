@@ -52,6 +52,8 @@ class Deeds:
 
 def _cuts(fence: NodeFence) -> bool:
     """The On that an admin's rejoin sends to a machine that was found off is a command too, but cuts nothing."""
+    if fence.status.crash and fence.status.crash.interrupted:
+        return True
     return bool(fence.status.watchdog) or any(command.state == "OffSent" for command in fence.status.commands)
 
 
@@ -107,6 +109,8 @@ class Ledger:
 
     def is_first_cut(self, fence: NodeFence) -> bool:
         """Whether storing this status is the first thing that the fence does to its machine."""
+        if fence.status.crash and fence.status.crash.noticed:
+            return False  # Like a machine that is found off, one that has crashed is under no limit.
         return _cuts(fence) and self.deeds[fence.uid].cut is None and self.is_current(fence)
 
     def last_acted(self, name: str) -> Deeds | None:

@@ -30,7 +30,7 @@ class PowerOrder:
 
     def _decided(self, controller: Controller, job: Job) -> None:
         step = job.step
-        if isinstance(step, Operate) and step.operation != "read":
+        if isinstance(step, Operate) and step.operation in ("off", "on"):
             deeds, state = self._ledger.last_acted(step.node), "OffSent" if step.operation == "off" else "OnSent"
             if deeds is None or (step.device.name, state) not in deeds.stored_by:
                 raise Violation(WRITE_AHEAD, f"{step.device.name} is switched {step.operation} before that is stored")

@@ -71,7 +71,7 @@ def outdated(cache: ClusterCache, step: Operate) -> bool:
 
     It is asked just before each send, from the device's own thread.
     """
-    if step.operation != "off":
+    if step.operation in ("read", "on"):
         return False
     node, device, old = cache.nodes.get(step.node), cache.devices.get(step.device.name), step.device.spec
     same_target = device is not None and (device.spec.address, device.spec.options) == (old.address, old.options)

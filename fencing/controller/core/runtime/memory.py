@@ -86,10 +86,14 @@ class DeviceState:
     offs_pending: int = 0
     last_off: tuple[float, float] = (NEVER, NEVER)  # when it began, and until when it may land, whatever is read since
     on_pending_until: float = NEVER
+    interrupt: Outcome | None = None  # how its last NMI ended. That is no reading: it may be unable, and still work
     seen_on: tuple[str, bool] = ("", False)  # a hash as in `status.seenOn`, and what this leader has found of it
 
     @upholds("1: only a reading is Off")
     def take(self, step: Operate, outcome: Outcome, started: float, now: float) -> None:
+        if step.operation == "interrupt":
+            self.busy, self.interrupt = False, outcome
+            return
         off = outcome.power is Power.OFF and not outcome.error
         same_device = self.reading is not None and self.reading.edition == step.edition
         self.busy = False

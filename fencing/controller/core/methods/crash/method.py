@@ -15,7 +15,7 @@ from fencing.api.waits import WaitReason
 from fencing.controller.core.health import devices
 from fencing.controller.core.methods import eviction
 from fencing.controller.core.methods.context import FenceContext
-from fencing.controller.core.methods.crash import notices, waits
+from fencing.controller.core.methods.crash import interrupt, notices, waits
 from fencing.controller.core.methods.method import Attempt, Method
 from fencing.controller.core.methods.power.method import PowerDevices
 from fencing.controller.core.policy import marks
@@ -52,7 +52,7 @@ class CrashKernel(Method):
         if record.void or fence.spec.source == "Retirement":
             return Attempt(stalled=True)
         if not notices.has_come(ctx, node):
-            return Attempt(stalled=True)
+            return Attempt(interrupt.next_step(self, fence, node), stalled=True)
         if not ctx.seen_through(believed := notices.believed_at(ctx, node)):
             return Attempt(Result(SeenThrough(believed)), stalled=True)
         if not record.noticed:
