@@ -78,7 +78,8 @@ class Asker:
                 self._awaited.add(name)
             member.asked = now
             member.unanswered += 1
-            question = Ask(self.lease_uid, self._boot_id, now, member.pledged_until != NEVER, self.unguarded)
+            pledged = member.pledged_until != NEVER
+            question = Ask(self.lease_uid, self._boot_id, now, pledged, self.unguarded, suspendable=True)
             questions.append(Send(name, question))
         if due:
             self._retry_at = now + _RETRY_AFTER

@@ -3,6 +3,9 @@
 The invariant: `promises` holds every armed report of this boot that the Lease holds or may yet come to hold. A write
 whose answer was lost stays in it until a later version of the Lease shuts that write out. A report is on the disk
 before it is sent, so this is true after a restart too.
+
+A Lease that shows this boot as suspended is no proof. The report is then written again as it stands, which lifts the
+suspension, and the answer to that write is proof.
 """
 
 from msgspec.structs import replace
@@ -11,6 +14,7 @@ from fencing.agent.asking import NEVER
 from fencing.agent.effects import Outcome, Read, Trouble, Write
 from fencing.agent.memory import Notebook
 from fencing.api.agent_lease import AgentLease, Assignment, Report
+from fencing.api.safety import upholds
 
 _HURRIED_PERIOD = 0.5
 _HURRY_FOR = 30.0
@@ -62,7 +66,8 @@ class LeaseClient:
     def next_request(self, now: float, wanted: Report | None) -> Read | Write | None:
         if self._request:
             return None
-        self._request = self._write(now, wanted) if wanted and self._fresh else None
+        if self._fresh:
+            self._request = self._lift() or (self._write(now, wanted) if wanted else None)
         if self._request is None and now >= self._due:
             self._request = Read(self._timeout)
         if self._request:
@@ -72,6 +77,21 @@ class LeaseClient:
     @property
     def _timeout(self) -> float:
         return max(self.isolation_timeout / 2, 2.0)
+
+    def _is_suspended(self, lease: AgentLease) -> bool:
+        return lease.suspended and lease.boot_id == self._boot_id
+
+    @upholds("6: a live agent lifts its suspension")
+    def _lift(self) -> Write | None:
+        """It promises nothing new, so it need not wait for the disk."""
+        lease = self.lease
+        if lease is None or lease.revoked_boot or not self._is_suspended(lease):
+            return None
+        return self._overwrite(lease, lease.report)
+
+    def _overwrite(self, lease: AgentLease, report: Report) -> Write:
+        serial = (lease.report.serial + 1) % 2**31
+        return Write(replace(report, serial=serial), lease.uid, lease.resource_version, self._timeout)
 
     def _write(self, now: float, wanted: Report) -> Write | None:
         lease = self.lease
@@ -86,8 +106,7 @@ class LeaseClient:
                 self._notebook.note(proposed=(*proposed, wanted))
             if not self._notebook.on_disk:
                 return None
-        report = replace(wanted, serial=(lease.report.serial + 1) % 2**31)
-        return Write(report, lease.uid, lease.resource_version, self._timeout)
+        return self._overwrite(lease, wanted)
 
     def answered(self, now: float, outcome: Outcome, hurry: bool) -> None:
         request, self._request = self._request, None
@@ -124,8 +143,12 @@ class LeaseClient:
         # Without an assignment we do not arm, but the others may still need our answers.
         self._notebook.note(recorded=lease.report, assignment=lease.assignment or memory.assignment)
         self.lease, self._absent, self._fresh, self.has_read = lease, False, True, True
-        if lease.revoked_boot != self._boot_id:
+        if self._is_proof(lease):
             self.proved_at = self._sent
+
+    @upholds("1: a suspended Lease is no proof")
+    def _is_proof(self, lease: AgentLease) -> bool:
+        return lease.revoked_boot != self._boot_id and not self._is_suspended(lease)
 
     def _lost(self, now: float) -> None:
         if self.lease:

@@ -2,7 +2,7 @@
 
 The invariant: while the Lease may say "armed" for this boot, the watchdog runs with the time-out that it names, and is
 fed only within `isolationTimeout` of a question whose answer proves that the boot was not revoked. The proof is a
-consistent read, or the word of half of each list of witnesses that the Lease may hold.
+consistent read that finds no suspension, or the word of half of each list of witnesses that the Lease may hold.
 
 The one exception is an uninstall, which the controller checks for before it takes a deadline as proof.
 """
@@ -260,6 +260,7 @@ class Agent:
             pod_uid=me.pod_uid,
             service_account=me.service_account,
             service_account_uid=me.service_account_uid,
+            suspendable=True,
             crash_digest=self._crashes.own_digest(),
             crash_notices=self._crashes.notices(now),
         )

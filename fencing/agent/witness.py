@@ -1,7 +1,8 @@
 """An agent as a witness: it answers its group, and acknowledges revocations to the controller.
 
 The invariant: once an acknowledgement has left, nothing that this witness has said or will say, restarts included,
-vouches for that boot at a later time. So an acknowledgement waits for the disk, and for any pledge to end.
+vouches for that boot at a later time. So an acknowledgement waits for the disk, and for any pledge to end. It also
+says for how long the witness has not vouched, and never overstates that.
 
 A pledge covers an uninstall that takes the agents' rights away first. They then live on their witnesses alone, and the
 last one to be stopped would have none. So a witness that leaves vouches in advance, and holds itself to that.
@@ -11,6 +12,7 @@ from collections import defaultdict
 
 from fencing.agent.asking import PLEDGE_SECONDS
 from fencing.agent.memory import Notebook, Pledge
+from fencing.api.safety import upholds
 from fencing.api.witness import CONTROLLER, HELLO_PERIOD, Answer, Ask, Freshness, Poll, Send, Sighting, Status
 
 _KEPT_REVOCATIONS = 256
@@ -25,7 +27,7 @@ class Witness:
         self._notebook = notebook
         self._revoked = {revocation.subject: revocation for revocation in notebook.memory.acknowledged}
         self._pledges = {pledge.node: pledge for pledge in notebook.memory.pledges}
-        self._pledged_at = now
+        self._started = self._pledged_at = now
         self._freshness: defaultdict[str, Freshness] = defaultdict(Freshness)
         self._last_asked: dict[str, tuple[Ask, float]] = {}
         self._controllers: dict[str, tuple[object, float]] = {}
@@ -112,7 +114,8 @@ class Witness:
         owed = []
         for subject, session in self._owed_acks.items():
             if session in self._controllers and not self._is_pledged(now, subject):
-                status = Status(session, self._boot_id, self._next_serial(now), acknowledged=subject)
+                age = self._vouched_ago(now, subject[0])
+                status = Status(session, self._boot_id, self._next_serial(now), acknowledged=subject, vouched_ago=age)
                 owed.append(Send(CONTROLLER, status, self._controllers[session][0]))
         for name, question in self._owed_pledges.items():
             if (name, question.lease_uid, question.boot_id) not in self._revoked:
@@ -120,6 +123,12 @@ class Witness:
                 owed += [Send(name, Answer(question, self._boot_id, pledged=True))] * 3
         self._owed_acks, self._owed_pledges = {}, {}
         return owed
+
+    @upholds("1: the age of the last vouch")
+    def _vouched_ago(self, now: float, name: str) -> float:
+        """Any question from the node counts, of whichever boot. An earlier process may have vouched until we began."""
+        question, when = self._last_asked.get(name, (None, self._started))
+        return 0.0 if name in self._pledges or (question and not question.suspendable) else now - when
 
     def _next_serial(self, now: float) -> int:
         """Taken from the clock, so that it goes on rising after a restart in the same boot."""

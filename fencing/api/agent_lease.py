@@ -6,6 +6,9 @@ Any agent can read any of these Leases, so they hold public keys only.
 
 The invariant: of `n` witnesses, proof takes `half(n)` and a fence takes `n - half(n) + 1` acknowledgements. The two
 sets always share a witness, and a witness that has acknowledged never vouches for that boot again.
+
+A `Suspension` names one report, and is in force while the Lease holds that report. So every write of the agent lifts
+it, and a revocation that finds it in force shows that the agent has written nothing since.
 """
 
 import functools
@@ -96,6 +99,7 @@ class Report(msgspec.Struct, frozen=True, rename="camel"):
     pod_uid: Name = ""
     service_account: Name = ""
     service_account_uid: Name = ""
+    suspendable: bool = False  # it takes no read of a suspended Lease as proof, which release 1 does
     crash_digest: Digest = ""  # of the notice that this boot's crash kernel would send
     crash_notices: Notices = {}  # those that it has had from its group, by node
 
@@ -127,7 +131,13 @@ class Assignment(msgspec.Struct, frozen=True, rename="camel"):
         return self.members if self.vouching else ()
 
 
-_Stored = TypeVar("_Stored", Report, Assignment)
+class Suspension(msgspec.Struct, frozen=True):
+    serial: int  # of the report
+    time: Annotated[str, Meta(max_length=64)]  # tells two suspensions of one report apart; no wait is timed by it
+    version: int = FORMAT
+
+
+_Stored = TypeVar("_Stored", Report, Assignment, Suspension)
 
 
 def _decode(text: str | None, kind: type[_Stored]) -> _Stored | None:
@@ -140,7 +150,7 @@ def _decode(text: str | None, kind: type[_Stored]) -> _Stored | None:
     return value if value.version == FORMAT else None
 
 
-def encode(value: Report | Assignment) -> str:
+def encode(value: Report | Assignment | Suspension) -> str:
     return msgspec.json.encode(value).decode()
 
 
@@ -157,6 +167,7 @@ class AgentLease(msgspec.Struct, frozen=True):
     assignment: Assignment | None = None
     revoked_boot: str = ""
     deleting: bool = False
+    suspended: bool = False
 
     @classmethod
     def parse(cls, lease: Lease) -> Self:
@@ -164,6 +175,7 @@ class AgentLease(msgspec.Struct, frozen=True):
         report = _decode(meta.annotations.get(keys.AGENT_REPORT), Report) or _UNREADABLE
         if report.armed and not (report.boot_id and report.isolation_timeout and report.watchdog_timeout):
             report = _UNREADABLE
+        suspension = _decode(meta.annotations.get(keys.SUSPENSION), Suspension)
         return cls(
             node=node_of(meta.name) or "",
             uid=meta.uid,
@@ -172,6 +184,7 @@ class AgentLease(msgspec.Struct, frozen=True):
             assignment=_decode(meta.annotations.get(keys.AGENT_ASSIGNMENT), Assignment),
             revoked_boot=meta.annotations.get(keys.REVOKED_BOOT, ""),
             deleting=bool(meta.deletion_timestamp),
+            suspended=suspension is not None and suspension.serial == report.serial,
         )
 
     @property
@@ -216,7 +229,7 @@ class AgentLease(msgspec.Struct, frozen=True):
 
     @upholds("1: the watchdog's deadline")
     def wait(self) -> float:
-        """Seconds from the last acknowledgement needed until the machine must have reset."""
+        """Seconds from the agent's last possible proof until the machine must have reset."""
         return self.isolation_timeout + 3 * self.watchdog_timeout + 2
 
     def to_ask(self) -> tuple[str, ...]:
@@ -245,6 +258,14 @@ def revoke(lease: Lease, boot_id: str) -> Lease:
 
 def clear_revocation(lease: Lease) -> Lease:
     return _annotated(lease, keys.REVOKED_BOOT, "")
+
+
+def suspend(lease: Lease, report: Report, time: str) -> Lease:
+    return _annotated(lease, keys.SUSPENSION, encode(Suspension(report.serial, time)))
+
+
+def clear_suspension(lease: Lease) -> Lease:
+    return _annotated(lease, keys.SUSPENSION, "")
 
 
 def assign(lease: Lease, assignment: Assignment) -> Lease:

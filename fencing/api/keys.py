@@ -215,6 +215,12 @@ AGENT_ASSIGNMENT = _key(
     "annotation", f"{GROUP}/agent-assignment", "an agent's Lease", "The agent's time-outs and its witnesses."
 )
 REVOKED_BOOT = _key("annotation", f"{GROUP}/revoked-boot", "an agent's Lease", "This boot must reset itself.")
+SUSPENSION = _key(
+    "annotation",
+    f"{GROUP}/suspension",
+    "an agent's Lease",
+    "Its witnesses miss the agent. Until it writes its report again, a read of this Lease is no proof to it.",
+)
 
 # External remediation
 _REMEDIATION, _NHC = "FencingRemediation", "NodeHealthCheck"

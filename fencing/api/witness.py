@@ -55,6 +55,7 @@ class Ask(msgspec.Struct, frozen=True, array_like=True, tag=1):
     sent: Time
     holds_pledge: bool = False  # it may still count on this witness's pledge
     unguarded: bool = False  # its Lease says armed, and its watchdog is off
+    suspendable: bool = False  # as in its report, which a release 1 agent that has taken its place may not rewrite
 
 
 class Answer(msgspec.Struct, frozen=True, array_like=True, tag=2):
@@ -87,6 +88,7 @@ class Status(msgspec.Struct, frozen=True, array_like=True, tag=4):
     api_lost_for: Age = 0.0
     sighting: Sighting | None = None
     acknowledged: tuple[Name, UID, BootID] | None = None
+    vouched_ago: Age | None = None  # with `acknowledged`: it has not vouched for that node for at least this long
 
 
 Message = Ask | Answer | Poll | Status

@@ -6,6 +6,7 @@ from fencing.controller.core.agents import groups, keys, pause_status
 from fencing.controller.core.fence import history, leader_leases, remediation
 from fencing.controller.core.fence import task as fence
 from fencing.controller.core.health import device_checks, device_status, node_health
+from fencing.controller.core.methods import suspension
 from fencing.controller.core.methods.confirmation import Confirmation
 from fencing.controller.core.methods.crash.method import CrashKernel
 from fencing.controller.core.methods.method import Method
@@ -25,6 +26,7 @@ def reconcilers(methods: Sequence[Method] = METHODS) -> tuple[Reconciler, ...]:
     return (
         node_health.RECONCILER,  # First: the rest read it, and nodes that fail together are counted before any fence.
         lock.RECONCILER,  # Before the work that waits for the maintenance lease.
+        suspension.RECONCILER,  # Before `fence`, which asks when it first saw a suspension.
         fence.reconciler(methods),
         leader_leases.RECONCILER,
         remediation.RECONCILER,

@@ -252,7 +252,9 @@ class WitnessMonitor:
             return None
         if not contact.freshness.admit(status.boot_id, status.serial):
             return None
-        outputs: list[Output] = [Acknowledged(*status.acknowledged, sender)] if status.acknowledged else []
+        # The time on its way is not counted, so a late datagram only makes the last vouch seem later.
+        vouched = math.inf if status.vouched_ago is None else now - status.vouched_ago
+        outputs: list[Output] = [Acknowledged(*status.acknowledged, sender, vouched)] if status.acknowledged else []
         if contact.missed:
             self._back_in_touch(now)
         if echo is not None:

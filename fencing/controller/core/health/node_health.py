@@ -135,7 +135,8 @@ def _note_suspicion(ctx: ReconcileContext, health: NodeHealth, name: str, late: 
     missed = lease is not None and ctx.seen_through(overdue)
     was, health.suspect = health.suspect, missed or health.silence is not None
     soonest = SeenThrough(min(overdue, late.instant)) if late and not missed else late
-    return Result(soonest, Wake("check", name) if was != health.suspect else None)
+    suspension = Wake("suspension", name) if was or health.suspect else None
+    return Result(soonest, Wake("check", name) if was != health.suspect else None, suspension)
 
 
 def _note_shutdown(node: Node, health: NodeHealth) -> None:

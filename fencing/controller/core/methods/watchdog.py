@@ -2,8 +2,12 @@
 
 Once the revocation is stored and enough witnesses have acknowledged it, the agent can get no new leave to feed its
 watchdog. Its last leave runs out after `isolationTimeout`, and the watchdog then resets the machine.
+
+If the revocation found the Lease suspended, that last leave is older: it dates from the suspension or from the last
+vouch of those witnesses, whichever is later. See `suspension`.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -16,7 +20,7 @@ from fencing.api.durations import spoken
 from fencing.api.fence import NodeFence, Proof, WatchdogRecord
 from fencing.api.objects import Lease, Node, Pod, RoleBinding, ServiceAccount
 from fencing.api.waits import WaitReason
-from fencing.controller.core.methods import eviction
+from fencing.controller.core.methods import eviction, suspension
 from fencing.controller.core.methods.context import FenceContext
 from fencing.controller.core.methods.method import Attempt, Method, Way
 from fencing.controller.core.policy import limits, marks
@@ -28,15 +32,19 @@ from fencing.controller.core.runtime.steps import Announce, Collect, Step, Updat
 
 COLLECT_EVERY = 0.5
 LOOK_AGAIN = 5.0
+SHORTEST_WAIT = 3.0  # after the NoExecute taint, so that a kubelet which started before it can report its new boot
 
 
 @dataclass
 class _State:
     began: float | None = None
-    acks: set[tuple[str, str, str]] = field(default_factory=set)  # the Lease's UID, the boot, the witness
+    # By the Lease's UID, the boot and the witness: the instant after which it has not vouched.
+    acks: dict[tuple[str, str, str], float] = field(default_factory=dict)
     collected: float = NEVER
-    deadline: tuple[str, float, float] | None = None  # the Lease's UID, the deadline, and when we last looked
-    doubted: bool = False  # a look has found the agent being removed
+    acknowledged: tuple[str, float] | None = None  # the Lease's UID, and since when we have had enough of them
+    looked: float = NEVER
+    doubted: bool = False  # the last look has found the agent being removed
+    ever_doubted: bool = False
 
 
 class Watchdog(Method):
@@ -72,7 +80,7 @@ class Watchdog(Method):
             )
         if fence.eviction_tainted and revoked:
             return _await_deadline(fence, state, lease, agent)
-        state.deadline = None
+        state.acknowledged = None
         if not fence.eviction_tainted:
             state.began = state.began or ctx.now
             obstacle, again = marks.obstacle(ctx, fence.name)
@@ -108,7 +116,7 @@ def note_acknowledgement(ctx: ReconcileContext, event: Acknowledged) -> bool:
     """Returns whether a fence is waiting for it."""
     fence = ctx.cache.active_fence(event.node)
     if progress := fence and ctx.memory.progress.get(fence.uid):
-        progress.part(_State).acks.add((event.lease_uid, event.boot_id, event.witness))
+        progress.part(_State).acks.setdefault((event.lease_uid, event.boot_id, event.witness), event.vouched)
     return progress is not None
 
 
@@ -118,33 +126,47 @@ def _stalled(reason: str, message: str, result: Result = NOTHING) -> Attempt:
 
 def _await_deadline(fence: FenceContext, state: _State, lease: Lease, agent: AgentLease) -> Attempt:
     ctx, wait = fence.ctx, spoken(agent.wait())
-    if state.deadline is None or state.deadline[0] != lease.uid:
-        acks = {witness for uid, boot, witness in state.acks if (uid, boot) == (lease.uid, fence.spec.boot_id)}
-        if not agent.enough(acks):
-            return _collect(fence, state, agent, acks)
-        state.deadline = (lease.uid, ctx.now + agent.wait(), ctx.now + agent.wait())
-    _, deadline, look = state.deadline
+    acks = {name: at for (uid, boot, name), at in state.acks.items() if (uid, boot) == (lease.uid, fence.spec.boot_id)}
+    if state.acknowledged is None or state.acknowledged[0] != lease.uid:
+        if not agent.enough(acks.keys()):
+            return _collect(fence, state, agent, set(acks))
+        state.acknowledged = (lease.uid, ctx.now)
+    acknowledged, last_leave = (
+        state.acknowledged[1],
+        max(suspension.in_force_since(ctx, fence.name), _last_vouch(agent, acks)),
+    )
+    overlaps = last_leave < acknowledged and not state.ever_doubted
+    deadline = max((last_leave if overlaps else acknowledged) + agent.wait(), acknowledged + SHORTEST_WAIT)
     if ctx.now < deadline:
         when = f"{wait} after {'its witnesses acknowledged ' if agent.witnesses else ''}the revocation"
+        when = f"at least {wait} after its agent last had leave to feed it" if overlaps else when
         why = f"It is being fenced by its watchdog, whose deadline is at {ctx.stamp(deadline)}, {when}."
         return Attempt(Result(At(deadline)), waiting=WaitReason("AwaitingWatchdog", why))
+    look = state.looked = max(state.looked, deadline)
     if state.doubted and ctx.now >= look + LOOK_AGAIN:
-        look = ctx.now
-        state.deadline = (lease.uid, deadline, look)
+        look = state.looked = ctx.now
     found = _uninstalled(ctx, lease, agent, look) or ctx.read_since(Lease, lease.key, look)
     if isinstance(found, str):
-        state.doubted = True
+        state.doubted = state.ever_doubted = True
         why = f"{found}, so the agent may have disarmed, and its deadline is no proof."
         return _stalled("AgentRemoved", why, Result(At(look + LOOK_AGAIN)))
     if found is None and state.doubted:
         # It may have disarmed meanwhile. If so it told its witnesses, who then acknowledge nothing more.
-        state.acks, state.deadline, state.doubted = set(), None, False
+        state.acks, state.acknowledged, state.doubted = {}, None, False
         return _await_deadline(fence, state, lease, agent)
     # A read that finds a newer Lease or Node than the one judged above has this task decided again from the top.
     if read := found or ctx.read_since(Node, fence.name, look):
         return Attempt(Result(read))
-    passed = f"The watchdog's deadline has passed: {wait} have gone by since the agent of {fence.name} was revoked."
+    event = "last had leave to feed it" if overlaps else "was revoked"
+    passed = f"The watchdog's deadline has passed: {wait} have gone by since the agent of {fence.name} {event}."
     return Attempt(proof=fence.proof("WatchdogDeadline", passed))
+
+
+def _last_vouch(agent: AgentLease, acks: dict[str, float]) -> float:
+    """No half of the witnesses has vouched after this instant. Enough acknowledgements show it, so take the oldest."""
+    oldest = sorted(acks, key=acks.__getitem__)
+    needed = (name for count, name in enumerate(oldest, 1) if agent.enough(set(oldest[:count])))
+    return next((acks[name] for name in needed), math.inf)
 
 
 def _collect(fence: FenceContext, state: _State, agent: AgentLease, acks: set[str]) -> Attempt:

@@ -120,12 +120,13 @@ class AgentReached(Struct, frozen=True):
 
 
 class Acknowledged(Struct, frozen=True):
-    """A witness has stored the revocation of this boot."""
+    """A witness has stored the revocation of this boot. It has not vouched after `vouched`, which release 1 omits."""
 
     node: str
     lease_uid: str
     boot_id: str
     witness: str
+    vouched: float = math.inf
 
 
 Event = Change | Elected | Deposed | Renewed | Done | Powered | Silent | Answering | AgentReached | Acknowledged
