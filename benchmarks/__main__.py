@@ -23,6 +23,7 @@ SUITE = (
     "hung_api",
     "stuck_pods",
     "leader_leases",
+    "command",
     "request",
     "release",
     "scale",
