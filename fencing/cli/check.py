@@ -2,7 +2,8 @@
 
 It reports the controller's last check of each device and each agent's own report, and switches nothing. The
 controller checks a device every 10 minutes, and at once when it or its Secret changes. Warnings, such as a duration
-that is too low for real use, leave the exit status alone. With no running controller no node can be fenced.
+that is too low for real use, leave the exit status alone unless you give --strict. With no running controller no node
+can be fenced.
 """
 
 from __future__ import annotations
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 EXAMPLES = """\
   fencing check
+  fencing check --strict    # in a pipeline
   fencing check worker-3 -o yaml"""
 
 
@@ -38,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="D",
         help="how long to wait for the first check of a new or changed device (default: %(default)s)",
     )
+    parser.add_argument("--strict", action="store_true", help="also exit 1 on any warning, or any device that fails")
     options.add_output(parser)
     options.add_namespace(parser)
     options.add_cluster(parser)
@@ -54,10 +57,15 @@ def run(args: argparse.Namespace) -> int:
         warnings = configuration_warnings(snapshot, snapshot.all(FencingPolicy), snapshot.all(FenceDevice))
     problems = list(filter(None, [snapshot.controller_trouble]))
     passed = not problems and all(node.fenceable for node in nodes)
+    # A device that fails is a warning of its node if another way works, and a problem if none does.
+    warned = passed and args.strict and bool(warnings or any(node.warnings for node in nodes))
+    passed = passed and not warned
     if args.output:
         output.emit_report(args.output, passed=passed, problems=problems, warnings=warnings, nodes=nodes)
     else:
         _print(nodes, warnings, problems)
+        if warned:
+            output.say(Text("With --strict, the warnings above fail the check.", "bad"))
     return 0 if passed else 1
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from fencing.api import durations
@@ -44,12 +44,16 @@ def reason(text: str) -> str:
 
 def find_target(client: Client, name: str) -> Target:
     name = cluster.bare_name(name)
-    node = cluster.get_node(client, name)
-    fences = [fence for fence in client.list(NodeFence) if fence.spec.node_name == name]
-    fence = active_fence(fence for fence in fences if node is None or fence.spec.node_uid in ("", node.uid))
-    if node is None and fence is None:
+    target = target_among(name, cluster.get_node(client, name), client.list(NodeFence))
+    if target is None:
         raise cluster.no_such_node(name, (each.name for each in client.list(Node)))
-    return Target(name, node, fence)
+    return target
+
+
+def target_among(name: str, node: Node | None, fences: Iterable[NodeFence]) -> Target | None:
+    named = (fence for fence in fences if fence.spec.node_name == name)
+    fence = active_fence(fence for fence in named if node is None or fence.spec.node_uid in ("", node.uid))
+    return Target(name, node, fence) if node or fence else None
 
 
 def create(client: Client, node: Node, **spec: object) -> NodeFence:
@@ -92,8 +96,6 @@ def conclude(
     until: Callable[[NodeFence], bool] | None = None,
 ) -> int:
     """Prints the message `said`, and with `--wait` follows the fence. `-o` prints the NodeFence instead."""
-    from fencing.kube.client import path_of
-
     tell = output.note if args.output else output.say
     tell(said)
     cluster.warn_if_no_controller(client, args.namespace)
@@ -102,8 +104,14 @@ def conclude(
     elif until:
         output.note(f"Follow it with: fencing why {fence.spec.node_name}")
     if args.output:
-        output.emit(args.output, cluster.as_printed(client.request("GET", path_of(NodeFence, fence.name))))
+        output.emit(args.output, as_printed(client, fence))
     return 0
+
+
+def as_printed(client: Client, fence: NodeFence) -> object:
+    from fencing.kube.client import path_of
+
+    return cluster.as_printed(client.request("GET", path_of(NodeFence, fence.name)))
 
 
 def _follow(
@@ -113,36 +121,64 @@ def _follow(
     timeout: float | None,
     tell: Callable[..., None],
 ) -> NodeFence:
-    seen, last_printed = set(fence.status.steps), fence.status.message
-    for version in _versions(client, fence, timeout):
-        fence, status = version, version.status
+    follower = Follower(fence)
+    for _, version in versions(client, [fence], timeout):
+        if follower.has_arrived(version, until, tell):
+            return follower.fence
+    raise follower.given_up(timeout)
+
+
+class Follower:
+    """Prints each new step of one fence, and what it waits for."""
+
+    def __init__(self, fence: NodeFence, prefix: str = "") -> None:
+        self.fence, self._prefix = fence, prefix
+        self._seen, self._last_printed = set(fence.status.steps), fence.status.message
+
+    def has_arrived(
+        self, version: NodeFence | None, until: Callable[[NodeFence], bool], tell: Callable[..., None]
+    ) -> bool:
+        """Raises if the fence will never get there."""
+        if version is None:
+            raise FencingError(f"the fence {self.fence.name} was deleted")
+        self.fence, status = version, version.status
         for step in status.steps:
-            if step not in seen:
-                seen.add(step)
-                tell(output.Text(f"{step.time[11:19]}Z  ", "dim"), output.Text(step.name, "bold"), f": {step.message}")
-                last_printed = step.message
-        if until(fence):
-            return fence
-        if fence.finished:
-            raise FencingError(f"the fence {fence.name} ended as {status.phase}: {status.message}")
-        if status.message not in ("", last_printed):
-            last_printed = status.message
-            tell(output.Text(f"{'':11}{last_printed}", "warn"))
-    waits = f" {output.sentence(fence.status.message)}" if fence.status.message else ""
-    raise FencingError(
-        f"stopped waiting after {durations.spoken(timeout or 0)}; the fence {fence.name} goes on.{waits} "
-        f"See: fencing why {fence.spec.node_name}"
-    )
+            if step not in self._seen:
+                self._seen.add(step)
+                time = output.Text(f"{step.time[11:19]}Z  ", "dim")
+                tell(time, self._prefix, output.Text(step.name, "bold"), f": {step.message}")
+                self._last_printed = step.message
+        if until(version):
+            return True
+        if version.finished:
+            raise FencingError(f"the fence {version.name} ended as {status.phase}: {status.message}")
+        if status.message not in ("", self._last_printed):
+            self._last_printed = status.message
+            tell(output.Text(f"{'':11}{self._prefix}{status.message}", "warn"))
+        return False
+
+    def given_up(self, timeout: float | None) -> FencingError:
+        fence = self.fence
+        waits = f" {output.sentence(fence.status.message)}" if fence.status.message else ""
+        return FencingError(
+            f"stopped waiting after {durations.spoken(timeout or 0)}; the fence {fence.name} goes on.{waits} "
+            f"See: fencing why {fence.spec.node_name}"
+        )
 
 
-def _versions(client: Client, fence: NodeFence, timeout: float | None) -> Iterator[NodeFence]:
-    yield fence
-    for batch in cluster.changes(client, [Scope(NodeFence, fields=f"metadata.name={fence.name}")], timeout):
+def versions(
+    client: Client, fences: Sequence[NodeFence], timeout: float | None
+) -> Iterator[tuple[str, NodeFence | None]]:
+    """Each version of the fences with its UID, from the given ones on. None means that the fence was deleted."""
+    ours: dict[str, NodeFence | None] = {fence.uid: fence for fence in fences}
+    yield from ours.items()
+    scope = Scope(NodeFence, fields=f"metadata.name={fences[0].name}" if len(fences) == 1 else "")
+    for batch in cluster.changes(client, [scope], timeout):
         for event in batch:
-            if not isinstance(event, Listed | Seen | Gone):
-                continue
-            objects = event.objects if isinstance(event, Listed) else [event.obj]
-            ours = [each for each in objects if isinstance(each, NodeFence) and each.uid == fence.uid]
-            yield from ours
-            if not ours or isinstance(event, Gone):
-                raise FencingError(f"the fence {fence.name} was deleted")
+            if isinstance(event, Listed):
+                present = {each.uid: each for each in event.objects if isinstance(each, NodeFence)}
+                yield from ((uid, present.get(uid)) for uid in ours)
+            elif isinstance(event, Seen | Gone) and isinstance(event.obj, NodeFence) and event.obj.uid in ours:
+                yield event.obj.uid, event.obj
+                if isinstance(event, Gone):
+                    yield event.obj.uid, None

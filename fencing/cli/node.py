@@ -1,4 +1,4 @@
-"""Fence a node: cut its power, prove that it is off, and release its pods to run elsewhere.
+"""Fence a node, or several: cut its power, prove that it is off, and release its pods to run elsewhere.
 
 Whatever runs on the machine is lost, as if its plug were pulled. A request skips the policy's waiting times, but not
 its limits, the maintenance lease or control-plane quorum, unless it has --force. Nothing skips the proof.
@@ -10,18 +10,21 @@ from fencing.api import keys
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Node
 from fencing.api.policy import FencingPolicy, policy_for
-from fencing.cli import cluster, fences, options, output
+from fencing.cli import fences, options, several
+from fencing.cli.fences import Target
+from fencing.cli.several import Batch, Request, Stored
 from fencing.errors import FencingError
 
 EXAMPLES = """\
   fencing node worker-3 --wait                  # and show each step, until its pods are released
   fencing node worker-3 --action PowerOff --reason "smoke in rack 7"
+  fencing node -l example.com/rack=7            # every node with that label, after one question
   fencing node worker-3 --force                 # although a storm, a lease or quorum holds it back"""
 _ACTIONS = {"reboot": "Reboot", "poweroff": "PowerOff"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_node(parser, "the node to fence")
+    several.add_arguments(parser, "the nodes to fence")
     parser.add_argument(
         "--action",
         type=lambda text: _ACTIONS.get(text.lower(), text),
@@ -35,23 +38,38 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    client = cluster.connect(args)
-    name, node, fence = fences.find_target(client, args.name)
-    if node is None:
-        raise FencingError(f"the Node {name} is gone, and its last fence has not ended. See: fencing why {name}")
-    if fence is None or (fence.automatic and fence.status.phase == "Pending"):
-        action = args.action or policy_for(node, client.list(FencingPolicy)).spec.action
-        output.ask(_question(node, action, args.force), yes=args.yes)
-        fence = fences.create(client, node, action=args.action, force=args.force, reason=args.reason)
-        return fences.conclude(client, args, fence, f"nodefence/{fence.name} created", fences.released)
+    batch = Batch(args)
+    targets = batch.targets()
+    # They only word the question, so a request that asks none does not wait for them.
+    policies = batch.client.list(FencingPolicy) if several.will_ask(args) and not args.action else []
+    actions: dict[str, str] = {}
 
-    _check_active_fence(fence, args.action)
-    said = f"{name} already has the fence {fence.name}, which is {fence.status.phase}. {fence.status.message}"
-    if args.force and not (fence.spec.force or fence.acted):
-        output.ask(_question(node, _action(fence), force=True), yes=args.yes)
-        fence = fences.change(client, fence, {"force": True})
-        said = f"nodefence/{fence.name} forced"
-    return fences.conclude(client, args, fence, said, fences.released)
+    def plan(target: Target) -> Request:
+        name, node, fence = target
+        if node is None:
+            raise FencingError(f"the Node {name} is gone, and its last fence has not ended. See: fencing why {name}")
+
+        def create() -> Stored:
+            made = fences.create(batch.client, node, action=args.action, force=args.force, reason=args.reason)
+            return made, f"nodefence/{made.name} created"
+
+        if fence is None or (fence.automatic and fence.status.phase == "Pending"):
+            actions[name] = args.action or policy_for(node, policies).spec.action
+            return Request(name, create, facts=_facts(node))
+        _check_active_fence(fence, args.action)
+        if not args.force or fence.spec.force or fence.acted:
+            said = f"{name} already has the fence {fence.name}, which is {fence.status.phase}. {fence.status.message}"
+            return Request.done_already(fence, said)
+
+        def force() -> Stored:
+            return fences.change(batch.client, fence, {"force": True}), f"nodefence/{fence.name} forced"
+
+        actions[name] = _action(fence)
+        return Request(name, force, facts=_facts(node))
+
+    requests = batch.plan(targets, plan)
+    batch.ask(requests, lambda which: _question(which, actions, args.force))
+    return batch.carry_out(requests, fences.released)
 
 
 def _action(fence: NodeFence) -> str:
@@ -68,11 +86,17 @@ def _check_active_fence(fence: NodeFence, action: str | None) -> None:
         raise FencingError(f"{name} already has the fence {fence.name}, whose action is {_action(fence)}. {way}")
 
 
-def _question(node: Node, action: str, force: bool) -> str:
+def _facts(node: Node) -> str:
     facts = [f"{node.name} is Ready, so it may be serving."] if node.holds(keys.READY) else []
-    if node.control_plane:
-        facts.append("It is a control-plane node.")
-    if force:
-        facts.append("--force skips the storm limits, the maintenance lease and control-plane quorum.")
-    then = "and leave it off" if action == "PowerOff" else "and start it again"
-    return " ".join([*facts, f"Cut the power of {node.name}, release its pods, {then}?"])
+    return " ".join([*facts, "It is a control-plane node."] if node.control_plane else facts)
+
+
+def _question(which: str, actions: dict[str, str], force: bool) -> str:
+    forced = "--force skips the storm limits, the maintenance lease and control-plane quorum. " if force else ""
+    their, them = ("its", "it") if len(actions) == 1 else ("their", "them")
+    left_off = [name for name, action in actions.items() if action == "PowerOff"]
+    if len(left_off) == len(actions):
+        then = f"leave {them} off"
+    else:
+        then = f"leave {', '.join(left_off)} off, and start the rest again" if left_off else f"start {them} again"
+    return f"{forced}Cut the power of {which}, release {their} pods, and {then}?"

@@ -36,13 +36,13 @@ def add_output(parser: argparse.ArgumentParser) -> None:
 def add_node(parser: argparse.ArgumentParser, help: str = "the node", *, optional: bool = False) -> None:
     """The positional NAME, as `args.name`, which the shell completes from the cluster."""
     action = parser.add_argument("name", metavar="NAME", nargs="?" if optional else None, help=help)
-    action.completer = _node_names  # type: ignore[attr-defined]
+    action.completer = node_names  # type: ignore[attr-defined]
 
 
-def _node_names(parsed_args: argparse.Namespace, **_: object) -> list[str]:
-    from fencing.cli.completion import node_names
+def node_names(parsed_args: argparse.Namespace, **_: object) -> list[str]:
+    from fencing.cli import completion
 
-    return node_names(parsed_args)
+    return completion.node_names(parsed_args)
 
 
 def add_yes(parser: argparse.ArgumentParser) -> None:

@@ -1,4 +1,4 @@
-"""Let a fenced node come back.
+"""Let a fenced node, or several, come back.
 
 This is the go-ahead under `rejoin: Manual`, and it switches on a machine that was left off. The node still rejoins
 only once it has booted anew and its old pods and their volumes are gone.
@@ -7,33 +7,51 @@ only once it has booted anew and its old pods and their volumes are gone.
 import argparse
 
 from fencing.api.fence import NodeFence
-from fencing.cli import cluster, fences, options, output
+from fencing.cli import fences, options, output, several
+from fencing.cli.fences import Target
 from fencing.cli.reports.state import needs_a_hand
+from fencing.cli.several import Batch, Request, Stored
 from fencing.errors import FencingError
 
 EXAMPLES = """\
   fencing rejoin worker-3
+  fencing rejoin -l example.com/rack=7          # those with that label that are fenced
   fencing rejoin worker-3 --wait --timeout 10m"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_node(parser, "the fenced node")
+    several.add_arguments(parser, "the fenced nodes")
     options.add_wait(parser, "the node has rejoined")
     fences.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    client = cluster.connect(args)
-    name, _, fence = fences.find_target(client, args.name)
+    batch = Batch(args)
+    targets = batch.targets()
+    if args.selector and any(target.fence for target in targets):
+        # A label picks a whole rack, of which only some may have been fenced.
+        for name in (target.name for target in targets if not target.fence):
+            batch.tell(f"{name}: not fenced, so it has no need to rejoin")
+        targets = [target for target in targets if target.fence]
+    requests = batch.plan(targets, lambda target: _plan(batch, target))
+    then = "switch it on if it was left off" if len(requests) == 1 else "switch on those that were left off"
+    batch.ask(requests, lambda which: f"Let {which} come back, and {then}?")
+    return batch.carry_out(requests, lambda latest: latest.status.phase == "Recovered")
+
+
+def _plan(batch: Batch, target: Target) -> Request:
+    name, _, fence = target
     if fence is None:
         raise FencingError(f"{name} is not fenced, so it has no need to rejoin. See: fencing why {name}")
     _refuse_if_not_fenced(fence)
-    output.ask(f"Let {name} come back, and switch it on if it was left off?", yes=args.yes)
-    fence = fences.change(client, fence, {"rejoin": True}, _refuse_if_not_fenced)
-    if needs_a_hand(fence):
-        output.warn(f"we did not switch {name} off, and cannot switch it on. If it is still off, do that yourself")
-    said = f"nodefence/{fence.name} may rejoin"
-    return fences.conclude(client, args, fence, said, lambda latest: latest.status.phase == "Recovered")
+
+    def store() -> Stored:
+        changed = fences.change(batch.client, fence, {"rejoin": True}, _refuse_if_not_fenced)
+        if needs_a_hand(changed):
+            output.warn(f"we did not switch {name} off, and cannot switch it on. If it is still off, do that yourself")
+        return changed, f"nodefence/{changed.name} may rejoin"
+
+    return Request(name, store)
 
 
 def _refuse_if_not_fenced(fence: NodeFence) -> None:
