@@ -8,7 +8,7 @@ from fencing.api.objects import Node
 from fencing.api.pause import FencingPause
 from fencing.api.policy import FencingPolicy
 from fencing.cli import selectors
-from fencing.kube.errors import ApiError
+from fencing.errors import FencingError
 from tests.support.cli import Stage, run, run_on_terminal
 
 
@@ -80,12 +80,14 @@ def test_a_selector_means_what_it_means_to_the_api_server(stage):
 
 def test_the_api_server_refuses_a_pause_with_no_end_that_we_can_read(stage):
     for spec in ({}, {"until": "tomorrow"}, {"until": "2030-02-30T00:00:00Z"}, {"until": "2030-01-01T00:00:00"}):
-        with pytest.raises(ApiError, match="until"):
+        with pytest.raises(FencingError, match="until"):
             stage.resource(FencingPause, "bad", spec)
 
 
 def test_check_warns_of_a_policy_that_has_lost_its_triggers_on_ready(stage):
     assert "default triggers" not in stage.run("check").out
-    stage.resource(FencingPolicy, "npd", {"triggers": {"conditions": [{"type": "Deadlock", "status": "True", "for": "1m"}]}})
+    stage.resource(
+        FencingPolicy, "npd", {"triggers": {"conditions": [{"type": "Deadlock", "status": "True", "for": "1m"}]}}
+    )
     said = stage.run("check")
     assert 'add {type: Ready, status: "Unknown", for: 2m} and {type: Ready, status: "False"' in said.out + said.err

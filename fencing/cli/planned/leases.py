@@ -31,9 +31,10 @@ def held(lease: Lease) -> str:
 
 
 def medik8s_lease(client: Client, node_name: str) -> Lease | None:
-    """None also for a user who may not read it."""
+    """None also for a user who may not read it, and while the controller holds it for the maintenance lease's sake."""
     try:
-        return client.get(Lease, locks.medik8s_key_of(node_name))
+        lease = client.get(Lease, locks.medik8s_key_of(node_name))
+        return None if lease and lease.spec.holder_identity == locks.OUR_HOLDER else lease
     except ApiError as error:
         if error.status != 403:
             raise
