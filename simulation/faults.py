@@ -355,6 +355,33 @@ def kernel_hangs_while_kubernetes_stalls(story: Story, name: str) -> Mend:
     return None
 
 
+@fault(needs="agents", cause=True)
+def node_fades_away(story: Story, name: str) -> Mend:
+    """It is cut off until its Lease is suspended. Then its witnesses or the API server hear it again, for a while."""
+    network, host, random = story.network, story.agents[name], story.random
+    ends = {place: network.cut((name, place), (place, name)) for place in (*story.machines, API, OUTSIDE)}
+
+    def cut_again(place: str) -> None:
+        if place in ends:
+            ends[place] = network.cut((name, place), (place, name))
+
+    def let_through(places: list[str], seconds: float) -> None:
+        for place in places if ends else ():
+            ends[place]()
+            ends[place] = lambda: None
+            story.clock.after(seconds, cut_again, place)
+
+    def mend() -> None:
+        host.writes_are_lost = False
+        while ends:
+            ends.popitem()[1]()
+
+    host.writes_are_lost = random.random() < 0.5
+    places = random.choice(([API], [API], list(story.machines)))
+    story.clock.after(story.between(1.5, 4.0), let_through, places, story.between(0.3, 5.0))
+    return mend
+
+
 @fault(needs="agents")
 def datagrams_go_astray(story: Story, name: str) -> Mend:
     story.network.loss = story.between(0.05, 0.6)

@@ -57,6 +57,9 @@ class Recovery:
                 yield f"we still hold the maintenance lease of {name}"
         for pause in pauses.active(self._cluster):
             yield f"{pause.name} has not disarmed every agent"
+        for lease in self._api.all(Lease).values():
+            if keys.SUSPENSION in lease.metadata.annotations:
+                yield f"{lease.name} still carries a suspension"
         for life in self._api.all(NodeLifecycle).values():
             if life.spec.retire:
                 yield f"{life.name} is still retiring: {life.status.message}"

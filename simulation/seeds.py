@@ -112,6 +112,7 @@ def _setup(random: Random) -> dict[str, Any]:
         "pods": random.choice(_PODS),
         "latency": random.choice((0.005, 0.02, 0.1)),
         "monitor_grace": random.choice((16.0, 25.0)),
+        "old_agents": random.choice((("n1",), ("n2",), ("n1", "n2", "n3"))) if agents and rarely(0.25) else (),
     }
 
 

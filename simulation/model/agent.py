@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import replace
+
 from fencing.agent.effects import Effect, Exit, Outcome, Read, Save, Trouble, Write
 from fencing.agent.feeder import Feeder, Order, WatchdogState
 from fencing.agent.memory import Memory
@@ -11,10 +13,10 @@ from fencing.agent.protocol import Agent, Identity
 from fencing.api import agent_lease, witness
 from fencing.api.agent_lease import AgentLease, WatchdogKind
 from fencing.api.objects import Lease, Meta, RoleBinding
-from fencing.api.witness import CONTROLLER, Message, Send
+from fencing.api.witness import CONTROLLER, Ask, Message, Send, Status
 from simulation.model.api import Overtaken
 from simulation.model.base import NAMESPACE, Base
-from simulation.model.clock import TICK
+from simulation.model.clock import TICK, Violation
 from simulation.model.machine import Machine
 
 ACCOUNT = "agent"
@@ -74,6 +76,10 @@ class AgentHost:
         self.disk: Memory | None = None
         self.agent: Agent | None = None
         self.installed = True
+        self.of_release_1 = False  # the same code, which is shown no suspension, and whose new fields are dropped
+        self.writes_are_lost = False
+        self.leave_ends: dict[str, float] = {}  # by boot: until when it may feed its watchdog, in the model's time
+        self._must_lift: Agent | None = None
         self._rate, self._zero = base.between(1 - DRIFT, 1 + DRIFT), -100.0
         self._lease_key = f"{NAMESPACE}/{agent_lease.lease_name(self.name)}"
         self._parsed: AgentLease | None = None
@@ -130,6 +136,8 @@ class AgentHost:
         now = self.now()
         effects = step(now, *arguments)
         before, self._order = self._order, agent.order
+        if before is not agent.order and agent.order.until > -math.inf:
+            self.leave_ends[agent.identity.boot_id] = agent.order.until / self._rate + self._zero
         if before is None or (before is not agent.order and (before.epoch != agent.order.epoch or before.until <= now)):
             self._feed_in(agent, 0.0)
         for effect in effects:
@@ -173,6 +181,9 @@ class AgentHost:
 
     def _request(self, agent: Agent, request: Read | Write) -> None:
         network, random = self._network, self._base.random
+        if self._must_lift is agent and isinstance(request, Read):
+            raise Violation("6 blind means idle", f"the agent of {self.name} has read its suspension, and leaves it")
+        self._must_lift = None
         there, back = network.delay(), network.delay()
         if network.mishaps and random.random() < network.mishaps:
             there, back = random.choice((there, self._base.between(0.0, 20.0))), math.inf
@@ -181,11 +192,25 @@ class AgentHost:
             self._clock.after(request.timeout, self._input, agent, agent.api_answered, Trouble.UNREACHABLE)
 
     def _arrive(self, agent: Agent, request: Read | Write, there: float, back: float) -> None:
-        outcome = self._serve(request) if self._network.reaches_api(self.name) else None
+        lost = not self._network.reaches_api(self.name) or (self.writes_are_lost and isinstance(request, Write))
+        outcome = None if lost else (self._serve_release_1 if self.of_release_1 else self._serve)(request)
         if outcome and there + back <= request.timeout:
-            self._clock.after(back, self._input, agent, agent.api_answered, outcome)
+            self._clock.after(back, self._answer, agent, outcome)
         elif there <= request.timeout:
             self._clock.after(request.timeout - there, self._input, agent, agent.api_answered, Trouble.UNREACHABLE)
+
+    def _answer(self, agent: Agent, outcome: Outcome) -> None:
+        if agent is self.agent and isinstance(outcome, AgentLease) and outcome.boot_id == agent.identity.boot_id:
+            self._must_lift = agent if outcome.suspended and not outcome.revoked_boot else None
+        self._input(agent, agent.api_answered, outcome)
+
+    def _serve_release_1(self, request: Read | Write) -> Outcome:
+        if isinstance(request, Write):
+            request = replace(request, report=replace(request.report, suspendable=False))
+        outcome = self._serve(request)
+        if isinstance(outcome, AgentLease):
+            return replace(outcome, report=replace(outcome.report, suspendable=True), suspended=False)
+        return outcome
 
     def _serve(self, request: Read | Write) -> Outcome:
         api = self._base.api
@@ -211,6 +236,10 @@ class AgentHost:
 
     def _send(self, agent: Agent, send: Send) -> None:
         theirs, mine = _keys_of(agent, send.to), agent.memory.keys.current.public
+        if self.of_release_1 and isinstance(send.message, Ask):
+            send = replace(send, message=replace(send.message, suspendable=False))
+        elif self.of_release_1 and isinstance(send.message, Status):
+            send = replace(send, message=replace(send.message, vouched_ago=None))
         if callable(send.route):
             send.route(self.name, mine, theirs, send.message)
         elif send.to != CONTROLLER:

@@ -47,6 +47,8 @@ class Cluster(Base):
         self.booted.append(self._machine_booted)
         if setup.agents:
             self.agents.update({name: AgentHost(self, each, self.agents) for name, each in self.machines.items()})
+            for name in setup.old_agents:
+                self.agents[name].of_release_1 = True
             self.api.create(ServiceAccount(Meta(ACCOUNT, NAMESPACE)), "admin")
             self.install_agents()
         for turn, place in enumerate(setup.controllers):

@@ -56,6 +56,7 @@ class Setup:
     controllers: tuple[str, ...] = (OUTSIDE,)  # where each runs; the first one leads first
     pods: tuple[str, ...] = ("db",)  # on each node; see `kubernetes.pod_of`
     agents: bool = False
+    old_agents: tuple[str, ...] = ()  # the nodes whose agents are of release 1, which knows no suspension
     methods: Sequence[Method] = METHODS
     latency: float = 0.02
     monitor_grace: float = 20.0  # how long Kubernetes waits before it turns a silent node Unknown

@@ -115,6 +115,8 @@ def _lease_changes(old: Lease, new: Lease) -> Iterator[str]:
         before, after = agent_lease.AgentLease.parse(old), agent_lease.AgentLease.parse(new)
         if before.revoked_boot != after.revoked_boot:
             yield f"revoked {after.revoked_boot}" if after.revoked_boot else "revocation cleared"
+        if before.suspended != after.suspended:
+            yield "suspended" if after.suspended else "suspension lifted"
         if (before.armed, before.witnesses) != (after.armed, after.witnesses):
             yield f"armed with [{' '.join(after.witnesses)}]" if after.armed else f"not armed: {after.refusal}"
 

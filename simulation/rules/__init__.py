@@ -14,10 +14,21 @@ from simulation.rules.planned import PlannedWork
 from simulation.rules.power import PowerOrder
 from simulation.rules.proof import ReleaseOnProof
 from simulation.rules.restraint import Restraint
+from simulation.rules.watchdog import WatchdogDeadlines
 
 
 def enforce(cluster: Cluster) -> Ledger:
     ledger = Ledger(cluster)
-    for rule in (OneLeader, ReleaseOnProof, PowerOrder, Restraint, OwnMarks, PlannedWork, Pauses, DetachFirst):
+    for rule in (
+        OneLeader,
+        ReleaseOnProof,
+        WatchdogDeadlines,
+        PowerOrder,
+        Restraint,
+        OwnMarks,
+        PlannedWork,
+        Pauses,
+        DetachFirst,
+    ):
         rule(cluster, ledger)
     return ledger
