@@ -1110,6 +1110,140 @@ spec:
                   - name
                   - time
                 description: Each step with its time.
+              symptoms:
+                type: object
+                properties:
+                  lastHealthy:
+                    type: string
+                    description: Its last heartbeat, or when a condition turned bad if that was earlier.
+                    format: date-time
+                  lastHeartbeat:
+                    type: string
+                    description: When its kubelet last renewed its Lease.
+                    format: date-time
+                  heartbeatLate:
+                    type: boolean
+                    description: That was longer ago than its policy's heartbeatLate.
+                  conditions:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        type:
+                          type: string
+                          description: The Node's condition.
+                        status:
+                          type: string
+                          description: Its value.
+                        reason:
+                          type: string
+                          description: Its reason.
+                        message:
+                          type: string
+                          description: Its message.
+                      required:
+                      - type
+                      - status
+                    description: Ready unless it was True, and the conditions that its policy names.
+                  agent:
+                    type: string
+                    enum:
+                    - Answered
+                    - Silent
+                    description: Whether its agent answered. Unset if it has none.
+                  kernel:
+                    type: string
+                    enum:
+                    - Answered
+                    - Silent
+                    description: Whether its kubelet's port answered. Unset if it was not tried.
+                  power:
+                    type: string
+                    enum:
+                    - 'Off'
+                    - 'On'
+                    description: What its devices read. Unset if none had answered.
+                required:
+                - lastHealthy
+                description: What we saw of the node before the fence acted.
+              failures:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    method:
+                      type: string
+                      description: The method of fencing.
+                    time:
+                      type: string
+                      description: When it first failed in this way.
+                      format: date-time
+                    reason:
+                      type: string
+                      description: Why, in one word.
+                    message:
+                      type: string
+                      description: The same in a sentence.
+                  required:
+                  - method
+                  - time
+                description: Each way in which an attempt failed. At most 16 are kept.
+              releasedPods:
+                type: object
+                properties:
+                  count:
+                    type: integer
+                    description: How many.
+                  names:
+                    type: array
+                    items:
+                      type: string
+                    description: The first 20, as NAMESPACE/NAME.
+                required:
+                - count
+                description: The pods that the proof lets go.
+              evidence:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    source:
+                      type: string
+                      description: The FenceDevice whose log has it.
+                    message:
+                      type: string
+                      description: The event, in words.
+                    time:
+                      type: string
+                      description: When, by the controller's clock. Unset if the device could not tell.
+                      format: date-time
+                  required:
+                  - source
+                  - message
+                description: Its devices' logged events since the node was last healthy. At most 32 are kept.
+              logsRead:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    device:
+                      type: string
+                      description: The FenceDevice.
+                    result:
+                      type: string
+                      enum:
+                      - Failed
+                      - Incomplete
+                      - NoLog
+                      - Read
+                      description: NoLog means that its driver reads none.
+                    message:
+                      type: string
+                      description: What went wrong, or what else to know, such as that the log is full.
+                  required:
+                  - device
+                  - result
+                description: The devices that have been asked for their event log.
               conditions:
                 type: array
                 items:
@@ -1748,6 +1882,31 @@ spec:
                 required:
                 - bootID
                 description: The addresses from which it reaches the storage of its policy's storageFence.
+              bootID:
+                type: string
+                description: The boot that the node was last seen on.
+              incidents:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    kind:
+                      type: string
+                      enum:
+                      - UnplannedReboot
+                      - WouldFence
+                      description: A dry run's wait ran out, or it booted with no fence, maintenance or announced shutdown.
+                    time:
+                      type: string
+                      description: When we noticed.
+                      format: date-time
+                    message:
+                      type: string
+                      description: What we saw.
+                  required:
+                  - kind
+                  - time
+                description: The newest 20 things that happened to it without a fence.
               conditions:
                 type: array
                 items:

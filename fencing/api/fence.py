@@ -8,6 +8,7 @@ from msgspec import field
 from fencing.api import keys, times
 from fencing.api.objects import Model
 from fencing.api.policy import Action, Rejoin, Release
+from fencing.api.records import Evidence, Failure, LogRead, ReleasedPods, Symptoms
 from fencing.api.schema import IMMUTABLE, Conditions, Resource, column, doc, object_name, our_kind, rule
 from fencing.api.storage_records import Block
 
@@ -122,6 +123,13 @@ class FenceStatus(Model, frozen=True):
         Literal["Recovered", "Cancelled"] | None, doc("The last phase, stored before our marks come off.")
     ] = None
     steps: Annotated[tuple[Entry, ...], doc("Each step with its time.")] = ()
+    symptoms: Annotated[Symptoms | None, doc("What we saw of the node before the fence acted.")] = None
+    failures: Annotated[tuple[Failure, ...], doc("Each way in which an attempt failed. At most 16 are kept.")] = ()
+    released_pods: Annotated[ReleasedPods | None, doc("The pods that the proof lets go.")] = None
+    evidence: Annotated[
+        tuple[Evidence, ...], doc("Its devices' logged events since the node was last healthy. At most 32 are kept.")
+    ] = ()
+    logs_read: Annotated[tuple[LogRead, ...], doc("The devices that have been asked for their event log.")] = ()
     conditions: Conditions = ()
 
 

@@ -2,8 +2,11 @@
 
 from typing import Annotated, Literal
 
+from msgspec import field
+
 from fencing.api.maintenance import DrainEntry
 from fencing.api.objects import Model, Node
+from fencing.api.records import Incident
 from fencing.api.schema import Conditions, Resource, StatusCondition, column, doc, keyed_list, our_kind
 from fencing.api.storage_records import StorageClients
 
@@ -64,6 +67,8 @@ class LifecycleStatus(Model, frozen=True):
     storage_clients: Annotated[
         StorageClients | None, doc("The addresses from which it reaches the storage of its policy's storageFence.")
     ] = None
+    boot_id: Annotated[str, doc("The boot that the node was last seen on.")] = field(default="", name="bootID")
+    incidents: Annotated[tuple[Incident, ...], doc("The newest 20 things that happened to it without a fence.")] = ()
     conditions: Conditions = ()
 
 

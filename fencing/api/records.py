@@ -7,6 +7,7 @@ from fencing.api.schema import doc
 
 INCIDENTS_KEPT = 20
 Answer = Literal["Answered", "Silent"]
+PowerReading = Literal["On", "Off"]
 
 
 class BadCondition(Model, frozen=True):
@@ -20,13 +21,24 @@ class Symptoms(Model, frozen=True):
     last_healthy: Annotated[
         str, doc("Its last heartbeat, or when a condition turned bad if that was earlier.", format="date-time")
     ]
-    heartbeat: Annotated[Literal["OnTime", "Overdue"] | None, doc("The kubelet's Lease. Unset if it has none.")] = None
+    last_heartbeat: Annotated[str | None, doc("When its kubelet last renewed its Lease.", format="date-time")] = None
+    heartbeat_late: Annotated[bool, doc("That was longer ago than its policy's heartbeatLate.")] = False
     conditions: Annotated[
         tuple[BadCondition, ...], doc("Ready unless it was True, and the conditions that its policy names.")
     ] = ()
     agent: Annotated[Answer | None, doc("Whether its agent answered. Unset if it has none.")] = None
     kernel: Annotated[Answer | None, doc("Whether its kubelet's port answered. Unset if it was not tried.")] = None
-    power: Annotated[Literal["On", "Off"] | None, doc("What its devices read. Unset if none had answered.")] = None
+    power: Annotated[PowerReading | None, doc("What its devices read. Unset if none had answered.")] = None
+
+    def sentences(self) -> list[str]:
+        said = [f"Its last heartbeat came at {self.last_heartbeat}."] if self.last_heartbeat else []
+        for each in self.conditions:
+            why = ": ".join(filter(None, (each.reason, each.message.rstrip("."))))
+            said.append(f"It had {each.type}={each.status}{f' ({why})' if why else ''}.")
+        for what, answer in (("agent", self.agent), ("kubelet's port", self.kernel)):
+            if answer:
+                said.append(f"Its {what} {'still answered' if answer == 'Answered' else 'did not answer'}.")
+        return [*said, f"Its power read {self.power}."] if self.power else said
 
 
 class Failure(Model, frozen=True):

@@ -10,8 +10,8 @@ from typing import assert_never
 
 from fencing.api import identity
 from fencing.api.objects import Secret
-from fencing.controller.core.runtime.steps import Operate
-from fencing_drivers import ConfigError, Outcome, Power
+from fencing.controller.core.runtime.steps import Operate, ReadLog
+from fencing_drivers import ConfigError, EventLog, Outcome, Power
 from fencing_drivers.switch import Switch
 
 # A BMC has few sessions, so one is kept only while a node is in trouble.
@@ -40,6 +40,21 @@ class Devices:
         except RuntimeError as error:
             done(Outcome(error=f"cannot start a thread for the device: {error}", cause="DeviceError"))
 
+    def read_log(self, step: ReadLog, secret: Secret | None, done: Callable[[EventLog], object]) -> None:
+        def read() -> EventLog:
+            try:
+                session = self._session(step.read, secret)
+            except (ConfigError, ValueError) as error:
+                return EventLog(error=str(error))
+            log = session.switch.read_event_log(step.read.timeout, step.seconds)
+            self._keep(session, IDLE_SESSION, failed=bool(log.error))
+            return log
+
+        try:
+            _in_background(lambda: done(read()))
+        except RuntimeError as error:
+            done(EventLog(error=f"cannot start a thread for the device: {error}"))
+
     def close_idle(self, *, everything: bool = False) -> list[threading.Thread]:
         with self._lock:
             now = math.inf if everything else time.monotonic()
@@ -67,10 +82,13 @@ class Devices:
                 outcome = session.switch.interrupt(step.timeout, permit)
             case _:
                 assert_never(step.operation)
-        with self._lock:
-            session.close_at = time.monotonic() + (AFTER_A_CHECK if step.routine else IDLE_SESSION)
-            session.forget_at = session.close_at + (REFUSAL_KEPT if outcome.error else 0.0)
+        self._keep(session, AFTER_A_CHECK if step.routine else IDLE_SESSION, failed=bool(outcome.error))
         done(outcome)
+
+    def _keep(self, session: _Session, seconds: float, *, failed: bool) -> None:
+        with self._lock:
+            session.close_at = time.monotonic() + seconds
+            session.forget_at = session.close_at + (REFUSAL_KEPT if failed else 0.0)
 
     def _refusal(self, term: str, step: Operate, uuid: str | None) -> str | None:
         """Safety rules 2, 3 and 5, asked just before each send."""

@@ -23,6 +23,7 @@ from fencing.controller.core.reconcilers import reconcilers
 from fencing.controller.core.runtime import events, steps
 from fencing.controller.core.runtime.context import Settings
 from fencing.controller.core.runtime.steps import Job
+from fencing.controller.knocking import knock
 from fencing.controller.metrics import Metrics
 from fencing.controller.power import Devices
 from fencing.controller.requests import Requests
@@ -122,6 +123,11 @@ class Controller:
             case steps.Operate():
                 secret = self._engine.cache.secret_of(step.device, step.node)
                 self._devices.start(job.term, step, secret, partial(self._powered, job, step))
+            case steps.ReadLog(read):
+                secret = self._engine.cache.secret_of(read.device, read.node)
+                self._devices.read_log(step, secret, lambda found: self._inbox.put(events.Answered(job, found)))
+            case steps.Knock(_, address):
+                knock(address, lambda answered: self._inbox.put(events.Answered(job, answered)))
             case steps.Collect() as collection:
                 self._witnesses.collect(collection)
             case steps.StartWatch(scope):

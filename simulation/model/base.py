@@ -32,6 +32,7 @@ class Base:
         self.network = Network(self.clock, random, latency)
         self.trace = Trace(self.clock)
         self.reached: Counter[str] = Counter()
+        self.machines_by_address: dict[str, Any] = {}
         self.elected = Hook()  # the controller
         self.decided = Hook()  # the controller, and a job that its engine has just handed out
         self.commanded = Hook()  # the controller, the job, the device, and the order that it was sent

@@ -13,8 +13,8 @@ from fencing.controller.core.reconcilers import reconcilers
 from fencing.controller.core.runtime import events, steps
 from fencing.controller.core.runtime.context import Settings
 from fencing.controller.core.runtime.steps import Job
-from fencing_drivers import Outcome
-from simulation.model import power
+from fencing_drivers import EventLog, Outcome
+from simulation.model import inquiries, power
 from simulation.model.base import NAMESPACE, Base, Hook
 from simulation.model.clock import EPOCH, TICK, Violation
 from simulation.model.election import Election
@@ -141,6 +141,12 @@ class Controller:
         elif isinstance(step, steps.Operate):
             self._base.decided(self, job)
             self._advance(job, self._resolve_and_call(job, step))
+        elif isinstance(step, steps.ReadLog):
+            takes, log = self._read_log(step)
+            self._reply(takes, events.Answered(job, log))
+        elif isinstance(step, steps.Knock):
+            takes, answered = inquiries.knock(self._base, self.place, step)
+            self._reply(takes, events.Answered(job, answered))
         elif isinstance(step, steps.Renew):
             self.election.renew_now()
         elif isinstance(step, steps.StartWatch):
@@ -220,16 +226,27 @@ class Controller:
 
     # Power steps
 
-    def _resolve_and_call(self, job: Job, step: steps.Operate) -> Generator[float, None, Outcome]:
-        try:
-            host = step.device.resolve(step.node_metadata, step.provider_id)[0].partition("//")[2].lower()
-        except ValueError as error:
-            yield 0.0
-            return Outcome(error=str(error), cause="BadConfig")
+    def _device_of(self, step: steps.Operate) -> power.Device:
+        """Raises `ValueError` if its address does not resolve."""
+        host = step.device.resolve(step.node_metadata, step.provider_id)[0].partition("//")[2].lower()
         if host == power.KUBELETS_CHOICE:
             raise Violation("5 right machine", f"the login of {step.device.name} goes where a kubelet chose")
         device = self._devices[host.removeprefix(power.EMPTY)]
-        return (yield from self._call(job, device.empty_outlet if host.startswith(power.EMPTY) else device))
+        return device.empty_outlet if host.startswith(power.EMPTY) else device
+
+    def _resolve_and_call(self, job: Job, step: steps.Operate) -> Generator[float, None, Outcome]:
+        try:
+            device = self._device_of(step)
+        except ValueError as error:
+            yield 0.0
+            return Outcome(error=str(error), cause="BadConfig")
+        return (yield from self._call(job, device))
+
+    def _read_log(self, step: steps.ReadLog) -> tuple[float, EventLog]:
+        try:
+            return inquiries.read_log(self._base, self._device_of(step.read), step)
+        except ValueError as error:
+            return 0.0, EventLog(error=str(error))
 
     def _call(self, job: Job, device: power.Device) -> Generator[float, None, Outcome]:
         def sent(order: power.Order) -> None:

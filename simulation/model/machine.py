@@ -54,6 +54,8 @@ class Machine:
         self.boot: Boot | None = None
         self.heartbeats: list[float] = []  # when its kubelet's Lease was stored
         self.stuck_until = 0.0  # its kubelet's connection leads to an API server that has failed
+        self.log: list[tuple[float, str]] = []  # what its BMC has logged, and when
+        base.machines_by_address[self.address] = self
         self._boots = 0
         self._lease_key = f"{keys.KUBELET_LEASES}/{name}"
 

@@ -20,6 +20,7 @@ from fencing.controller.core.runtime import events, result, steps
 from fencing.controller.core.runtime.cache import LEASES, ClusterCache, Table
 from fencing.controller.core.runtime.context import WATCH_CAUGHT_UP, ReconcileContext, Settings
 from fencing.controller.core.runtime.freshness import WatchFreshness
+from fencing.controller.core.runtime.inquiries import Inquiries
 from fencing.controller.core.runtime.memory import Eviction, Fetched, LeaderMemory, Observations
 from fencing.controller.core.runtime.queue import WorkQueue
 from fencing.controller.core.runtime.reconciler import KeysOf, Reconciler
@@ -87,6 +88,10 @@ class Engine:
                     self._queue.wake("fence", step.node)
                     self._queue.wake(*job.task)
                     self._queue.notify(("device", step.node))
+            case events.Answered(job):
+                if ctx and job.term == ctx.memory.term:
+                    ctx.memory.part(Inquiries).end(event, now)
+                    self._queue.wake(*job.task)
             case events.Acknowledged():
                 if ctx and watchdog.note_acknowledgement(ctx, event):
                     self._queue.wake("fence", event.node)
@@ -116,6 +121,7 @@ class Engine:
             self._swept, oldest, memory = now, now - FETCHED_KEPT, ctx.memory
             memory.fetched = {key: each for key, each in memory.fetched.items() if each.finished > oldest}
             memory.evictions = {uid: each for uid, each in memory.evictions.items() if each.finished > oldest}
+            memory.part(Inquiries).forget_before(oldest)
         jobs, self._jobs = self._jobs, []
         return jobs
 
@@ -187,6 +193,9 @@ class Engine:
                     state.busy = True
                     self._emit(task, effect)
             case steps.Collect() | steps.Announce() | steps.HandOver():
+                self._emit(task, effect)
+            case steps.ReadLog() | steps.Knock():
+                ctx.memory.part(Inquiries).begin(effect)
                 self._emit(task, effect)
             case result.Mark(step, urgent):
                 if self._queue.idle(beside := (MARKS, task[1]), ctx.now) and self._queue.start(beside, urgent):

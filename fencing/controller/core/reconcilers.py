@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fencing.controller.core.agents import groups, keys, pause_status
-from fencing.controller.core.fence import history, leader_leases, remediation
+from fencing.controller.core.fence import evidence, history, leader_leases, remediation
 from fencing.controller.core.fence import task as fence
 from fencing.controller.core.health import device_checks, device_status, node_health
 from fencing.controller.core.methods import suspension
@@ -38,6 +38,7 @@ def reconcilers(methods: Sequence[Method] = METHODS) -> tuple[Reconciler, ...]:
         maintenances.RECONCILER,  # It sums up what the planned work of each node has reported.
         pause_status.RECONCILER,
         medik8s.RECONCILER,
+        evidence.RECONCILER,
         history.RECONCILER,
         device_checks.RECONCILER,  # After `fence`, so that a routine check never takes a device that a fence needs.
         device_status.RECONCILER,

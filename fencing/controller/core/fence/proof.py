@@ -10,6 +10,7 @@ from fencing.api.objects import Node
 from fencing.api.safety import upholds
 from fencing.api.waits import WaitReason
 from fencing.controller.core.fence import rejoin
+from fencing.controller.core.methods import journal
 from fencing.controller.core.methods.context import FenceContext
 from fencing.controller.core.methods.method import Attempt, method_of
 from fencing.controller.core.runtime.result import Result
@@ -35,6 +36,8 @@ def seek(fence: FenceContext) -> Result:
         if held_back and stops and not method.has_acted(fence.resource):
             continue
         attempt = method.attempt(fence, node)
+        if attempt.failure and (method.has_acted(fence.resource) or method.available(fence.ctx, node)):
+            journal.note_failure(fence, method.name, attempt.failure)
         if attempt.proof and stops:
             return Result(attempt.result, _store(fence, attempt.proof), fence.mark())
         attempts.append(attempt)

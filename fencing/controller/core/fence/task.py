@@ -10,10 +10,12 @@ from fencing.api.fence import NodeFence
 from fencing.api.objects import Lease, Node
 from fencing.api.remediation import FencingRemediation
 from fencing.controller.core.fence import admission, proof, rejoin, release, remediation, triage
+from fencing.controller.core.health import symptoms
 from fencing.controller.core.health.node_health import LIMITS
+from fencing.controller.core.methods import journal
 from fencing.controller.core.methods.context import FenceContext
 from fencing.controller.core.methods.method import Method
-from fencing.controller.core.policy import intent, lock
+from fencing.controller.core.policy import incidents, intent, lock
 from fencing.controller.core.runtime.context import ReconcileContext
 from fencing.controller.core.runtime.reconciler import Reconciler, Watches, nodes_it_serves
 from fencing.controller.core.runtime.result import Notify, Result, Watch
@@ -30,14 +32,18 @@ class _Counted:
 def reconcile(methods: Sequence[Method], ctx: ReconcileContext, name: str) -> Result:
     resource, node, ended = ctx.cache.active_fence(name), ctx.cache.nodes.get(name), _forget_finished(ctx)
     ctx.memory.held.pop(name, None)
+    noted = None
+    if node and name in ctx.memory.health and not (resource and resource.acted):
+        noted = Result(symptoms.knock(ctx, node), incidents.note_health(ctx, node))
     if resource is None:
-        return Result(ended, triage.next_step(ctx, node, methods) if node else None)
+        return Result(ended, noted, triage.next_step(ctx, node, methods) if node else None)
     fence = FenceContext(ctx, resource, methods)
+    journal.note_pods(fence, fence.status)
     # The watch may be behind the fence: an earlier leader, or an admin, may have seen a newer Node than we have.
     wanted = Result(ctx.read_since(Node, name, fence.progress.began) or _next_step(fence))
     refusal = None if isinstance(wanted.step, UpdateStatus) else ctx.keeps_failing(("fence", name), wanted.step)
     # The pods are watched from the start, so that they are known by the time of the proof.
-    return Result(ended, Watch(pods_on(name)), fence.wait(refusal), wanted, _tell_limits(fence))
+    return Result(ended, noted, Watch(pods_on(name)), fence.wait(refusal), wanted, _tell_limits(fence))
 
 
 def _next_step(fence: FenceContext) -> Result:

@@ -11,7 +11,7 @@ from fencing.api.waits import WaitReason
 from fencing.controller.core.health import devices
 from fencing.controller.core.health.node_health import LIMITS
 from fencing.controller.core.methods.method import Method
-from fencing.controller.core.policy import intent, limits, marks, opening, pause, triggers
+from fencing.controller.core.policy import incidents, intent, limits, marks, opening, pause, triggers
 from fencing.controller.core.runtime.context import WATCH_CAUGHT_UP, ReconcileContext
 from fencing.controller.core.runtime.result import OnTopic, Result
 from fencing.controller.core.runtime.steps import Step
@@ -76,6 +76,8 @@ def judge(ctx: ReconcileContext, node: Node, methods: Sequence[Method]) -> Verdi
     if manual:
         outlook = "now" if due else diagnosis.outlook
         why = WaitReason(manual.reason, f"{finding} It would be fenced {outlook}, but {manual.message}.")
+        if due and manual.reason == "DryRun":
+            result = Result(result, incidents.note_would_fence(ctx, node, finding))
     elif due:
         return Verdict(finding, None, result, worth_marking=True, found_off=bool(off or stopped))
     else:

@@ -18,6 +18,7 @@ from fencing.api.safety import upholds
 from fencing.api.schema import with_conditions
 from fencing.api.waits import WaitReason
 from fencing.controller.core.health.devices import Machine, kept_from
+from fencing.controller.core.methods import journal
 from fencing.controller.core.methods.method import Method
 from fencing.controller.core.policy import marks
 from fencing.controller.core.runtime.context import ReconcileContext
@@ -134,6 +135,7 @@ class FenceContext:
             labels, annotations = kept_from(self.ctx.cache, self.node)
             labels, annotations = status.node_labels | labels, status.node_annotations | annotations
             status = replace(status, node_labels=labels, node_annotations=annotations)
+        status = journal.added_to(self, status)
         proof, finished = status.proof, status.phase in ("Recovered", "Cancelled")
         released = status.phase == "Released" or (finished and self.resource.holds(keys.RELEASED))
         conditions = [

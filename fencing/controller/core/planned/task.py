@@ -23,7 +23,7 @@ from fencing.controller.core.methods.method import Method
 from fencing.controller.core.planned import draining, lifecycles, marking, retirement
 from fencing.controller.core.planned.draining import Drain
 from fencing.controller.core.planned.reports import DrainReports, Report
-from fencing.controller.core.policy import intent, lock, marks
+from fencing.controller.core.policy import incidents, intent, lock, marks
 from fencing.controller.core.runtime.cache import ClusterCache
 from fencing.controller.core.runtime.context import ReconcileContext
 from fencing.controller.core.runtime.reconciler import (
@@ -61,6 +61,7 @@ def reconcile(methods: Sequence[Method], ctx: ReconcileContext, name: str) -> Re
     node, shared = ctx.cache.nodes.get(name), ctx.memory.part(DrainReports)
     life, urgent = intent.lifecycle_of(ctx, node) if node else None, node is None or intent.urgent(ctx, node)
     if node is None or life is None:
+        incidents.forget(ctx, name)
         shared.reports.pop(name, None)
         shared.drains.pop(name, None)
         return Result(lifecycles.provide(ctx, name, node), urgent=urgent)
@@ -156,8 +157,12 @@ def _store(ctx: ReconcileContext, work: Work, said: WaitReason, drain: Drain | N
         drain=record,
         retiring_since=(old.retiring_since or ctx.stamp(ctx.now)) if work.retiring else None,
     )
+    status = incidents.added_to(ctx, node, life, status)
     if status == old:
         return None
+    # Our copy of the Node may be older than the boot that an earlier leader stored.
+    if incidents.rebooted(node, life) and (read := ctx.read_lately(Node, node.name)):
+        return read
     news = None
     if said.reason != old.reason or (said.reason == "HookPresent" and said.message != old.message):
         reason, message = said if said.reason else ("Resumed", f"{node.name} has no planned work any more.")

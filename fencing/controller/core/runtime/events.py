@@ -8,7 +8,7 @@ from msgspec import Struct
 from fencing.api.changes import Change, Listed
 from fencing.api.objects import Node, Object, Pod
 from fencing.controller.core.runtime.steps import Job, PatchNode, SetConditions
-from fencing_drivers import Outcome
+from fencing_drivers import EventLog, Outcome
 
 
 class Elected(Struct, frozen=True):
@@ -91,6 +91,13 @@ class Powered(Struct, frozen=True):
     outcome: Outcome
 
 
+class Answered(Struct, frozen=True):
+    """A `ReadLog` or a `Knock` has ended. A knock that could not be sent gives None."""
+
+    job: Job
+    answer: EventLog | bool | None
+
+
 class Silent(Struct, frozen=True):
     """Nothing on the machine answered between two instants, though its agent had been answering.
 
@@ -129,4 +136,6 @@ class Acknowledged(Struct, frozen=True):
     vouched: float = math.inf
 
 
-Event = Change | Elected | Deposed | Renewed | Done | Powered | Silent | Answering | AgentReached | Acknowledged
+Event = (
+    Change | Elected | Deposed | Renewed | Done | Powered | Answered | Silent | Answering | AgentReached | Acknowledged
+)

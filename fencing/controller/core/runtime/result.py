@@ -11,7 +11,7 @@ from msgspec import Struct
 from fencing.api.changes import Scope
 from fencing.api.fence import NodeFence
 from fencing.api.waits import WaitReason
-from fencing.controller.core.runtime.steps import Announce, Collect, HandOver, Operate, Request, Step
+from fencing.controller.core.runtime.steps import Announce, Collect, HandOver, Knock, Operate, ReadLog, Request, Step
 
 
 class Wake(Struct, frozen=True):
@@ -67,7 +67,7 @@ class Watch(Struct, frozen=True):
     scope: Scope
 
 
-Effect = Operate | Collect | Announce | HandOver | Wake | Notify | Claim | RestartWaits | Mark
+Effect = Operate | ReadLog | Knock | Collect | Announce | HandOver | Wake | Notify | Claim | RestartWaits | Mark
 Requeue = At | SeenThrough | OnTopic | Watch
 
 

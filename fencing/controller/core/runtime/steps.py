@@ -172,6 +172,23 @@ class Operate(Struct, frozen=True):
         return self.device.edition_for(self.node_metadata)
 
 
+class ReadLog(Struct, frozen=True):
+    """Reads the last `seconds` of a device's event log. It gives way to every other use of the device."""
+
+    read: Operate
+    seconds: float
+
+
+KNOCK_TIMEOUT = 2.0
+
+
+class Knock(Struct, frozen=True):
+    """Tries whether a kubelet's port takes or refuses a connection."""
+
+    node: str
+    address: tuple[str, int]
+
+
 class Collect(Struct, frozen=True):
     """Asks witnesses to acknowledge a revocation."""
 
@@ -203,7 +220,7 @@ class Crashed(Struct, frozen=True):
     error: Exception
 
 
-SideStep = Operate | Collect | StartWatch | StopWatch | Renew | HandOver | Announce | Crashed
+SideStep = Operate | ReadLog | Knock | Collect | StartWatch | StopWatch | Renew | HandOver | Announce | Crashed
 
 
 class Job(Struct, frozen=True):

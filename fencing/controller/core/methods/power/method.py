@@ -12,6 +12,7 @@ from fencing.api.objects import Node
 from fencing.api.safety import upholds
 from fencing.api.waits import WaitReason
 from fencing.controller.core.health import devices
+from fencing.controller.core.methods import journal
 from fencing.controller.core.methods.context import FenceContext
 from fencing.controller.core.methods.method import Attempt, Method, Way
 from fencing.controller.core.methods.power import head_start, levels, restore
@@ -67,6 +68,7 @@ class PowerDevices(Method):
                 continue
             seen = levels.examine(fence, level, max(admitted, state.retry_at.get(number, admitted)))
             if seen.failure:
+                journal.note_failure(fence, self.name, seen.failure)
                 state.last[number] = seen.failure
                 state.retry_at[number] = now + min(2.0 ** min(state.count[number], 5), LONGEST_RETRY)
                 state.count[number] += 1

@@ -10,6 +10,7 @@ from fencing.api.fence import Command, CommandState, Proof
 from fencing.api.safety import upholds
 from fencing.api.waits import WaitReason
 from fencing.controller.core.health import devices, wiring
+from fencing.controller.core.methods import journal
 from fencing.controller.core.methods.context import FenceContext
 from fencing.controller.core.methods.power import levels
 from fencing.controller.core.runtime.result import NOTHING, At, Result
@@ -85,6 +86,7 @@ def restore(fence: FenceContext, *, patient: bool) -> Result | None:
         return None
     fault = next((each[1] for each in found.values() if each and each[1]), None)
     why = fault and WaitReason(fault.reason, f"{fence.name} could not be switched on yet. {fault.message}")
+    journal.note_failure(fence, "Device", why)
     return Result(result, fence.wait(why))
 
 
