@@ -13,7 +13,7 @@ from benchmarks.rig import comparison
 from fencing.errors import FencingError
 from fencing_simulator.lab.processes import interrupt_on_termination
 
-SUITE = (
+HEADLINE = (
     "death",
     "defaults",
     "slow_bmcs",
@@ -24,6 +24,8 @@ SUITE = (
     "stuck_pods",
     "leader_leases",
     "command",
+)
+DETAIL = (
     "request",
     "release",
     "scale",
@@ -34,8 +36,10 @@ SUITE = (
     "simulator",
     "load",
 )
+SUITE = (*HEADLINE, *DETAIL)
 NAMES = (*SUITE, "soak")
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
+DETAIL_PAGE = PAGE.with_name("figures.md")
 
 
 def main() -> int:
@@ -43,7 +47,7 @@ def main() -> int:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}; all but soak by default")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--quick", action="store_true", help="few runs on small clusters; a missed goal is no failure")
-    mode.add_argument("--write", action="store_true", help="put the figures in docs/performance.md")
+    mode.add_argument("--write", action="store_true", help="put the figures in the manual")
     parser.add_argument(
         "--against-release-1",
         type=int,
@@ -75,7 +79,7 @@ def main() -> int:
                     print(row.line(name), flush=True)
                     rows.append(row)
             if args.write:
-                table.rewrite(PAGE, NAMES, {name: rows})
+                table.rewrite(PAGE if name in HEADLINE else DETAIL_PAGE, NAMES, {name: rows})
         except FencingError as error:
             print(f"{name}: {error}", file=sys.stderr)
             failed = True

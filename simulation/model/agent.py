@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, assert_never
 
 from msgspec.structs import replace
 
-from fencing.agent.effects import Effect, Exit, Outcome, Read, Save, Trouble, Write
+from fencing.agent.effects import Discard, Effect, Exit, Outcome, Read, Save, Trouble, Write
 from fencing.agent.feeder import Feeder, Order, WatchdogState
 from fencing.agent.memory import Memory
 from fencing.agent.protocol import Agent, Identity
@@ -151,6 +151,8 @@ class AgentHost:
                 self._base.trace.note(self.name, "its agent exits")
                 self._exit()
                 return
+            elif not isinstance(effect, Discard):
+                assert_never(effect)
         if (due := agent.wake_at) < self._wake_at:
             self._wake_at = due
             self._clock.after(max(due - now, 0.0) / self._rate + TICK, self._wake, agent, due)

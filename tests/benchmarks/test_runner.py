@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from benchmarks.__main__ import NAMES, PAGE
+from benchmarks.__main__ import DETAIL_PAGE, NAMES, PAGE
 from benchmarks.table import HEADER, Row, at_most, rewrite
 from fencing.errors import FencingError
 
@@ -52,10 +52,11 @@ def test_writing_replaces_only_the_rows_of_what_was_measured(tmp_path):
     assert page.read_text() == "\n".join(["Before", HEADER, *new, "", "| another | table |", ""])
 
 
-def test_the_manual_has_a_table_to_rewrite(tmp_path):
-    copy = shutil.copy(PAGE, tmp_path / "page.md")
+@pytest.mark.parametrize("page", [PAGE, DETAIL_PAGE])
+def test_the_manual_has_a_table_to_rewrite(page, tmp_path):
+    copy = shutil.copy(page, tmp_path / "page.md")
     rewrite(copy, NAMES, {})
-    assert copy.read_text() == PAGE.read_text()
+    assert copy.read_text() == page.read_text()
 
 
 def test_a_page_with_no_table_is_left_alone(tmp_path):

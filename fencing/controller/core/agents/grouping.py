@@ -33,7 +33,10 @@ def plan(seats: Mapping[str, Seat]) -> dict[str, list[str]]:
 
 
 def _pools(seats: Mapping[str, Seat]) -> dict[int, list[str]]:
-    """By the size that they want. Those too few for a group of it join the largest pool."""
+    """Sort the agents into pools by the group size that they ask for.
+
+    A pool that is too small to fill one group is merged into the largest pool.
+    """
     wanting: defaultdict[int, list[str]] = defaultdict(list)
     for name in sorted(seats):
         wanting[max(seats[name].size, SMALLEST)].append(name)
@@ -69,7 +72,10 @@ def _fill(groups: dict[str, list[str]], pool: list[str], seats: Mapping[str, Sea
 
 
 def _spread(groups: list[list[str]], seats: Mapping[str, Seat]) -> None:
-    """Each swap lowers the sum of the squares of the counts, so this ends."""
+    """Swap agents between groups until each zone is spread evenly over them.
+
+    The loop ends, because each swap lowers the sum of the squares of the groups' counts per zone.
+    """
     tallied = [(members, Counter(seats[name].zone for name in members)) for members in groups]
     swapped = True
     while swapped:

@@ -85,7 +85,11 @@ class Suspicion:
         return span and Silent(self.node, self.boot_id, *span, needs_late_heartbeat=True)
 
     def _span(self, now: float, *stretches: Stretch) -> tuple[float, float] | None:
-        """We start to look only once the agent is missed, so up to half of the silence may lie before that."""
+        """The start and end of the silence that all this evidence covers, or None if there is none or it is stale.
+
+        We gather evidence only once the agent is missed. So the silence may start up to half of `machineSilent` before
+        the evidence does, but never before the last sign of life.
+        """
         since = max(self.alive, max(stretch.start for stretch in stretches) - self.machine_silent / 2)
         through = min(stretch.end for stretch in stretches)
         return (since, through) if since < through and now - through <= self._gap else None

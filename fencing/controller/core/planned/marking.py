@@ -22,7 +22,10 @@ class Marks(NamedTuple):
 
 @upholds("9: our cordons")
 def apply(node: Node, marks: Marks, *, may_add: bool) -> Step | None:
-    """Without the maintenance lease nothing is added, and what is still wanted stays."""
+    """The write that gives the Node these marks, if one is needed.
+
+    `may_add` is false while we do not hold the maintenance lease. Marks are then only removed, once no longer wanted.
+    """
     meta = node.metadata
     notes: dict[str, str | None] = {}
     cordon: bool | None = None
