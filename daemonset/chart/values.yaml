@@ -87,3 +87,5 @@ monitoring:
   dashboard: false
   # The labels by which your Prometheus selects them.
   labels: {}
+  # Where you publish the runbooks. Each alert's runbook_url is this, and #its-name.
+  runbookUrl: "docs/runbooks.md"

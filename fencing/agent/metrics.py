@@ -20,6 +20,9 @@ class _Figures(Collector):
         shell, agent = self._shell, self._shell.agent
         witnesses, answering = agent.witnesses
         proof = max(0.0, agent.order.until - clock())
+        info = GaugeMetricFamily("fencing_agent_info", "Always 1. It names the agent's node.", labels=["node"])
+        info.add_metric([agent.identity.node], 1)
+        yield info
         yield GaugeMetricFamily("fencing_agent_armed", "Whether the watchdog is armed.", agent.armed)
         yield GaugeMetricFamily("fencing_agent_revoked", "Whether this boot is known to be revoked.", agent.revoked)
         yield GaugeMetricFamily("fencing_agent_proof_remaining_seconds", "How long the newest proof lasts.", proof)

@@ -1,4 +1,4 @@
-"""The controller's metrics. No label holds a node's name, so their number does not grow with the cluster.
+"""The controller's metrics. Their number does not grow with the cluster. `node_metrics.py` has those that name a node.
 
 Counters are counted as things happen. Gauges are read from the engine at each scrape, and only the leader has them.
 """
@@ -12,12 +12,12 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from fencing.api import keys, times, waits
-from fencing.api.fence import NodeFence
-from fencing.api.lifecycle import NodeLifecycle
+from fencing.api import waits
 from fencing.api.witness_seal import REASONS
+from fencing.controller import node_metrics
 from fencing.controller.core.engine import Engine
 from fencing.controller.core.runtime.context import ReconcileContext
+from fencing.controller.node_metrics import Findings
 
 _PHASES = ("Pending", "Fencing", "Fenced", "Released")
 _HOLDS = (*waits.SKIPPED_BY_FORCE, "OwnNode")
@@ -59,9 +59,7 @@ class Metrics(Collector):
             return [
                 _gauge("fencing_leader", "1 if this controller leads.", ctx is not None),
                 _gauge("fencing_watch_live", "1 if the leader knows that its watch is live.", bool(ctx and live)),
-                *(_fences(ctx) if ctx else ()),
-                *(_nodes(ctx) if ctx else ()),
-                *(_planned_work(ctx) if ctx else ()),
+                *(_of_the_leader(ctx) if ctx else ()),
             ]
 
 
@@ -74,48 +72,32 @@ def _gauge(name: str, meaning: str, value: float | Mapping[str, float], label: s
     return family
 
 
-def _fences(ctx: ReconcileContext) -> Iterator[GaugeMetricFamily]:
-    active, oldest = dict.fromkeys(_PHASES, 0), dict.fromkeys(_PHASES, 0.0)
-    left_off = dict.fromkeys(("RepeatLimit", "PowerOff", "FoundOff"), 0)
-    for fence in ctx.cache.unfinished.values():
-        phase = fence.status.phase
-        active[phase] += 1
-        if fence.holds(keys.LEFT_OFF):
-            left_off[_why_left_off(fence)] += 1
-        else:
-            entered = fence.step(phase)
-            since = times.parse(entered.time if entered else fence.metadata.creation_timestamp)
-            oldest[phase] = max(oldest[phase], time.time() - since if since else 0.0)
-    editions = {device.edition for device in ctx.cache.devices.values()}
-    void = sum(
-        fence.holds(keys.PROOF_VOID) and not (fence.finished and editions.isdisjoint(fence.status.distrusted))
-        for fence in ctx.cache.all(NodeFence).values()
-    )
+def _of_the_leader(ctx: ReconcileContext) -> list[GaugeMetricFamily]:
+    found = Findings(ctx, time.time())
+    return [*_fences(ctx, found), *_nodes(ctx, found), *_planned_work(found), *node_metrics.gauges(found)]
+
+
+def _fences(ctx: ReconcileContext, found: Findings) -> Iterator[GaugeMetricFamily]:
+    active = dict.fromkeys(_PHASES, 0) | Tally(str(fence.status.phase) for fence in ctx.cache.unfinished.values())
+    oldest = {phase: max((x.value for x in found.in_phase if x.kind == phase), default=0.0) for phase in _PHASES}
+    left_off = dict.fromkeys(("RepeatLimit", "PowerOff", "FoundOff"), 0) | Tally(each.kind for each in found.left_off)
+    void = len(found.void)
     yield _gauge("fencing_active_fences", "Fences that have not ended.", active, "phase")
     yield _gauge("fencing_oldest_fence_seconds", "The longest stay in a phase, LeftOff aside.", oldest, "phase")
     yield _gauge("fencing_nodes_left_off", "Nodes that stay out until an admin acts.", left_off, "reason")
     yield _gauge("fencing_void_proofs", "Void proofs whose fence is active, or whose device is unchanged.", void)
 
 
-def _why_left_off(fence: NodeFence) -> str:
-    if fence.status.repeat_limit:
-        return "RepeatLimit"
-    return "PowerOff" if fence.status.action == "PowerOff" else "FoundOff"
-
-
-def _planned_work(ctx: ReconcileContext) -> Iterator[GaugeMetricFamily]:
-    lives = [life for name, life in ctx.cache.all(NodeLifecycle).items() if name in ctx.cache.nodes]
-    drains = [life.status.drain.began for life in lives if life.status.drain and not life.holds(keys.DRAINED)]
-    retirements = [life.status.retiring_since for life in lives if life.status.retiring_since]
-    for name, meaning, starts in (
+def _planned_work(found: Findings) -> Iterator[GaugeMetricFamily]:
+    drains, retirements = found.draining, found.retiring
+    for name, meaning, ages in (
         ("fencing_oldest_drain_seconds", "The age of the oldest drain that has not finished.", drains),
         ("fencing_oldest_retirement_seconds", "The age of the oldest retirement, whatever holds it up.", retirements),
     ):
-        oldest = times.parse(min(starts, default=None))
-        yield _gauge(name, meaning, max(0.0, time.time() - oldest) if oldest else 0.0)
+        yield _gauge(name, meaning, max((each.value for each in ages), default=0.0))
 
 
-def _nodes(ctx: ReconcileContext) -> Iterator[GaugeMetricFamily]:
+def _nodes(ctx: ReconcileContext, found: Findings) -> Iterator[GaugeMetricFamily]:
     cache, memory = ctx.cache, ctx.memory
     policy_health = {name: tally for name, tally in memory.policy_health.items() if name in cache.policies}
     for name, meaning, field in (
@@ -130,12 +112,7 @@ def _nodes(ctx: ReconcileContext) -> Iterator[GaugeMetricFamily]:
     yield _gauge("fencing_held_nodes", "Nodes whose fence is due, and held back by a limit.", held, "reason")
     paused = sum(health.pause is not None for health in memory.health.values())
     yield _gauge("fencing_paused_nodes", "Nodes whose automatic fencing a FencingPause holds back.", paused)
-    unfenceable = sum(
-        not (node.excluded or life.holds(keys.FENCEABLE))
-        for name, node in cache.nodes.items()
-        if (health := memory.health.get(name)) and health.policy.name and not health.pause
-        if (life := cache.all(NodeLifecycle).get(name)) and life.condition(keys.FENCEABLE)
-    )
+    unfenceable = len(found.unfenceable)
     yield _gauge("fencing_unfenceable_nodes", "Nodes of a policy with no working device or watchdog.", unfenceable)
     states = dict.fromkeys(("ready", "failing", "unchecked"), 0)
     for device in cache.devices.values():

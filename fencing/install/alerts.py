@@ -3,11 +3,16 @@
 from typing import Literal
 
 from fencing.install import names
-from fencing.install.settings import Json
+from fencing.install.settings import RUNBOOKS, Json
+
+_NODE = "{{ $labels.node }}"
 
 
 def _alert(name: str, severity: Literal["critical", "warning"], expr: str, wait: str, summary: str, first: str) -> Json:
-    annotations = {"summary": summary, "description": first, "runbook": f"docs/runbooks.md#{name.lower()}"}
+    """In the texts, NODE stands for the node that the alert names."""
+    section = f"{RUNBOOKS}#{name.lower()}"
+    texts = {"summary": summary.replace("NODE", _NODE), "description": first.replace("NODE", _NODE)}
+    annotations = {**texts, "runbook": section, "runbook_url": section}
     return {"alert": name, "expr": expr, "for": wait, "labels": {"severity": severity}, "annotations": annotations}
 
 
@@ -16,17 +21,17 @@ ALERTS = (
     _alert(
         "FencingProofVoid",
         "critical",
-        "max(fencing_void_proofs) > 0",
+        "max by (node) (fencing_node_proof_void) > 0",
         "0s",
-        "A node was seen alive after it was proved off.",
-        "A workload may have two writers. Find the node with `fencing status`, and switch it off by hand.",
+        "NODE was seen alive after it was proved off.",
+        "A workload may have two writers. Switch the machine off by hand, and run `fencing confirm NODE`.",
     ),
     _alert(
         "FencingStuck",
         "critical",
-        'max by (phase) (fencing_oldest_fence_seconds{phase=~"Pending|Fencing|Fenced"}) > 300',
+        'max by (node, phase) (fencing_node_phase_seconds{phase=~"Pending|Fencing|Fenced"}) > 300',
         "0s",
-        "A fence has been in phase {{ $labels.phase }} for over 5 minutes.",
+        "The fence of NODE has been in phase {{ $labels.phase }} for over 5 minutes.",
         "The node's pods are not released. `fencing why NODE` says what the fence waits for.",
     ),
     _alert(
@@ -40,9 +45,9 @@ ALERTS = (
     _alert(
         "FencingNodeHeld",
         "critical",
-        'max by (reason) (fencing_held_nodes{reason!~"Storm|Maintenance"}) > 0',
+        'max by (node, reason) (fencing_node_held{reason!~"Storm|Maintenance"}) > 0',
         "5m",
-        "A node is due to be fenced, but is held back by {{ $labels.reason }}.",
+        "NODE is due to be fenced, but is held back by {{ $labels.reason }}.",
         "The node's pods are not released. `fencing why NODE` names what holds it.",
     ),
     _alert(
@@ -62,6 +67,14 @@ ALERTS = (
         "It fences no node until its watch is live again. Read its log.",
     ),
     _alert(
+        "FencingNodeFenced",
+        "warning",
+        'time() - max by (node, source) (fencing_node_fenced_timestamp_seconds{source!~"Drill|Retirement"}) < 3600',
+        "0s",
+        "NODE was fenced within the last hour (source: {{ $labels.source }}).",
+        "`fencing history NODE` tells why, and which pods were released.",
+    ),
+    _alert(
         "FencingControllerBlind",
         "warning",
         "max(fencing_blind) > 0",
@@ -72,49 +85,49 @@ ALERTS = (
     _alert(
         "FencingNodeCannotBeFenced",
         "warning",
-        "max(fencing_unfenceable_nodes) > 0",
+        "max by (node) (fencing_node_unfenceable) > 0",
         "15m",
-        "Nodes with neither a working device nor an armed watchdog: {{ $value }}.",
-        "If one fails, its pods stay stuck. `fencing check` says what to fix.",
+        "NODE has neither a working device nor an armed watchdog.",
+        "If it fails, its pods stay stuck. `fencing check NODE` says what to fix.",
     ),
     _alert(
         "FencingDeviceFailing",
         "warning",
-        'max(fencing_devices{state="failing"}) > 0',
+        "max by (node, device) (fencing_node_device_failing) > 0",
         "15m",
-        "Fence devices that fail their check: {{ $value }}.",
-        "A fence that needs one is slower, or gets stuck. `fencing check` says what to fix.",
+        "FenceDevice {{ $labels.device }} fails its check for NODE.",
+        "A fence that needs it is slower, or gets stuck. `fencing check NODE` says what to fix.",
     ),
     _alert(
         "FencingNodeLeftOff",
         "warning",
-        "max by (reason) (fencing_nodes_left_off) > 0",
+        "max by (node, reason) (fencing_node_left_off) > 0",
         "1m",
-        "A fenced machine is left off ({{ $labels.reason }}).",
+        "NODE is fenced, and left off ({{ $labels.reason }}).",
         "Its pods are released. Repair it, then run `fencing rejoin NODE`.",
     ),
     _alert(
         "FencingNodeNotRejoining",
         "warning",
-        'max(fencing_oldest_fence_seconds{phase="Released"}) > 1800',
+        'max by (node) (fencing_node_phase_seconds{phase="Released"}) > 1800',
         "0s",
-        "A node has not rejoined 30 minutes after its release.",
+        "NODE has not rejoined 30 minutes after its release.",
         "Its pods are released. `fencing why NODE` says what it waits for.",
     ),
     _alert(
         "FencingDrainStuck",
         "warning",
-        "max(fencing_oldest_drain_seconds) > 3600",
+        "max by (node) (fencing_node_drain_seconds) > 3600",
         "0s",
-        "A drain has run for over an hour.",
+        "The drain of NODE has run for over an hour.",
         "`fencing why NODE` names the pods and budgets that block it.",
     ),
     _alert(
         "FencingRetirementStuck",
         "warning",
-        "max(fencing_oldest_retirement_seconds) > 7200",
+        "max by (node) (fencing_node_retirement_seconds) > 7200",
         "0s",
-        "A retirement has run for over two hours.",
+        "The retirement of NODE has run for over two hours.",
         "`fencing why NODE` names the hook, pod or device that it waits for.",
     ),
     _alert(
@@ -136,9 +149,10 @@ ALERTS = (
     _alert(
         "FencingAgentLacksWitnesses",
         "warning",
-        "2 * fencing_agent_witnesses_answering < fencing_agent_witnesses and fencing_agent_armed == 1",
+        "(2 * fencing_agent_witnesses_answering < fencing_agent_witnesses and fencing_agent_armed == 1)"
+        " * on (job, instance) group_left (node) fencing_agent_info",
         "5m",
-        "The agent at {{ $labels.instance }} hears fewer than half of its witnesses.",
+        "The agent of NODE hears fewer than half of its witnesses.",
         f"An outage of the API server would reset its node. Check UDP port {names.WITNESS_PORT} between the nodes.",
     ),
 )

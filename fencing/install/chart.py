@@ -1,7 +1,7 @@
 """The Helm chart, made from the same code as the plain manifests. `templating` says how."""
 
 import json
-from typing import get_args
+from typing import cast, get_args
 
 import msgspec
 from msgspec import structs
@@ -10,7 +10,7 @@ from fencing import __version__
 from fencing.api import keys
 from fencing.install import alerts, dashboard, manifests, names, templating
 from fencing.install.names import manifest
-from fencing.install.settings import Json, Settings
+from fencing.install.settings import RUNBOOKS, Json, Settings
 from fencing.install.templating import Marker
 
 _NAMESPACE = Marker(".Release.Namespace")
@@ -78,11 +78,11 @@ def _shared_namespace(namespace: Json) -> str:
 def _monitoring() -> str:
     api = "monitoring.coreos.com/v1"
     scrape = {"selector": {"matchLabels": names.labels()}, "podMetricsEndpoints": [{"port": "metrics"}]}
+    base = f'(print "runbook_url: " {cast(Marker, _VALUES.monitoring.runbook_url).expression})'
+    rules = Marker(f'(.Files.Get "files/alerts.yaml" | replace "runbook_url: {RUNBOOKS}" {base} | fromYaml)')
     operators = [
         manifest(api, "PodMonitor", names.APP, _NAMESPACE, spec=scrape),
-        manifest(
-            api, "PrometheusRule", names.APP, _NAMESPACE, spec=Marker('(.Files.Get "files/alerts.yaml" | fromYaml)')
-        ),
+        manifest(api, "PrometheusRule", names.APP, _NAMESPACE, spec=rules),
     ]
     for each in operators:
         each["metadata"]["labels"] = _VALUES.monitoring.labels

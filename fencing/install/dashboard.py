@@ -1,4 +1,4 @@
-"""The Grafana dashboard: a row of figures that should all be green, and the history below it."""
+"""The Grafana dashboard: a row of figures that should all be green, the nodes behind them, and the history."""
 
 from fencing.install import names
 from fencing.install.settings import Json
@@ -14,6 +14,29 @@ _STATS = (
     ("Storms", "sum(max by (policy) (fencing_storm))", True),
     ("Left off", "sum(max by (reason) (fencing_nodes_left_off))", True),
     ("Void proofs", "max(fencing_void_proofs)", True),
+)
+# Title, the heading and unit of the value, and a query whose labels are the other columns.
+_TABLES = (
+    (
+        "Fenced in the last day",
+        ("When", "dateTimeAsIso"),
+        "1000 * max by (node, source) (fencing_node_fenced_timestamp_seconds)",
+    ),
+    ("Fences under way", ("For", "s"), "max by (node, phase) (fencing_node_phase_seconds)"),
+    (
+        "Nodes that need attention",
+        None,
+        " or ".join(
+            f'label_replace(max by ({labels}) ({metric}), "trouble", "{trouble}", "", "")'
+            for trouble, metric, labels in (
+                ("void proof", "fencing_node_proof_void", "node"),
+                ("held back", "fencing_node_held", "node, reason"),
+                ("left off", "fencing_node_left_off", "node, reason"),
+                ("cannot be fenced", "fencing_node_unfenceable", "node"),
+                ("device fails", "fencing_node_device_failing", "node, device"),
+            )
+        ),
+    ),
 )
 # Title, unit, and each query with its legend.
 _GRAPHS = (
@@ -36,7 +59,10 @@ _GRAPHS = (
     (
         "Oldest planned work",
         "s",
-        {"max(fencing_oldest_drain_seconds)": "drain", "max(fencing_oldest_retirement_seconds)": "retirement"},
+        {
+            "max by (node) (fencing_node_drain_seconds)": "drain of {{node}}",
+            "max by (node) (fencing_node_retirement_seconds)": "retirement of {{node}}",
+        },
     ),
     ("Devices", "short", {"max by (state) (fencing_devices)": "{{state}}"}),
     (
@@ -78,6 +104,7 @@ _GRAPHS = (
 
 def dashboard() -> Json:
     panels = [_stat(place, *stat) for place, stat in enumerate(_STATS)]
+    panels += [_table(place, *table) for place, table in enumerate(_TABLES)]
     panels += [_graph(place, *graph) for place, graph in enumerate(_GRAPHS)]
     source = {"name": "datasource", "label": "Data source", "type": "datasource", "query": "prometheus"}
     return {
@@ -105,12 +132,31 @@ def _stat(place: int, title: str, query: str, zero_is_good: bool) -> Json:
     }
 
 
+def _table(place: int, title: str, value: tuple[str, str] | None, query: str) -> Json:
+    heading, unit = value or ("", "none")
+    columns = {"excludeByName": {"Time": True, "Value": value is None}, "renameByName": {"Value": heading}}
+    width = _GRID // len(_TABLES)
+    return {
+        "type": "table",
+        "title": title,
+        "gridPos": {"x": place * width, "y": 4, "w": width, "h": 8},
+        "targets": [{"refId": "A", "expr": query, "instant": True, "format": "table"}],
+        "transformations": [{"id": "organize", "options": columns}],
+        "fieldConfig": {
+            "defaults": {},
+            "overrides": [
+                {"matcher": {"id": "byType", "options": "number"}, "properties": [{"id": "unit", "value": unit}]}
+            ],
+        },
+    }
+
+
 def _graph(place: int, title: str, unit: str, queries: dict[str, str]) -> Json:
     row, column = divmod(place, 3)
     return {
         "type": "timeseries",
         "title": title,
-        "gridPos": {"x": column * _GRID // 3, "y": 4 + row * 8, "w": _GRID // 3, "h": 8},
+        "gridPos": {"x": column * _GRID // 3, "y": 12 + row * 8, "w": _GRID // 3, "h": 8},
         "targets": [
             {"refId": chr(ord("A") + number), "expr": query, "legendFormat": legend}
             for number, (query, legend) in enumerate(queries.items())

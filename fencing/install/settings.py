@@ -10,6 +10,7 @@ from fencing.api import keys
 
 Json = dict[str, Any]
 SYSTEM_PRIORITY_CLASSES = ("system-cluster-critical", "system-node-critical")
+RUNBOOKS = "docs/runbooks.md"
 IMAGE_PATTERN = r"^[A-Za-z0-9\[][A-Za-z0-9._:/@\[\]-]{0,511}$"
 
 
@@ -77,6 +78,13 @@ class Monitoring(_Values, frozen=True):
     )
     dashboard: Annotated[bool, Meta(description="Add the dashboard, as a ConfigMap for Grafana's sidecar.")] = False
     labels: Annotated[dict[str, str], Meta(description="The labels by which your Prometheus selects them.")] = {}
+    runbook_url: Annotated[
+        str,
+        Meta(
+            description="Where you publish the runbooks. Each alert's runbook_url is this, and #its-name.",
+            pattern=r"^[A-Za-z0-9/][A-Za-z0-9._~:/?&=%+@-]{0,511}$",
+        ),
+    ] = RUNBOOKS
 
 
 class Settings(_Values, frozen=True):

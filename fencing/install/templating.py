@@ -18,7 +18,7 @@ from fencing.install.settings import Json
 _S = TypeVar("_S", bound=msgspec.Struct)
 _MERGE = f"{names.APP}.merge"
 # `helm upgrade --reuse-values` gives no default to a value that the installed release did not have.
-_DEFAULT_IN_TEMPLATE = ("enabled", "priorityClassName")
+_DEFAULT_IN_TEMPLATE = ("enabled", "priorityClassName", "runbookUrl")
 
 HELPERS = f"""\
 {{{{- /* Merges a list of maps into JSON. Of two with the same key, the later one wins. */}}}}

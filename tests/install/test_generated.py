@@ -147,6 +147,13 @@ def test_the_chart_can_add_the_alerts_and_the_dashboard():
     assert json.loads(board["data"]["node-fencing.json"]) == json.loads(shipped)
 
 
+def test_each_alert_links_to_its_section_of_the_runbooks_wherever_they_are():
+    base = "https://wiki.example.com/fencing?page=runbooks&v=1"
+    chart = rendered("n", {"monitoring": {"prometheusOperator": True, "runbookUrl": base}})
+    rules = chart["PrometheusRule", "n", "node-fencing"]["spec"]["groups"][0]["rules"]
+    assert [rule["annotations"]["runbook_url"] for rule in rules] == [f"{base}#{x['alert'].lower()}" for x in rules]
+
+
 def test_the_chart_passes_lint():
     done = run("helm", "lint", "--strict", CHART)
     assert done.returncode == 0, done.stdout

@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 import subprocess
+import time
 import urllib.request
 from pathlib import Path
 
@@ -11,10 +12,13 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from fencing.controller import node_metrics
+from fencing.controller.node_metrics import Finding, Findings
 from fencing.install.alerts import ALERTS
 from fencing.install.dashboard import dashboard
 from fencing_simulator.lab import Lab
 from fencing_simulator.lab.processes import FENCING, Process, free_port
+from simulation.story import Story
 from tests.support.wait import wait_for
 
 ROOT = Path(__file__).parents[2]
@@ -103,8 +107,58 @@ def test_the_metrics_follow_the_conventions_of_prometheus(exported):
         promtool("check", "metrics", stdin=text)
 
 
-def test_no_metric_names_a_node(exported):
-    assert not any("worker-1" in text for text in exported)
+def test_the_controller_has_no_series_for_a_healthy_node(exported):
+    leaders, agents = exported
+    assert "worker-1" not in leaders
+    assert [line for line in agents.splitlines() if "worker-1" in line] == ['fencing_agent_info{node="worker-1"} 1.0']
+
+
+def in_trouble(nodes):
+    """The gauges that name nodes, for a simulated cluster that has every trouble on that many nodes."""
+    now, names = time.time(), [f"n{number:03}" for number in range(nodes)]
+    found = Findings(Story().the_leader.engine.ctx, now)
+    for field, kinds in {
+        "in_phase": ("Pending", "Fencing", "Fenced", "Released"),
+        "fenced": ("Policy", "Drill", "Retirement"),
+        "held": ("Storm", "Maintenance", "Quorum"),
+        "left_off": ("FoundOff",),
+    }.items():
+        setattr(found, field, [Finding(name, kind, age) for age, name in enumerate(names) for kind in kinds] * 2)
+    found.failing = [Finding(name, f"{name}-bmc") for name in names]
+    found.void = found.unfenceable = found.draining = found.retiring = [Finding(name) for name in names]
+    return {family.name: family for family in node_metrics.gauges(found)}
+
+
+def test_the_series_that_name_a_node_are_bounded_and_keep_the_worst():
+    few, many = in_trouble(node_metrics.NODES_NAMED), in_trouble(500)
+    assert {name: len(each.samples) for name, each in many.items()} == {n: len(e.samples) for n, e in few.items()}
+    pending = [each for each in many["fencing_node_phase_seconds"].samples if each.labels["phase"] == "Pending"]
+    assert [each.labels["node"] for each in pending] == [f"n{number}" for number in range(499, 479, -1)]
+
+
+def test_a_node_is_named_while_it_is_in_trouble_and_for_a_day_after_its_fence():
+    def named(later=0):
+        ctx = story.the_leader.engine.ctx
+        families = node_metrics.gauges(Findings(ctx, ctx.wall + later))
+        return {family.name: [list(x.labels.values()) for x in family.samples] for family in families if family.samples}
+
+    story = Story()
+    assert not named()
+    story.devices["n2-bmc"].fail("dead")
+    story.machines["n2"].hang()
+    story.run(400)
+    assert named() == {
+        "fencing_node_phase_seconds": [["n2", "Fencing"]],
+        "fencing_node_device_failing": [["n2", "n2-bmc"]],
+        "fencing_node_unfenceable": [["n2"]],
+    }
+    story.devices["n2-bmc"].fail("")
+    story.recover()
+    story.the_leader.crash()
+    story.restart_controllers()
+    story.run(400)
+    assert named() == {"fencing_node_fenced_timestamp_seconds": [["n2", "Policy"]]}
+    assert not named(later=86400)
 
 
 def test_alerts_panels_and_the_manual_name_what_we_export(exported):
@@ -115,11 +169,15 @@ def test_alerts_panels_and_the_manual_name_what_we_export(exported):
         if each.name.startswith("fencing_") and not each.name.endswith("_created")
     }
     assert set(re.findall(r"^\| `(fencing_\w+)`", RUNBOOKS, re.M)) == ours.keys()
+    troubled = in_trouble(1)
+    assert troubled.keys() <= ours.keys()
+    ours |= troubled
 
     for query in [alert["expr"] for alert in ALERTS] + PANEL_QUERIES:
-        for name, label, values in re.findall(r'(fencing_\w+)(?:\{(\w+)[=!~]+"(.*?)"\})?', query):
-            family = ours.get(name) or ours[re.sub("_(sum|count|bucket)$", "", name)]
-            if label:
-                assert set(values.split("|")) <= {sample.labels[label] for sample in family.samples}, query
-            for by in re.findall(r"by \((.*?)\)", query):
-                assert all(set(by.split(", ")) <= sample.labels.keys() for sample in family.samples), query
+        for part in query.split(" or "):
+            for name, label, values in re.findall(r'(fencing_\w+)(?:\{(\w+)[=!~]+"(.*?)"\})?', part):
+                family = ours.get(name) or ours[re.sub("_(sum|count|bucket)$", "", name)]
+                if label:
+                    assert set(values.split("|")) <= {sample.labels[label] for sample in family.samples}, query
+                for by in re.findall(r"by \((.*?)\)", part):
+                    assert all(set(by.split(", ")) <= sample.labels.keys() for sample in family.samples), query

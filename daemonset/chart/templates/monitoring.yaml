@@ -21,7 +21,7 @@ metadata:
   name: node-fencing
   namespace: {{ toJson .Release.Namespace }}
   labels: {{ toJson .Values.monitoring.labels }}
-spec: {{ toJson (.Files.Get "files/alerts.yaml" | fromYaml) }}
+spec: {{ toJson (.Files.Get "files/alerts.yaml" | replace "runbook_url: docs/runbooks.md" (print "runbook_url: " (dig "monitoring" "runbookUrl" "docs/runbooks.md" .Values.AsMap)) | fromYaml) }}
 {{- end }}
 {{- end }}
 {{- if (dig "enabled" true .Values.AsMap) }}
