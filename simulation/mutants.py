@@ -149,6 +149,28 @@ def _without_hooks(work: Any) -> Any:
     return work._replace(life=replace(work.life, spec=replace(spec, lifecycle_hooks=type(spec.lifecycle_hooks)())))
 
 
+def _any_answer_blocks(real: Real, fence: Any, block: Any) -> Any:
+    why = real(fence, block)
+    return None if why and why.reason == "BlockFailed" else why
+
+
+def _old_result_unblocks(real: Real, found: Any, block: Any) -> bool:
+    return bool(found and found.spec.fence_state == "Unfenced" and found.status.result == "Succeeded")
+
+
+def _newest_address_only(real: Real, addresses: Any, node: Node, classes: Any) -> Any:
+    record = real(addresses, node, classes)
+    return replace(record, cidrs=record.cidrs | addresses.reports.get(node.name, {}))
+
+
+def _every_volume_is_freed(real: Real, fence: Any, node: Node, pods: Any) -> Any:
+    return steps.SetVolumesInUse(node, ()) if node.status.volumes_in_use else None
+
+
+def _lifted_on_a_heartbeat(real: Real, ctx: Any, fence: Any) -> Any:
+    return real(ctx, fence) or "it is back" * (ctx.now - ctx.heartbeats(fence.spec.node_name).seen < 1)
+
+
 MUTANTS = (
     Mutant("1: only a reading is Off", "an accepted Off is proof", _accepted_is_off),
     Mutant(
@@ -239,6 +261,21 @@ MUTANTS = (
         lambda real, me, term, now: real(me, term, NEVER),
     ),
     Mutant("election: a restore", "the Lease's version outlives a restore", _always(None)),
+    Mutant("1: only a success blocks", "storage: a missing result is proof", _always(None)),
+    Mutant("1: only a success blocks", "storage: a failed result is proof", _any_answer_blocks),
+    Mutant("1: every address of the boot", "storage: an older address stays open", _newest_address_only),
+    Mutant("1: no rival unfence", "storage: an old unfence is ignored", _always("")),
+    Mutant("1: only covered pods", "storage: every pod moves", _result(lambda found: found._replace(why_not=""))),
+    Mutant("1: free only moved volumes", "storage: every volume is freed", _every_volume_is_freed),
+    Mutant("1: lift only after the boot", "storage: a heartbeat lifts the block", _lifted_on_a_heartbeat),
+    Mutant("2: only a success unblocks", "storage: a stale result unblocks", _old_result_unblocks),
+    Mutant("2: unblock before the rejoin", "storage: a blocked node rejoins", lambda real, *given, patient: None),
+    Mutant("5: no shared address", "storage: a shared address is blocked", _always("")),
+    Mutant(
+        "7: a block obeys the limits",
+        "storage: a block skips the limits",
+        lambda real, method, *given: method._store(*given),
+    ),
     Mutant("planned: lease", "a drain does not wait for the lease", _argument(2, lambda hold: None)),
     Mutant("pause: no fence starts", "a pause holds no fence back", _always(None)),
     Mutant("pause: agents disarm", "agents stay armed in a pause", _always("")),

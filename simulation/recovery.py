@@ -6,6 +6,7 @@ An operator helps, but only where the product says that it waits for one, and th
 from collections.abc import Iterator
 
 from fencing.api import keys, locks
+from fencing.api.csi_addons import NetworkFence
 from fencing.api.fence import NodeFence
 from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.objects import Lease, Node, Pod
@@ -55,6 +56,10 @@ class Recovery:
                 yield f"planned work on {name} has not ended"
             if lease and lease.spec.holder_identity == locks.OUR_HOLDER:
                 yield f"we still hold the maintenance lease of {name}"
+        for block in self._api.all(NetworkFence).values():
+            yield f"NetworkFence {block.name} is still there, {block.spec.fence_state}"
+        if self._cluster.storage and self._cluster.storage.blocklist:
+            yield f"the storage still blocks {min(self._cluster.storage.blocklist)}"
         for pause in pauses.active(self._cluster):
             yield f"{pause.name} has not disarmed every agent"
         for lease in self._api.all(Lease).values():
@@ -110,6 +115,8 @@ class Recovery:
             for pod in list(self._api.all(Pod).values()):
                 if pod.spec.node_name == name and not pod.spec.tolerations:
                     self._api.delete(pod, "another tool", force=True)
+        elif status.reason == "AwaitingUnblock":
+            return
         elif status.reason == "Distrusted":
             for device in self._cluster.devices_of(name):
                 admin.edit_device(device.name)

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from fencing.api import keys
 from fencing.api.policy import Limits, PolicySpec, RepeatLimit
 from fencing.controller.core.runtime.steps import MARKS, Job, Operate
+from simulation import storage_faults
 from simulation.faults import FAULTS, Fault
 from simulation.model.clock import Violation
 from simulation.model.controller import Controller
@@ -48,6 +49,8 @@ class Result(NamedTuple):
 def run(seed: int, *, whole_trace: bool = False) -> Result:
     random = Random(seed)
     setup = _setup(random)
+    if seed % storage_faults.ONE_SEED_IN == 1:
+        setup = storage_faults.with_storage(setup, random)
     story = Story(random.getrandbits(64), **setup)
     try:
         Schedule(story).play()
@@ -123,6 +126,7 @@ class Schedule:
         self._mends: list[tuple[str, Callable[[], object]]] = []
         self._steps_to_go = 0
         parts = {"agents": bool(story.agents), "planned": self._random.random() < PLANNED_SHARE}
+        parts["storage"] = story.storage is not None
         self._parts = [part for part, present in parts.items() if present]
         self._tasks = ("fence", MARKS, *self._parts)
         policy = story.setup.policy

@@ -20,6 +20,7 @@ from simulation.model.kubernetes import Kubernetes
 from simulation.model.machine import Machine
 from simulation.model.power import Device
 from simulation.model.setup import PLUGS, SPEEDS, Setup
+from simulation.model.storage import Storage
 from simulation.model.witnesses import Witnesses
 
 
@@ -39,6 +40,7 @@ class Cluster(Base):
         self.kubernetes = Kubernetes(self, self.machines, setup.pods, setup.monitor_grace)
         if setup.policy and setup.policy.expire_leader_leases:
             self.kubernetes.leads("n1")
+        self.storage = Storage(self, self.machines) if setup.policy and setup.policy.storage_fence else None
         self.servers = ApiServers(self, self.machines, self.controllers)
         for kind in (Node, NodeFence, NodeLifecycle, NodeMaintenance, Pod):
             self.api.listeners[kind].append(self.trace.stored)

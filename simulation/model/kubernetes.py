@@ -31,6 +31,7 @@ from simulation.model.base import Base
 from simulation.model.machine import Boot, Machine
 from simulation.model.network import API, OUTSIDE
 from simulation.model.requests import with_conditions
+from simulation.model.storage import UNWILLING
 
 EVICTION, ORPHANS, OUT_OF_SERVICE = "taints", "pod-gc", "pod-gc/oos"
 _RUNNING = PodStatus("Running", (Condition(keys.READY, "True"),))
@@ -39,16 +40,21 @@ _LEADER_LEASE = 15.0
 
 
 def pod_of(sort: str, node: str) -> Pod:
-    """`db` has a volume, `abrupt` has no grace period, `daemon` tolerates every taint, and `static` is a mirror."""
-    name = f"{sort}-{node}"
-    meta = Meta(name, "apps", annotations={keys.MIRROR_POD: "1"} if sort == "static" else {})
+    """`db` has a volume, `abrupt` has no grace period, `daemon` tolerates every taint, and `static` is a mirror.
+
+    `sudden` is a `db` with no grace period. A storage fence covers none of these: `nfs` and `west` have their volumes
+    on other storage, `local` also has a directory of its host, and `unwilling` does not match the selector.
+    """
+    name, labels = f"{sort}-{node}", {UNWILLING: "true"} if sort == UNWILLING else {}
+    meta = Meta(name, "apps", labels=labels, annotations={keys.MIRROR_POD: "1"} if sort == "static" else {})
+    volumes = () if sort in ("abrupt", "static") else (Volume("data", ClaimSource(name)),)
     if sort == "daemon":
         meta = replace(meta, owner_references=(OwnerReference("apps/v1", "DaemonSet", sort, sort, True),))
     spec = PodSpec(
         node,
         tolerations=(Toleration(operator="Exists"),) if sort in ("daemon", "static") else (),
-        termination_grace_period_seconds=0 if sort == "abrupt" else 30,
-        volumes=(Volume("data", ClaimSource(name)),) if sort in ("db", "daemon") else (),
+        termination_grace_period_seconds=0 if sort in ("abrupt", "sudden") else 30,
+        volumes=(*volumes, Volume("host")) if sort == "local" else volumes,
     )
     return Pod(meta, spec, _RUNNING)
 

@@ -9,6 +9,7 @@ from simulation.rules.detach import DetachFirst
 from simulation.rules.leadership import OneLeader
 from simulation.rules.ledger import Ledger
 from simulation.rules.marks import OwnMarks
+from simulation.rules.one_writer import OneWriter
 from simulation.rules.pause import Pauses
 from simulation.rules.planned import PlannedWork
 from simulation.rules.power import PowerOrder
@@ -29,6 +30,7 @@ def enforce(cluster: Cluster) -> Ledger:
         PlannedWork,
         Pauses,
         DetachFirst,
+        OneWriter,
     ):
         rule(cluster, ledger)
     return ledger

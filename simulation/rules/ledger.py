@@ -42,7 +42,7 @@ class Deeds:
 
     fence: NodeFence  # as it was last stored
     made: int  # the version at which it was created
-    cut: float | None = None  # when it first stored an Off or a revocation
+    cut: float | None = None  # when it first stored an Off, a revocation or a block
     cut_unforced: bool = False
     proven: bool = False  # a proof has been stored, whatever became of it
     deceived: bool = False  # by a lie that no fencing system can survive
@@ -52,7 +52,7 @@ class Deeds:
 
 def _cuts(fence: NodeFence) -> bool:
     """The On that an admin's rejoin sends to a machine that was found off is a command too, but cuts nothing."""
-    if fence.status.crash and fence.status.crash.interrupted:
+    if fence.status.storage or (fence.status.crash and fence.status.crash.interrupted):
         return True
     return bool(fence.status.watchdog) or any(command.state == "OffSent" for command in fence.status.commands)
 

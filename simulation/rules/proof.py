@@ -16,6 +16,7 @@ from simulation.model.clock import Violation
 from simulation.model.cluster import Cluster
 from simulation.model.controller import Controller
 from simulation.rules.ledger import Deeds, Ledger
+from simulation.rules.one_writer import MOVES
 
 PROOF, RIGHT_MACHINE, RESUMING, INCARNATION = "1 proof", "5 right machine", "3 write ahead", "4 one incarnation"
 _HEARTBEATS_THAT_REFUTE = 3
@@ -31,6 +32,8 @@ class ReleaseOnProof:
         cluster.api.listeners[Lease].append(self._lease_stored)
 
     def _decided(self, controller: Controller, job: Job) -> None:
+        if job.task[0] == "storage" and isinstance(job.step, MOVES):
+            return  # `one_writer` judges these.
         match step := job.step:
             case steps.UpdateStatus(NodeFence() as fence):
                 stored = self._ledger.deeds[fence.uid]
@@ -69,6 +72,8 @@ class ReleaseOnProof:
     def _judge_proof(self, job: Job, deeds: Deeds, proof: Proof) -> None:
         cluster, spec = self._cluster, deeds.fence.spec
         self._proven_at[deeds.fence.uid] = cluster.clock.now
+        if proof.kind == "StorageFence":
+            raise Violation(PROOF, "a block on its storage is taken as proof that the node has stopped")
         if proof.kind == "PowerOff":
             self._judge_readings(job, deeds, proof)
         boot = cluster.machines[spec.node_name].boot

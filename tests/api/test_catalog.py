@@ -13,6 +13,7 @@ SOURCES = {path: path.read_text() for path in sorted((ROOT / "fencing").rglob("*
 # DOMAIN/NAME, unless it is part of a URL or a path, or an API version.
 PREFIXED = re.compile(r"(?<![\w./@-])(?!\S*example)(?:[a-z0-9-]+\.)+(?:io|sh|works|com|org|dev|net)/(?!v\d)[\w.-]*\w")
 TOKEN_CLAIM = "authentication.kubernetes.io/node-name"
+VOLUME_PLUGIN = "kubernetes.io/csi"
 TAKE_A_KEY = {"holds", "condition", "tainted", "Taint", "Condition", "StatusCondition"}
 HOLD_KEYS = {"labels", "annotations", "finalizers"}
 
@@ -42,7 +43,7 @@ def strays(source):
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
             used.update(PREFIXED.findall(node.value))
         used.update(key.value for key in in_the_place_of_a_key(node) if isinstance(key, ast.Constant))
-    names = {entry.name for entry in keys.CATALOG} | {TOKEN_CLAIM}
+    names = {entry.name for entry in keys.CATALOG} | {TOKEN_CLAIM, VOLUME_PLUGIN}
     return {key for key in used - names if f"{key.partition('/')[0]}/" not in names}
 
 

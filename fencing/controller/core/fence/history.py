@@ -23,12 +23,12 @@ def tidy(ctx: ReconcileContext, node_name: str) -> Result:
     finished.sort(key=lambda fence: (fence.last_step_time, fence.name), reverse=True)
     # Requests that never acted are counted apart, so that they cannot push the real fences out.
     groups = ([fence for fence in finished if fence.acted is acted] for acted in (True, False))
-    # The record of a void proof is what keeps its device distrusted.
+    # The record of a void proof is what keeps its device distrusted. That of a standing block is what reports it.
     expiries = [
         (fence, fence.last_step_time + KEPT_FOR - ctx.wall_offset if place < FENCES_KEPT else ctx.now)
         for group in groups
         for place, fence in enumerate(group)
-        if not fence.deleting and editions.isdisjoint(fence.status.distrusted)
+        if not (fence.deleting or fence.blocks) and editions.isdisjoint(fence.status.distrusted)
     ]
     return Result(*(Delete(fence) if ctx.now >= due else At(due) for fence, due in expiries))
 

@@ -44,14 +44,14 @@ def addresses(ctx: ReconcileContext) -> Addresses:
     return Addresses(ctx.cache.nodes, ctx.cache.all(NodeLifecycle), ctx.memory.part(_Reports).by_node)
 
 
-def _asked_for(cache: ClusterCache) -> bool:
+def asked_for(cache: ClusterCache) -> bool:
     return any(policy.spec.storage_fence for policy in cache.policies.values())
 
 
 def _watch(ctx: ReconcileContext, task: str) -> Result:
     """Two tasks, so that a NetworkFence's answer does not have every node's report read again."""
     ours = [each for each in (listed(ctx, NETWORK_FENCES) or {}).values() if keys.BLOCKS in each.metadata.annotations]
-    if not (_asked_for(ctx.cache) or ours or any(fence.blocks for fence in ctx.cache.all(NodeFence).values())):
+    if not (asked_for(ctx.cache) or ours or any(fence.blocks for fence in ctx.cache.all(NodeFence).values())):
         return NOTHING
     if task == "fences":
         nodes = sorted({each.metadata.annotations[keys.BLOCKS] for each in ours})
@@ -77,11 +77,11 @@ def _record(ctx: ReconcileContext, name: str) -> Result:
 
 
 def _its_name_if_asked_for(cache: ClusterCache, old: Any, new: Any) -> Iterable[str]:
-    return (new.name,) if new and _asked_for(cache) else ()
+    return (new.name,) if new and asked_for(cache) else ()
 
 
 def _nodes_of_policy(cache: ClusterCache, old: Any, new: Any) -> Iterable[str]:
-    return cache.nodes if edited(old, new) and _asked_for(cache) else ()
+    return cache.nodes if edited(old, new) and asked_for(cache) else ()
 
 
 def _tasks_of_fence(cache: ClusterCache, old: NodeFence | None, new: NodeFence | None) -> Iterable[str]:

@@ -1,0 +1,231 @@
+"""A storage fence: which pods it moves, what counts as proof of a block, and when the block is lifted."""
+
+import pytest
+from msgspec.structs import replace
+
+from fencing.api import keys
+from fencing.api.csi_addons import NetworkFence, NetworkFenceSpec
+from fencing.api.fence import NodeFence
+from fencing.api.objects import Meta, Pod
+from fencing.api.policy import PolicySpec
+from simulation import mutants, storage_faults
+from simulation.model.api import with_meta
+from simulation.model.clock import Violation
+from simulation.model.setup import BRISK, SELF_FENCE
+from simulation.model.storage import CLASS, SETTINGS, in_use
+from simulation.story import Story
+
+POLICY = PolicySpec(triggers=BRISK, self_fence=SELF_FENCE, storage_fence=SETTINGS)
+ADDRESS = "10.9.0.2/32"
+
+
+def cluster(policy=POLICY, wiring="none", **setup):
+    return Story(policy=policy, wiring=wiring, **setup)
+
+
+def isolated(**setup):
+    """n2 runs on behind a partition, and its covered pods have moved."""
+    story = cluster(**setup)
+    story.heal = story.network.isolate("n2")
+    story.until("Pod db-n2: gone")
+    story.run(5)
+    return story
+
+
+def the_fence(story):
+    (fence,) = story.api.all(NodeFence).values()
+    return fence
+
+
+def pods_on_n2(story):
+    return sorted(pod.name.partition("-")[0] for pod in story.api.all(Pod).values() if pod.spec.node_name == "n2")
+
+
+def test_only_covered_pods_move_and_the_node_is_not_released():
+    others = ["abrupt", "daemon", "local", "nfs", "static", "unwilling", "west"]
+    story = isolated(pods=("db", "sudden", *others))
+    status, node = the_fence(story).status, story.node("n2")
+    assert story.storage.blocklist == {ADDRESS} and pods_on_n2(story) == others
+    assert (status.phase, status.proof, status.storage.proof.kind) == ("Fencing", None, "StorageFence")
+    assert status.released_pods.names == ("apps/db-n2", "apps/sudden-n2")
+    assert "is cut off from its storage" in status.message and not status.failures
+    assert not node.holds(keys.COMPLETE) and not node.tainted(keys.OUT_OF_SERVICE)
+    staying = ("daemon", "local", "nfs", "unwilling", "west")
+    assert set(node.status.volumes_in_use) == {in_use(f"{sort}-n2") for sort in staying}
+
+
+def test_a_heartbeat_neither_voids_the_proof_nor_lifts_the_block():
+    story = isolated()
+    story.heal()
+    story.admin.amend("n2", cancel=True)
+    story.run(120)
+    assert story.storage.blocklist == {ADDRESS} and the_fence(story).holds(keys.ISOLATED)
+    story.machines["n2"].reset()
+    story.until("Recovered")
+    assert story.trace.shows("boot n2-boot-2", f"has {ADDRESS} Unfenced", "Rejoining", "Recovered")
+
+
+def test_it_does_not_wait_for_a_dead_bmc_and_the_power_still_ends_the_fence():
+    story = cluster(wiring="bmc", pods=("db", "nfs"), device_timeout=30)
+    story.devices["n2-bmc"].fail("dead")
+    story.machines["n2"].hang()
+    story.until("Pod db-n2: gone")
+    assert story.now - story.trace.when("created by Policy") < 2 and pods_on_n2(story) == ["nfs"]
+    story.devices["n2-bmc"].fail("")
+    story.recover()
+    assert story.trace.shows("is off", "Pod nfs-n2: gone", "sends On", "Unfenced", "Recovered")
+
+
+def test_it_runs_beside_the_watchdog():
+    story = isolated(agents=True, pods=("db", "nfs"))
+    story.until("Released")
+    story.heal()
+    story.recover()
+    assert set(the_fence(story).status.acted_by) == {"Storage", "Watchdog"}
+    assert story.trace.shows("Pod db-n2: gone", "Fenced/", "Pod nfs-n2: gone", "Unfenced", "Recovered")
+
+
+@pytest.mark.parametrize(("trouble", "said"), [("silent", "has no answer"), ("failing", "no monitor answers")])
+def test_no_pod_moves_on_a_missing_or_failed_result(trouble, said):
+    story = cluster()
+    story.storage.trouble = trouble
+    story.network.isolate("n2")
+    story.run(120)
+    assert pods_on_n2(story) == ["db"] and said in the_fence(story).status.message
+    story.storage.trouble = ""
+    story.until("Pod db-n2: gone", within=5)
+
+
+def test_the_result_of_the_block_does_not_pass_for_that_of_the_unblock():
+    story = isolated()
+    story.storage.trouble = "silent"
+    story.heal()
+    story.machines["n2"].reset()
+    story.run(120)
+    (block,) = story.api.all(NetworkFence).values()
+    assert (block.spec.fence_state, block.status.result) == ("Unfenced", "Succeeded")
+    assert the_fence(story).status.reason == "AwaitingUnblock" and story.node("n2").tainted(keys.REQUIRED_TAINT)
+    story.storage.trouble = ""
+    story.recover()
+
+
+def test_an_admin_who_has_lifted_a_block_by_hand_can_say_so():
+    story = isolated()
+    story.storage.trouble = "silent"
+    story.heal()
+    story.machines["n2"].reset()
+    story.until("AwaitingUnblock")
+    story.storage.blocklist.clear()
+    story.api.update(with_meta(the_fence(story), annotations={keys.BLOCK_LIFTED: "true"}), "admin")
+    story.until("Recovered")
+    story.recover()
+
+
+def test_every_address_of_the_boot_is_blocked_even_after_its_report_has_gone():
+    story = cluster()
+    story.storage.report("n2", "10.9.1.2/32")
+    story.run(1)
+    story.machines["n2"].hang()
+    story.run(9)
+    story.the_leader.crash()
+    story.restart_controllers()
+    story.until("Pod db-n2: gone")
+    assert story.storage.blocklist == {ADDRESS, "10.9.1.2/32"}
+
+
+def _shared(story):
+    story.storage.report("n3", ADDRESS)
+
+
+def _missing(story):
+    story.storage.report("n2", "")
+    story.machines["n2"].reset()
+    story.run(15)
+
+
+def _unfenced_by_another_tool(story):
+    story.api.create(NetworkFence(Meta("old"), NetworkFenceSpec(CLASS, (ADDRESS,), "Unfenced")), "admin")
+
+
+@pytest.mark.parametrize(
+    ("obstacle", "said"),
+    [(_shared, "n3 also uses"), (_missing, "No CSIAddonsNode has"), (_unfenced_by_another_tool, "old unfences")],
+)
+def test_an_address_that_can_give_no_proof_is_not_blocked(obstacle, said):
+    story = cluster()
+    obstacle(story)
+    story.run(1)
+    story.network.isolate("n2")
+    story.run(120)
+    fence = the_fence(story)
+    assert said in fence.status.message and not fence.acted
+    assert not story.storage.blocklist and pods_on_n2(story) == ["db"]
+
+
+@pytest.mark.parametrize("change", [{"dry_run": True}, {"release": "None"}])
+def test_nothing_is_blocked_where_no_pod_may_be_moved(change):
+    story = cluster(replace(POLICY, **change))
+    story.network.isolate("n2")
+    story.run(120)
+    assert story.node("n2").holds(keys.TRIAGED) and not story.api.all(NetworkFence)
+
+
+def test_a_storm_blocks_nobody():
+    story = cluster()
+    story.machines["n1"].hang()
+    story.machines["n2"].hang()
+    story.run(120)
+    assert story.node("n2").condition(keys.TRIAGED).reason == "Storm" and not story.api.all(NetworkFence)
+
+
+@pytest.mark.parametrize("moment", ["Blocking", "asks for", "Isolated", "Pod db-n2: gone"])
+def test_a_new_leader_goes_on_from_any_step(moment):
+    story = cluster()
+    story.network.isolate("n2")
+    story.until(moment)
+    story.the_leader.crash()
+    story.restart_controllers()
+    story.run(30)
+    assert not pods_on_n2(story) and not story.node("n2").status.volumes_in_use
+    assert len(story.api.all(NetworkFence)) == 1
+
+
+def test_an_admins_word_lifts_the_block():
+    story = isolated()
+    story.machines["n2"].lose_power()
+    story.admin.confirm("n2")
+    story.until("Unblocked")
+    assert story.trace.shows("Released", "Unfenced") and not story.storage.blocklist
+
+
+def test_a_block_outlasts_its_node_and_is_reported_until_the_machine_is_back_on_a_new_boot():
+    story = isolated()
+    story.admin.delete_node("n2")
+    story.run(60)
+    fence = the_fence(story)
+    assert fence.finished and fence.holds(keys.BLOCK_LEFT) and story.storage.blocklist == {ADDRESS}
+    story.heal()
+    story.machines["n2"].start_kubelet()
+    story.run(60)
+    assert story.storage.blocklist == {ADDRESS}
+    story.machines["n2"].reset()
+    story.recover()
+    assert not the_fence(story).holds(keys.BLOCK_LEFT)
+
+
+def test_a_deleted_network_fence_is_made_again_so_that_it_can_be_lifted():
+    story = isolated()
+    storage_faults.network_fences_are_deleted(story, "n2")
+    story.heal()
+    story.machines["n2"].reset()
+    story.recover()
+    assert story.trace.shows("deletes NetworkFence", f"has {ADDRESS} Unfenced", "Recovered")
+
+
+def test_the_rule_catches_a_second_writer():
+    broken = next(each for each in mutants.MUTANTS if each.name == "storage: a missing result is proof")
+    with mutants.applied(broken), pytest.raises(Violation, match="n2-boot-1 can write"):
+        story = cluster()
+        story.storage.trouble = "silent"
+        story.network.isolate("n2")
+        story.run(120)
