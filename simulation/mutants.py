@@ -283,6 +283,17 @@ MUTANTS = (
     Mutant("pause: waits restart", "the waits run on through a pause", _waits_run_on),
     Mutant("planned: volumes", "a retirement does not wait for a detach", _always(([], Result()))),
     Mutant("planned: hooks", "hooks hold nothing back", _argument(1, _without_hooks)),
+    Mutant("planned: maxUnavailable", "a roll takes every node at once", lambda real, *given: (given[3], None)),
+    Mutant("planned: quorum and our own node", "a reboot heeds no quorum and no own node", _always(None)),
+    Mutant("7: planned work counts against quorum", "a node that shuts down still counts as up", _always(False)),
+    Mutant("planned: only drained nodes go down", "a shutdown that is stored is sent come what may", _always(None)),
+    Mutant("planned: Offs settle first", "a reboot's On does not wait for its Off", _always(None)),
+    Mutant(
+        "planned: a drill's path",
+        "a drill takes any path",
+        lambda real, fence, method, node: method.attempt(fence, node),
+    ),
+    Mutant("planned: a watchdog that failed its drill", "a watchdog that failed its drill gives proof", _always("")),
     Mutant("planned: drained nodes", "a drained node is fenced", _always(None)),
 )
 

@@ -7,13 +7,16 @@ from msgspec import field
 
 from fencing.api import keys, times
 from fencing.api.objects import Model
+from fencing.api.planned_power import THROUGH
 from fencing.api.policy import Action, Rejoin, Release
 from fencing.api.records import Evidence, Failure, LogRead, ReleasedPods, Symptoms
 from fencing.api.schema import IMMUTABLE, Conditions, Resource, column, doc, object_name, our_kind, rule
 from fencing.api.storage_records import Block
 
 Phase = Literal["Pending", "Fencing", "Fenced", "Released", "Recovered", "Cancelled"]
-Source = Literal["Admin", "Condition", "Taint", "Policy", "NodeHealthCheck", "MachineHealthCheck", "Retirement"]
+Source = Literal[
+    "Admin", "Condition", "Taint", "Policy", "NodeHealthCheck", "MachineHealthCheck", "Retirement", "Drill"
+]
 ProofKind = Literal["PowerOff", "WatchdogDeadline", "NewBoot", "Confirmation", "StorageFence", "CrashKernel"]
 CommandState = Literal["OffSent", "OnSent", "On"]
 _SET_ONCE = rule("oldSelf == '' || self == oldSelf", "cannot be changed once it is set")
@@ -34,6 +37,9 @@ class FenceSpec(Model, frozen=True):
     cancel: Annotated[bool, doc("Withdraws the fence, unless it has acted.")] = False
     rejoin: Annotated[bool, doc("Lets the node come back, and switches on a machine that was left off.")] = False
     source: Annotated[Source, doc("Who asked.", rules=[IMMUTABLE])] = "Admin"
+    through: Annotated[
+        str, doc("For a drill: the one level, or the watchdog, that it may use.", pattern=THROUGH, maxLength=8)
+    ] = ""
 
 
 class Proof(Model, frozen=True):
@@ -119,6 +125,7 @@ class FenceStatus(Model, frozen=True):
     distrusted: Annotated[
         tuple[str, ...], doc("The UID and generation of each FenceDevice whose proof turned out void.")
     ] = ()
+    drill_failure: Annotated[str, doc("Why a drill gave up. No other fence does.")] = ""
     ending: Annotated[
         Literal["Recovered", "Cancelled"] | None, doc("The last phase, stored before our marks come off.")
     ] = None

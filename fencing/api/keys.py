@@ -179,6 +179,7 @@ DRAIN_IN_PROGRESS = _key("condition", "DrainInProgress", "Node", "A maintenance 
 DRAINED = _key("condition", "Drained", "Node", "Every pod that is to go has gone.")
 _key("condition", DRAINED, "NodeLifecycle, NodeMaintenance", "The same. While False, it names what blocks the drain.")
 EVERY_NODE = _key("condition", "SelectsEveryNode", "NodeMaintenance", "A warning: its pods have nowhere to go.")
+ROLLED = _key("condition", "Rolled", "NodeMaintenance", "Every node has had its turn. While False, it says why not.")
 FENCEABLE = _key("condition", "Fenceable", "NodeLifecycle", "A device or an armed watchdog could give proof.")
 DRAINABLE = _key("condition", "Drainable", "NodeLifecycle", "No `preDrain` hook is left.")
 TERMINABLE = _key("condition", "Terminable", "NodeLifecycle", "No `preTerminate` hook is left.")

@@ -4,8 +4,10 @@ from typing import Annotated, Literal
 
 from msgspec import field
 
+from fencing.api import keys
 from fencing.api.maintenance import DrainEntry
 from fencing.api.objects import Model, Node
+from fencing.api.planned_power import DrillResult, PowerChange
 from fencing.api.records import Incident
 from fencing.api.schema import Conditions, Resource, StatusCondition, column, doc, keyed_list, our_kind
 from fencing.api.storage_records import StorageClients
@@ -70,6 +72,8 @@ class LifecycleStatus(Model, frozen=True):
     boot_id: Annotated[str, doc("The boot that the node was last seen on.")] = field(default="", name="bootID")
     incidents: Annotated[tuple[Incident, ...], doc("The newest 20 things that happened to it without a fence.")] = ()
     conditions: Conditions = ()
+    power: Annotated[PowerChange | None, doc("Its present or last planned reboot, power-off or drill.")] = None
+    drills: Annotated[tuple[DrillResult, ...], doc("What drills have shown of its devices and its watchdog.")] = ()
 
 
 class NodeLifecycle(Resource, frozen=True):
@@ -89,6 +93,12 @@ class NodeLifecycle(Resource, frozen=True):
     def drains(self) -> bool:
         """Whether its retirement has come to the drain."""
         return bool(self.spec.retire) and not self.spec.lifecycle_hooks.pre_drain
+
+    @property
+    def switched_by_us(self) -> bool:
+        """Whether planned work is stopping or starting the machine, with no pod on it that waits for a fence."""
+        change, undrained = self.status.power, self.status.drain is not None and not self.holds(keys.DRAINED)
+        return change is not None and change.active and change.state != "AwaitingAdmin" and not undrained
 
     def belongs_to(self, node: Node) -> bool:
         """False for one that an earlier Node of the same name has left behind."""

@@ -3,7 +3,7 @@
 It reports the controller's last check of each device and each agent's own report, and switches nothing. The
 controller checks a device every 10 minutes, and at once when it or its Secret changes. Warnings, such as a duration
 that is too low for real use, leave the exit status alone unless you give --strict. With no running controller no node
-can be fenced.
+can be fenced. Once there has been a drill, it also shows when each device and watchdog was last proven.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ import contextlib
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from fencing.api import durations
 from fencing.api.changes import Scope
 from fencing.api.device import FenceDevice
 from fencing.api.objects import Node
@@ -103,6 +104,7 @@ def _print(nodes: list[Readiness], warnings: list[str], problems: list[str]) -> 
         )
         for node in nodes
     )
+    _section("Drills", "dim", _drills(nodes))
     # The worst comes last, where it stays on the screen.
     _section("Warnings", "warn", [*warnings, *_grouped((node.name, node.warnings) for node in nodes)])
     _section("To fix", "bad", [*_grouped((node.name, node.problems) for node in nodes), *problems])
@@ -112,6 +114,17 @@ def _print(nodes: list[Readiness], warnings: list[str], problems: list[str]) -> 
         output.say(Text("No node can be fenced until a controller runs.", "bad"))
     else:
         output.say(Text(f"{able} of {total} can be fenced.", "good" if able == len(nodes) else "bad"))
+
+
+def _drills(nodes: list[Readiness]) -> list[str]:
+    proven = [
+        f"{node.name}: {each.path} was proven {durations.spoken(each.age_seconds)} ago, in {each.seconds:g} s."
+        for node in nodes
+        for each in node.drills
+        if each.age_seconds is not None
+    ]
+    never = [each.device or f"the watchdog of {node.name}" for node in nodes for each in node.drills if not each.proven]
+    return [*proven, *([f"Never proven: {output.listing(list(dict.fromkeys(never)))}."] if proven and never else [])]
 
 
 def _grouped(findings: Iterable[tuple[str, list[str]]]) -> list[str]:

@@ -27,6 +27,8 @@ COMMANDS = {
     "rejoin": "let a fenced node come back",
     "maintain": "cordon and drain a node for planned work",
     "resume": "end a node's maintenance",
+    "reboot": "drain and reboot nodes, a few at a time",
+    "drill": "prove that fencing works, by fencing drained nodes for real",
     "retire": "drain a node, switch it off and delete it",
     "pause": "pause automatic fencing for a time, and disarm the watchdogs",
     "lease": "show, take or release a node's maintenance lease",

@@ -56,6 +56,21 @@ def add_wait(parser: argparse.ArgumentParser, until: str) -> None:
     )
 
 
+def add_shutdown_timeout(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--shutdown-timeout",
+        type=_shutdown_timeout,
+        metavar="D",
+        help="cut the power of a machine that has not shut down after this long (default: 10m)",
+    )
+
+
+def _shutdown_timeout(text: str) -> str:
+    if not 0 < duration(text) <= 24 * 3600:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time above 0s and up to 24h")
+    return text
+
+
 def add_log_format(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--log-format", choices=("text", "json"), default="text", help="default: %(default)s")
 

@@ -1,6 +1,7 @@
 """End a node's maintenance. It is uncordoned, if we cordoned it, and can be fenced again.
 
 NAME is a node or a NodeMaintenance. `fencing maintain` gives both the same name.
+A machine that the maintenance has switched off is switched on, and is uncordoned once it is Ready.
 A node that several maintenances share stays cordoned until the last one is complete.
 """
 
@@ -10,6 +11,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from fencing.api import keys
+from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.maintenance import NodeMaintenance
 from fencing.api.objects import Node
 from fencing.cli import cluster, fences, options, output
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 
 EXAMPLES = """\
   fencing resume worker-3 --wait
-  fencing resume rack-7-firmware                # a NodeMaintenance of many nodes"""
+  fencing resume rack-7-firmware                # a NodeMaintenance of many nodes, such as a roll"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,14 +41,14 @@ def run(args: argparse.Namespace) -> int:
         return _nothing_to_end(client, args, name, known)
     others = [each for each in active if each not in ending and each.under_way]
     nodes = _nodes_of(client, ending)
-    freed = [node for node in nodes if not any(each.selects(node) for each in others)]
-    if down := [node.name for node in freed if not node.holds(keys.READY)]:
+    freed = [node for node in nodes if not any(_holds(each, node) for each in others)]
+    if down := [node.name for node in freed if not (node.holds(keys.READY) or _is_owed_an_on(client, node))]:
         output.warn(f"these nodes are not Ready, and will be fenced after the policy's wait: {output.listing(down)}")
         output.ask("End the maintenance all the same?", yes=args.yes)
     for each in ending:
         client.patch(NodeMaintenance, each.name, {"metadata": {"uid": each.uid}, "spec": {"stage": "Complete"}})
     for each in others:
-        if shared := [node.name for node in nodes if each.selects(node)]:
+        if shared := [node.name for node in nodes if _holds(each, node)]:
             output.warn(f"NodeMaintenance {each.name} still holds {output.listing(shared)}")
     progress = Progress(client, args, freed[0].name if freed else name)
     said = ", ".join(f"nodemaintenance/{each.name}" for each in ending) + " completed"
@@ -61,12 +63,24 @@ def run(args: argparse.Namespace) -> int:
 def _nodes_of(client: Client, maintenances: list[NodeMaintenance]) -> list[Node]:
     if name := maintenances[0].spec.node_name:
         return list(filter(None, [client.get(Node, name)]))
-    return [node for node in client.list(Node) if maintenances[0].selects(node)]
+    work = maintenances[0]
+    return [node for node in client.list(Node) if (_holds(work, node) if work.rolls else work.selects(node))]
+
+
+def _holds(maintenance: NodeMaintenance, node: Node) -> bool:
+    return maintenance.selects(node) and maintenance.holds(node.name)
+
+
+def _is_owed_an_on(client: Client, node: Node) -> bool:
+    life = client.get(NodeLifecycle, node.name)
+    change = life.status.power if life and life.belongs_to(node) else None
+    return change is not None and change.owes_an_on
 
 
 def _nothing_to_end(client: Client, args: argparse.Namespace, name: str, known: list[NodeMaintenance]) -> int:
     node = cluster.get_node(client, name)
-    if holders := [each.name for each in known if node and each.stage != "Complete" and each.selects(node)]:
+    unfinished = (each for each in known if each.stage != "Complete" and not each.is_done_with(name))
+    if holders := [each.name for each in unfinished if node and each.selects(node)]:
         raise FencingError(
             f"{name} is selected by NodeMaintenance {output.listing(holders)}, which may cover other nodes too. "
             f"To end it for all of them: fencing resume {holders[0]}"

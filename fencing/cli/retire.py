@@ -13,7 +13,7 @@ from fencing.api.device import FenceDevice
 from fencing.api.lifecycle import Hooks, NodeLifecycle, hook_names
 from fencing.api.objects import Node
 from fencing.cli import cluster, fences, options, output
-from fencing.cli.planned import preview
+from fencing.cli.planned import preview, quorum
 from fencing.cli.planned.progress import Progress
 from fencing.errors import FencingError
 
@@ -42,6 +42,8 @@ def run(args: argparse.Namespace) -> int:
     node = cluster.find_node(client, args.name)
     lifecycle = client.get(NodeLifecycle, node.name)
     lifecycle = lifecycle if lifecycle and lifecycle.belongs_to(node) else None
+    if not args.cancel:
+        quorum.warn(client, [node], "A machine with a FenceDevice is switched off only once more of them are.")
     if args.dry_run:
         return preview.show(
             client, args, node, then=_next_steps(client, node, lifecycle.spec.lifecycle_hooks if lifecycle else Hooks())

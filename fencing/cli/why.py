@@ -64,5 +64,5 @@ def _fact(label: str, text: str) -> None:
 
 def _watchdog(watchdog: Watchdog) -> str:
     if not watchdog.usable:
-        return f"not armed: {watchdog.problem}"
+        return f"{'not used' if watchdog.state == 'failed drill' else 'not armed'}: {watchdog.problem}"
     return f"{watchdog.cells()[0].text}. A fence by watchdog waits {durations.spoken(watchdog.wait_seconds)}."

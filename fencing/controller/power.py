@@ -80,6 +80,8 @@ class Devices:
                 outcome = session.switch.set(Power.ON, step.timeout, permit)
             case "interrupt":
                 outcome = session.switch.interrupt(step.timeout, permit)
+            case "shutdown":
+                outcome = session.switch.shut_down(step.timeout, permit)
             case _:
                 assert_never(step.operation)
         self._keep(session, AFTER_A_CHECK if step.routine else IDLE_SESSION, failed=bool(outcome.error))

@@ -250,7 +250,8 @@ class Controller:
 
     def _call(self, job: Job, device: power.Device) -> Generator[float, None, Outcome]:
         def sent(order: power.Order) -> None:
-            self._base.trace.note(job.term, f"sends {'On' if order.on else 'Off'} to {device.name}")
+            what = "a shutdown" if order.graceful else "On" if order.on else "Off"
+            self._base.trace.note(job.term, f"sends {what} to {device.name}")
             self._base.commanded(self, job, device, order)
             device.obey(order)
 

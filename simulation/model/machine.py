@@ -54,6 +54,7 @@ class Machine:
         self.boot: Boot | None = None
         self.heartbeats: list[float] = []  # when its kubelet's Lease was stored
         self.stuck_until = 0.0  # its kubelet's connection leads to an API server that has failed
+        self.ignores_shutdown = False
         self.log: list[tuple[float, str]] = []  # what its BMC has logged, and when
         base.machines_by_address[self.address] = self
         self._boots = 0
@@ -91,6 +92,15 @@ class Machine:
 
     def lose_power(self) -> None:
         self.switch(CHASSIS, False)
+
+    def shut_down(self) -> None:
+        """A press of the power button, which only a running kernel hears."""
+        if self.boot and self.boot.up and not self.ignores_shutdown:
+            self._clock.after(self._base.between(0.2, 4.0), self._halt, self.boot)
+
+    def _halt(self, boot: Boot) -> None:
+        if boot is self.boot and boot.up:
+            self.lose_power()
 
     def switch_on(self) -> None:
         for name in self.switches:

@@ -37,6 +37,7 @@ class Order:
     sent: float
     timeout: float
     checked: float  # when its sender last made sure that it leads
+    graceful: bool = False
 
 
 class Device:
@@ -87,7 +88,10 @@ class Device:
     def obey(self, order: Order) -> None:
         if self.unwired:
             return
-        if self.fault == "feigns off":
+        if order.graceful:
+            if self.fault not in ("deaf", "feigns off"):
+                self.machine.shut_down()
+        elif self.fault == "feigns off":
             self._feigning = not order.on
         elif self.fault in ("late", "slow", "laggy") or (self.off_time and not (self.fault or order.on)):
             self.pending.append(order)
@@ -104,7 +108,7 @@ def _wanted(operation: Operation) -> Power | None:
     match operation:
         case "read" | "interrupt":
             return None
-        case "off":
+        case "off" | "shutdown":
             return Power.OFF
         case "on":
             return Power.ON
@@ -141,8 +145,12 @@ def call(
     pause, repeat_at = 0.25, -math.inf
     # An Off that follows a read in the same session is the next packet.
     last, device.session = device.session, None
+    graceful = step.operation == "shutdown"
     after_read = (
-        want is Power.OFF and last is not None and last[:2] == (job.term, device.machine) and clock.now < last[2] + 30
+        step.operation == "off"
+        and last is not None
+        and last[:2] == (job.term, device.machine)
+        and clock.now < last[2] + 30
     )
     yield min(delay(), step.timeout)
     while clock.now < deadline:
@@ -166,6 +174,10 @@ def call(
                 return replace(seen, power=Power.UNKNOWN, error="the command was not permitted", cause="Refused")
             if power is want:
                 return seen
+            if graceful and device.switch != CHASSIS:
+                return replace(seen, power=Power.UNKNOWN, error="an outlet cannot shut down", cause="Unsupported")
+            if graceful and power is Power.UNKNOWN:
+                return unconfirmed
             if not outcome.sent or (device.fault == "laggy" and want is Power.OFF and clock.now >= repeat_at):
                 outcome = Outcome(
                     Power.UNKNOWN, uuid, "no answer to the command", "Unreachable", True, outcome.sends + 1
@@ -174,8 +186,10 @@ def call(
                 # Safety rule 3 names this window: a pause here cannot be ruled out.
                 yield 0.0
                 if device.answers and device.uuid in (uuid, device.owner.uuid):
-                    sent(Order(want is Power.ON, clock.now, step.timeout, checked))
+                    sent(Order(want is Power.ON, clock.now, step.timeout, checked, graceful))
                 yield delay() + device.reply_time
+                if graceful:
+                    return replace(seen, sent=True, sends=1) if device.fault not in ("dead", "mute") else outcome
                 continue
             outcome = unconfirmed
         yield min(pause, max(deadline - clock.now, 0.0))

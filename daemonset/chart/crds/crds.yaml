@@ -814,6 +814,7 @@ spec:
                 enum:
                 - Admin
                 - Condition
+                - Drill
                 - MachineHealthCheck
                 - NodeHealthCheck
                 - Policy
@@ -824,6 +825,12 @@ spec:
                 - rule: self == oldSelf
                   message: cannot be changed
                 default: Admin
+              through:
+                type: string
+                description: 'For a drill: the one level, or the watchdog, that it may use.'
+                pattern: ^(watchdog|[1-9][0-9]?|100)?$
+                maxLength: 8
+                default: ''
             required:
             - nodeName
             description: The request.
@@ -1085,6 +1092,9 @@ spec:
                 items:
                   type: string
                 description: The UID and generation of each FenceDevice whose proof turned out void.
+              drillFailure:
+                type: string
+                description: Why a drill gave up. No other fence does.
               ending:
                 type: string
                 enum:
@@ -1491,9 +1501,58 @@ spec:
                 - rule: self == oldSelf
                   message: cannot be changed
                 default: []
+              nodeNames:
+                type: array
+                items:
+                  type: string
+                  description: A node.
+                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                  maxLength: 253
+                description: The nodes that it is for, by name.
+                minItems: 1
+                maxItems: 1000
+              maxUnavailable:
+                x-kubernetes-int-or-string: true
+                description: 'How many of its nodes may be out at once: a count, or a percentage, which is rounded down but
+                  is at least one node. A node''s place is free once it is Ready on a new boot and uncordoned. Unset means
+                  1 if there is a `then`, and otherwise all at once.'
+                maxLength: 10
+                x-kubernetes-validations:
+                - rule: 'type(self) == int ? self >= 1 : self.matches(''^((100|[1-9][0-9]?)%|[1-9][0-9]{0,8})$'')'
+                  message: must be a count from 1, or a percentage from 1% to 100%
+              then:
+                type: string
+                enum:
+                - Drill
+                - None
+                - PowerOff
+                - Reboot
+                description: What follows each node's drain. Reboot is a graceful shutdown through its device, and then On.
+                  PowerOff leaves it off until the maintenance is complete. Drill is a real fence.
+                maxLength: 8
+                default: None
+              shutdownTimeout:
+                type: string
+                description: After this a graceful shutdown becomes a hard Off.
+                pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h))+$
+                maxLength: 32
+                x-kubernetes-validations:
+                - rule: duration(self) >= duration('1s') && duration(self) <= duration('24h')
+                  message: must be a duration from 1s to 24h, such as 90s or 5m
+                default: 10m
+              through:
+                type: string
+                description: 'For Drill: a level''s number, or watchdog. Empty means the usual order.'
+                pattern: ^(watchdog|[1-9][0-9]?|100)?$
+                maxLength: 8
+                default: ''
             x-kubernetes-validations:
-            - rule: has(self.nodeName) != has(self.nodeSelector)
-              message: set exactly one of nodeName and nodeSelector
+            - rule: '[has(self.nodeName), has(self.nodeSelector), has(self.nodeNames)].exists_one(given, given)'
+              message: set exactly one of nodeName and nodeSelector, or else nodeNames
+            - rule: self.through == '' || self.then == 'Drill'
+              message: 'through is only for then: Drill'
+            - rule: self.then == oldSelf.then || (oldSelf.then == 'None' && has(self.nodeName))
+              message: then cannot be changed, only added to a maintenance of one nodeName. Make a new NodeMaintenance
             description: The work.
           status:
             type: object
@@ -1622,6 +1681,46 @@ spec:
                 x-kubernetes-list-type: map
                 x-kubernetes-list-map-keys:
                 - type
+              roll:
+                type: object
+                properties:
+                  places:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                          description: The node.
+                        uid:
+                          type: string
+                          description: Its Node's UID.
+                        state:
+                          type: string
+                          enum:
+                          - Back
+                          - Failed
+                          - Working
+                          description: Back is being uncordoned, and Failed stops the roll. Unset means Working.
+                        message:
+                          type: string
+                          description: How its turn ended.
+                      required:
+                      - name
+                      - uid
+                    description: The nodes whose turn it is.
+                  done:
+                    type: array
+                    items:
+                      type: string
+                    description: A short hash of the name of each node that has had its turn.
+                  back:
+                    type: integer
+                    description: How many of its nodes have had their turn.
+                  finished:
+                    type: boolean
+                    description: Every node has had its turn. It then counts as Complete, for good.
+                description: Set if it has a `then` or a `maxUnavailable`.
             description: How far it has come.
         required:
         - spec
@@ -1641,6 +1740,12 @@ spec:
     - name: Reason
       jsonPath: .spec.reason
       type: string
+    - name: Then
+      jsonPath: .spec.then
+      type: string
+    - name: Back
+      jsonPath: .status.roll.back
+      type: integer
     - name: Message
       jsonPath: .status.conditions[?(@.type=="Drained")].message
       type: string
@@ -1943,6 +2048,94 @@ spec:
                 x-kubernetes-list-type: map
                 x-kubernetes-list-map-keys:
                 - type
+              power:
+                type: object
+                properties:
+                  maintenance:
+                    type: string
+                    description: The NodeMaintenance that asked for it.
+                  maintenanceUID:
+                    type: string
+                    description: Its UID.
+                  then:
+                    type: string
+                    enum:
+                    - Drill
+                    - None
+                    - PowerOff
+                    - Reboot
+                    description: What it asked for.
+                  bootID:
+                    type: string
+                    description: The boot that is to end. No other is shut down.
+                  state:
+                    type: string
+                    enum:
+                    - Asking
+                    - AwaitingAdmin
+                    - Booting
+                    - Cutting
+                    - Done
+                    - Drilling
+                    - Failed
+                    - 'Off'
+                    - ShuttingDown
+                    - SwitchingOn
+                    description: The step. Each command is stored here before it is sent.
+                  since:
+                    type: string
+                    description: When the step began.
+                    format: date-time
+                  shutdownTimeout:
+                    type: string
+                    description: How long the graceful shutdown may take.
+                  devices:
+                    type: array
+                    items:
+                      type: string
+                    description: The FenceDevices that get a command, and are owed an On.
+                  unable:
+                    type: array
+                    items:
+                      type: string
+                    description: The FenceDevices that have no graceful shutdown.
+                  level:
+                    type: integer
+                    description: The level that cuts the power, once the shutdown has timed out.
+                  fence:
+                    type: string
+                    description: The NodeFence of a drill.
+                  message:
+                    type: string
+                    description: How it ended.
+                required:
+                - maintenance
+                - maintenanceUID
+                - then
+                - bootID
+                - state
+                - since
+                - shutdownTimeout
+                description: Its present or last planned reboot, power-off or drill.
+              drills:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    device:
+                      type: string
+                      description: The FenceDevice. Unset for the watchdog.
+                    proven:
+                      type: string
+                      description: When a drill last proved it.
+                      format: date-time
+                    seconds:
+                      type: number
+                      description: How long that drill took from its start to its proof.
+                    failure:
+                      type: string
+                      description: Why its last drill failed, if it did.
+                description: What drills have shown of its devices and its watchdog.
             description: Where it stands.
         description: The life of the Node of the same name, from joining to gone. The controller makes it, and the Node owns
           it.

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from fencing.api import durations, times
 from fencing.api.changes import Gone, Listed, Scope, Seen
+from fencing.api.maintenance import NodeProgress
 from fencing.api.objects import Object
 from fencing.cli import cluster, output
 from fencing.cli.output import Text
@@ -66,3 +67,14 @@ class Progress:
         if self._args.output:
             output.emit(self._args.output, cluster.as_printed(self._client.request("GET", path_of(type(obj), obj.key))))
         return 0
+
+
+def lines_of(node: NodeProgress) -> list[str]:
+    if not node.pods_left:
+        return [node.message]
+    unnamed = node.pods_left - len(node.pods[:3])
+    left = f"{output.count(node.pods_left, 'pod')} left: {', '.join(node.pods[:3])}"
+    return [
+        left + (f" and {unnamed} more." if unnamed else "."),
+        *([] if node.reason == "Draining" else [node.message]),
+    ]

@@ -64,6 +64,7 @@ class Uninstall:
         lines = [
             *map(under_way.describe, under_way.unfinished(client)),
             *(each.message for each in under_way.retirements(client)),
+            *(each.message for each in under_way.power_changes(client)),
             *(f"End NodeMaintenance {name}, and uncordon its nodes." for name in under_way.maintenances(client)),
             f"Disarm the watchdogs of {listing(armed)}." if armed else "",
             f"Stop the controller and the agents in namespace {self.namespace}.",
@@ -92,6 +93,8 @@ class Uninstall:
             output.warn(f"{under_way.left_behind(fence)} ({fence.name}, {fence.status.phase})")
         for retirement in under_way.retirements(self._client):
             output.warn(f"the retirement of {retirement.node} is abandoned")
+        for change in under_way.power_changes(self._client):
+            output.warn(f"planned work on {change.node} is abandoned. If its machine is off, switch it on yourself")
         output.say("Stopping the agents.")
         self._disarm()
         output.say("Deleting what was installed.")

@@ -21,9 +21,19 @@ def unfinished(client: Client) -> list[NodeFence]:
 
 
 def obstacles(client: Client) -> list[Obstacle]:
-    """The work that must end first: retirements, and fences that have acted, unless they only wait for an admin."""
+    """The work that must end first. A fence that has acted counts, unless it only waits for an admin."""
     fences = [fence for fence in unfinished(client) if fence.acted and not _waits_only_for_an_admin(fence)]
-    return [*(Obstacle(fence.spec.node_name, describe(fence)) for fence in fences), *retirements(client)]
+    fenced = [Obstacle(fence.spec.node_name, describe(fence)) for fence in fences]
+    return [*fenced, *retirements(client), *power_changes(client)]
+
+
+def power_changes(client: Client) -> list[Obstacle]:
+    """Only the controller sends the On that these machines are owed."""
+    return [
+        Obstacle(life.name, f"NodeMaintenance {change.maintenance} may leave {life.name} off. {life.status.message}")
+        for life in listed(client, NodeLifecycle)
+        if (change := life.status.power) and change.owes_an_on
+    ]
 
 
 def retirements(client: Client) -> list[Obstacle]:

@@ -4,7 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from fencing.api import readiness
+from fencing.api import planned_power, readiness, times
+from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.objects import Node
 from fencing.cli.output import Text, listing
 from fencing.cli.reports.snapshot import Snapshot
@@ -18,7 +19,7 @@ class Device(Struct, frozen=True, rename="camel"):
 
 
 class Watchdog(Struct, frozen=True, rename="camel"):
-    state: Literal["armed", "revoked", "not armed", "no agent"]
+    state: Literal["armed", "revoked", "not armed", "no agent", "failed drill"]
     kind: str = ""
     witnesses: tuple[str, ...] = ()
     wait_seconds: float = 0
@@ -33,6 +34,38 @@ class Watchdog(Struct, frozen=True, rename="camel"):
         if not self.usable:
             return Text(self.state, "dim" if self.state == "no agent" else "warn"), ""
         return Text(f"{self.state} ({self.kind})" if self.kind else self.state), str(len(self.witnesses))
+
+
+class Drill(Struct, frozen=True, rename="camel"):
+    """What drills have shown of one device, or of the watchdog if `device` is empty."""
+
+    device: str
+    proven: str | None = None
+    age_seconds: int | None = None
+    seconds: float | None = None
+    failure: str = ""
+
+    @property
+    def path(self) -> str:
+        return self.device or "its watchdog"
+
+
+def drills_of(snapshot: Snapshot, node: Node, watchdog: Watchdog) -> list[Drill]:
+    """An entry for each of the node's present means, drilled or not."""
+    results = {each.device: each for each in _drill_results(snapshot, node)}
+    names = [device.name for device in snapshot.devices(node)]
+    drills = []
+    for name in [*names, *([""] if watchdog.usable or "" in results else [])]:
+        result = results.get(name, planned_power.DrillResult())
+        proven = times.parse(result.proven)
+        age, took = (None, None) if proven is None else (max(0, round(snapshot.now - proven)), result.seconds)
+        drills.append(Drill(name, result.proven, age, took, result.failure))
+    return drills
+
+
+def _drill_results(snapshot: Snapshot, node: Node) -> tuple[planned_power.DrillResult, ...]:
+    life = snapshot.get(NodeLifecycle, node.name)
+    return life.status.drills if life and life.belongs_to(node) else ()
 
 
 def devices_of(snapshot: Snapshot, node: Node) -> tuple[Device, ...]:
@@ -50,6 +83,8 @@ def devices_cell(devices: tuple[Device, ...]) -> Text:
 
 def watchdog_of(snapshot: Snapshot, node: Node) -> Watchdog:
     agent = snapshot.agent(node.name)
+    if agent and (failure := planned_power.watchdog_failure(_drill_results(snapshot, node))):
+        return Watchdog("failed drill", agent.watchdog_kind, problem=failure)
     if (problem := readiness.watchdog_problem(agent, node.boot_id)) or agent is None:
         return (
             Watchdog("not armed", agent.watchdog_kind, problem=problem)

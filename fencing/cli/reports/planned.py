@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from fencing.api import keys
 from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.maintenance import NodeMaintenance
 from fencing.api.objects import Node
@@ -23,8 +24,9 @@ class Work(NamedTuple):
 
 def work_on(snapshot: Snapshot, node: Node) -> Work:
     maintenances = [each for each in snapshot.maintenances if each.stage != "Complete" and each.selects(node)]
-    sentences = [_about(each) for each in maintenances]
-    maintained = any(each.under_way for each in maintenances)
+    maintenances = [each for each in maintenances if not each.is_done_with(node.name)]
+    sentences = [_about(each, node) for each in maintenances]
+    maintained = any(each.holds(node.name) for each in maintenances)
     lifecycle = snapshot.get(NodeLifecycle, node.name)
     if lifecycle is None or not lifecycle.belongs_to(node):
         return Work(sentences=tuple(sentences), maintained=maintained)
@@ -35,7 +37,10 @@ def work_on(snapshot: Snapshot, node: Node) -> Work:
     return Work(phase, status.message, (*sentences, sentence(status.message)), maintained, retiring)
 
 
-def _about(maintenance: NodeMaintenance) -> str:
+def _about(maintenance: NodeMaintenance, node: Node) -> str:
     because = f": {sentence(maintenance.spec.reason)}" if maintenance.spec.reason else "."
     does = f"is at stage {maintenance.stage}" if maintenance.under_way else "announces work on it"
+    if maintenance.under_way and not maintenance.holds(node.name):
+        rolled = (each.message for each in maintenance.status.conditions if each.type == keys.ROLLED)
+        return f"It waits for its turn in NodeMaintenance {maintenance.name}{because} {next(rolled, '')}".rstrip()
     return f"NodeMaintenance {maintenance.name} {does}{because}"

@@ -29,6 +29,7 @@ class Readiness(Struct, frozen=True, rename="camel"):
     watchdog: means.Watchdog
     problems: list[str]
     warnings: list[str]
+    drills: list[means.Drill]
 
 
 def readiness(snapshot: Snapshot, node: Node) -> Readiness:
@@ -40,12 +41,20 @@ def readiness(snapshot: Snapshot, node: Node) -> Readiness:
         faults.append("The controller has not checked its FenceDevice since that was made or changed.")
     if not how and not devices:
         faults.append("No FenceDevice serves it. Add one, or make them from an inventory with: fencing import FILE")
-    if not watchdog.usable and (not how or (watchdog.state != "no agent" and wants_watchdog(policy))):
+    drills = means.drills_of(snapshot, node, watchdog)
+    faults += [
+        f"FenceDevice {each.device} failed its last drill: {each.failure}"
+        for each in drills
+        if each.device and each.failure
+    ]
+    if watchdog.state == "failed drill":
+        faults.append("Its watchdog gives no proof until it passes: fencing drill NAME --through watchdog")
+    elif not watchdog.usable and (not how or (watchdog.state != "no agent" and wants_watchdog(policy))):
         faults.append(f"The watchdog is not armed: {sentence(watchdog.problem)}")
     manual = why_not_automatic(node, policy) or pauses.why_paused(snapshot, node)
     warnings = [*(faults if how else ()), *filter(None, [manual]), *_weaknesses(snapshot, node, watchdog)]
     return Readiness(
-        node.name, bool(how), how, not manual, policy.name, devices, watchdog, [] if how else faults, warnings
+        node.name, bool(how), how, not manual, policy.name, devices, watchdog, [] if how else faults, warnings, drills
     )
 
 

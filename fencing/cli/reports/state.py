@@ -26,6 +26,7 @@ _ASKED_BY = {
     "Taint": f"the taint {keys.REQUIRED_TAINT}",
     "Policy": "the policy",
     "Retirement": "its retirement",
+    "Drill": "a drill",
 }
 _PHASES = {
     "Pending": "waits to be fenced",

@@ -10,11 +10,12 @@ from fencing.api import agent_lease, keys, waits
 from fencing.api.agent_lease import MAX_PEERS, AgentLease, Assignment, Peer
 from fencing.api.durations import seconds
 from fencing.api.fence import NodeFence
+from fencing.api.maintenance import NodeMaintenance
 from fencing.api.objects import Lease, Node
 from fencing.api.policy import FencingPolicy
 from fencing.controller.core.agents import grouping
 from fencing.controller.core.agents.roster import Entry, Roster
-from fencing.controller.core.policy import lock, pause
+from fencing.controller.core.policy import intent, lock, pause
 from fencing.controller.core.runtime.context import ReconcileContext
 from fencing.controller.core.runtime.memory import NEVER
 from fencing.controller.core.runtime.reconciler import Reconciler, every_node, its_name, its_node
@@ -114,7 +115,8 @@ def assign(ctx: ReconcileContext, name: str) -> Result:
     # NodeHealthCheck takes medik8s's lease before it asks for a fence, and that fence may need the watchdog.
     locked, (peers, recheck) = lock.held_by_another(ctx, name, honour_medik8s=False), _peers(ctx, roster, entry)
     wanted = Assignment(
-        hold=_why_not_arm(ctx.cache.nodes[name], health.policy, entry, bool(locked)) or pause.holds_agent(ctx, name)
+        hold=_why_not_arm(ctx.cache.nodes[name], health.policy, entry, bool(locked) or _maintained(ctx, name))
+        or pause.holds_agent(ctx, name)
         if health
         else f"there is no Node {name}",
         machine_silent=entry.machine_silent,
@@ -136,13 +138,18 @@ def assign(ctx: ReconcileContext, name: str) -> Result:
     return Result(Update(agent_lease.assign(lease, wanted)) if changed else None, recheck, locked and locked.result)
 
 
-def _why_not_arm(node: Node, policy: FencingPolicy, entry: Entry, locked: bool) -> str:
+def _maintained(ctx: ReconcileContext, name: str) -> bool:
+    node = ctx.cache.nodes[name]
+    return node.holds(keys.MAINTENANCE_IN_PROGRESS) and not intent.drills_watchdog(ctx, node)
+
+
+def _why_not_arm(node: Node, policy: FencingPolicy, entry: Entry, maintained: bool) -> str:
     """A reset by the node's own watchdog is an automatic fence, so whatever rules those out rules arming out."""
     if policy.name and not policy.spec.self_fence.enabled:
         return f"policy {policy.name} has selfFence.enabled: false"
     if manual := waits.only_on_request(node, policy):
         return manual.message
-    if locked or node.holds(keys.MAINTENANCE_IN_PROGRESS):
+    if maintained:
         return "its node is in maintenance"
     if policy.spec.self_fence.witnesses and len(entry.members or ()) + 1 < grouping.SMALLEST:
         return "there are fewer than three agents. With selfFence.witnesses: 0 it would arm all the same"
@@ -169,4 +176,4 @@ ROSTER = Reconciler(
     "roster", enrol, {Lease: lock.node_of_lease, Node: its_name, FencingPolicy: every_node}, observes=True
 )
 GROUPS = Reconciler("groups", regroup, {})
-ASSIGNMENTS = Reconciler("assignment", assign, {NodeFence: its_node})
+ASSIGNMENTS = Reconciler("assignment", assign, {NodeMaintenance: intent.nodes_it_selects, NodeFence: its_node})

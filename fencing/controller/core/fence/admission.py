@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from fencing.api import keys
 from fencing.api.objects import Node
+from fencing.api.planned_power import WATCHDOG
 from fencing.api.requests import has_request_taint, request_on
 from fencing.api.safety import upholds
 from fencing.controller.core.fence import proof, remediation, triage
@@ -70,6 +71,10 @@ def _bind_or_withdraw(fence: FenceContext) -> Step | str | None:
         return f"The FencingRequired {spec.source.lower()} that asked for it was removed."
     if spec.source == "Retirement" and not intent.due_to_be_switched_off(fence.ctx, node):
         return f"The retirement of {fence.name} was withdrawn, or is held up again."
+    if fence.status.drill_failure:
+        return f"The drill failed. {fence.status.drill_failure}"
+    if spec.source == "Drill" and not intent.due_for_drill(fence.ctx, node, resource):
+        return f"No NodeMaintenance wants {fence.name} drilled now, or it is not drained."
     return remediation.withdrawal(fence.ctx, resource, node)
 
 
@@ -89,15 +94,19 @@ def _claim(fence: FenceContext, node: Node) -> Result:
         # The retirement deletes the Node itself. Until then only a hook's owner can need the machine back.
         action = action if intent.hooks_of(ctx, node) else fence.spec.action or "PowerOff"
         release = "OutOfService" if release == "DeleteNode" or fence.spec.source == "Retirement" else release
-    last = action == "Reboot" and not fence.spec.force and limits.is_last_allowed(ctx, node)
+    if drill := fence.spec.source == "Drill":
+        release = "OutOfService" if release == "DeleteNode" else release
+    last = action == "Reboot" and not (fence.spec.force or drill) and limits.is_last_allowed(ctx, node)
+    through = fence.spec.through if drill else ""
+    chosen = through and ("through its watchdog" if through == WATCHDOG else f"through its devices of level {through}")
     step = fence.record(
         "Fencing",
-        f"{fence.name} is being fenced, {_proof_at_hand(fence) or triage.means(ctx, node, fence.methods)}.",
+        f"{fence.name} is being fenced, {_proof_at_hand(fence) or chosen or triage.means(ctx, node, fence.methods)}.",
         phase="Fencing",
         policy=ctx.memory.health[node.name].policy.name,
         action="PowerOff" if last else action,
         release=release,
-        rejoin=policy.rejoin,
+        rejoin="Automatic" if drill else policy.rejoin,
         repeat_limit=last,
         system_uuid=node.status.node_info.system_uuid,
         provider_id=node.spec.provider_id,

@@ -9,7 +9,7 @@ from fencing.api.fence import Proof
 from fencing.api.objects import Node
 from fencing.api.safety import upholds
 from fencing.api.waits import WaitReason
-from fencing.controller.core.fence import rejoin
+from fencing.controller.core.fence import drill, rejoin
 from fencing.controller.core.methods import journal
 from fencing.controller.core.methods.context import FenceContext
 from fencing.controller.core.methods.method import Attempt, method_of
@@ -27,6 +27,8 @@ def seek(fence: FenceContext) -> Result:
     node, progress = fence.node, fence.progress
     progress.proof_since = progress.part(_SignOfLife).since = None
     progress.admitted = progress.admitted or fence.ctx.now
+    if fence.status.drill_failure:
+        return drill.give_up(fence)
     if node is None or node.boot_id != fence.spec.boot_id:
         progress.may_evict = False
         return Result(fence.mark(), _after_the_boot(fence))
@@ -35,7 +37,7 @@ def seek(fence: FenceContext) -> Result:
         stops = method.strength == "Stopped"
         if held_back and stops and not method.has_acted(fence.resource):
             continue
-        attempt = method.attempt(fence, node)
+        attempt = drill.attempt(fence, method, node)
         if attempt.failure and (method.has_acted(fence.resource) or method.available(fence.ctx, node)):
             journal.note_failure(fence, method.name, attempt.failure)
         if attempt.proof and stops:
@@ -43,6 +45,7 @@ def seek(fence: FenceContext) -> Result:
         attempts.append(attempt)
         held_back = held_back or attempt.holds_back
     result = _merge(fence, [attempt.result for attempt in attempts])
+    result = Result(drill.judge(fence, node, attempts), result)
     return Result(result, fence.mark(), None if result.step else _explain(fence, attempts))
 
 

@@ -7,16 +7,19 @@ nobody is judged by a count that leaves such nodes out. Every other node is judg
 """
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from fencing.api import keys
 from fencing.api.durations import seconds
 from fencing.api.fence import NodeFence
+from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.objects import Node, Object
 from fencing.api.pause import FencingPause, pause_of
 from fencing.api.policy import FencingPolicy, Limits, policy_for
 from fencing.api.requests import request_on
 from fencing.api.safety import upholds
+from fencing.controller.core.runtime.cache import ClusterCache
 from fencing.controller.core.runtime.context import ReconcileContext
 from fencing.controller.core.runtime.events import Silent
 from fencing.controller.core.runtime.memory import NodeHealth, StormCount
@@ -120,12 +123,26 @@ def _examine(ctx: ReconcileContext, node: Node, health: NodeHealth) -> SeenThrou
     requested = fence.spec.source != "Retirement" if fence else request_on(node) is not None
     reported = _reported_silence(ctx, node, health)
     silent = reported and (reported.kernel_silent or not reported.needs_late_heartbeat)
-    health.unhealthy = bool(requested or bad or health.late_at is not None or silent)
+    unwell = requested or bad or health.late_at is not None or silent
+    health.unhealthy = bool(unwell) and not _stopped_by_planned_work(ctx, node, fence)
     answers = name in ctx.memory.observed.answering and not (reported and reported.kernel_silent)
     health.unanswered = health.unhealthy and (requested or not answers)
     key = spec.limits.topology_key
     health.domain = node.metadata.labels.get(key, f"/{name}") if key else ""
     return recheck
+
+
+def _stopped_by_planned_work(ctx: ReconcileContext, node: Node, fence: NodeFence | None) -> bool:
+    """Such a node counts towards no storm, so a roll holds back no fence of a node that really fails."""
+    if fence:
+        return fence.spec.source == "Drill"
+    life = ctx.cache.all(NodeLifecycle).get(node.name)
+    return life is not None and life.switched_by_us and life.belongs_to(node)
+
+
+def _if_switched(cache: ClusterCache, old: NodeLifecycle | None, new: NodeLifecycle | None) -> Iterable[str]:
+    changed = bool(old and old.switched_by_us) != bool(new and new.switched_by_us)
+    return its_name(cache, old, new) if changed else ()
 
 
 def _note_suspicion(ctx: ReconcileContext, health: NodeHealth, name: str, late: SeenThrough | None) -> Result:
@@ -235,6 +252,12 @@ def _judge_storm(ctx: ReconcileContext, policy: FencingPolicy) -> Result | None:
 RECONCILER = Reconciler(
     "health",
     reconcile,
-    {Node: its_name, NodeFence: its_node, FencingPolicy: every_node, FencingPause: every_node},
+    {
+        Node: its_name,
+        NodeFence: its_node,
+        NodeLifecycle: _if_switched,
+        FencingPolicy: every_node,
+        FencingPause: every_node,
+    },
     observes=True,
 )

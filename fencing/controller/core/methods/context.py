@@ -27,7 +27,7 @@ from fencing.controller.core.runtime.result import Claim, Result
 from fencing.controller.core.runtime.steps import Announce, Step, UpdateStatus
 
 STEPS_KEPT = 64
-_WARNINGS = ("Fencing", "ProofVoid", "ProofWithdrawn", "LeftOff")
+_WARNINGS = ("Fencing", "ProofVoid", "ProofWithdrawn", "LeftOff", "DrillFailed")
 
 
 class FenceContext:
@@ -44,6 +44,7 @@ class FenceContext:
         self.health = ctx.memory.health.get(self.name) if self.node else None
         self.policy = (self.health.policy if self.health else NO_POLICY).spec
         self.heartbeat_late = seconds(self.policy.triggers.heartbeat_late)
+        self.planned_grace = seconds(self.policy.triggers.planned_grace)
         self.evicts_pods = any(method.evicts_pods and method.has_acted(resource) for method in methods)
 
     @property

@@ -17,6 +17,7 @@ from fencing.api.waits import WaitReason
 from fencing.controller.core.methods import watchdog
 from fencing.controller.core.planned import evictions, returning
 from fencing.controller.core.planned.reports import DrainProgress, DrainReports, front_moved
+from fencing.controller.core.policy import intent
 from fencing.controller.core.runtime.context import ReconcileContext
 from fencing.controller.core.runtime.result import NOTHING, At, OnTopic, Result
 
@@ -59,9 +60,11 @@ def assess(
     elif said := hold or (_fence_under_way(ctx, node) if left else None):
         state.closed = None
     elif not left:
-        said, result = _last_checks(ctx, node, state, for_maintenance=bool(work))
+        said, result = _last_checks(
+            ctx, node, state, for_maintenance=bool(work) and not intent.drills_watchdog(ctx, node)
+        )
     else:
-        leader, front = _leading(ctx, work, turns.get(""))
+        leader, front = _leading(ctx, work, turns)
         if front and any(drain.covers(front.entry, pod) and not drain.is_due(reached, pod) for pod in left):
             reached = (*(entry for entry in reached if not drain.within(entry, front.entry)), front.entry)
         due = [pod for pod in left if drain.is_due(reached, pod)]
@@ -93,13 +96,16 @@ def _pods(ctx: ReconcileContext, node: Node) -> list[Pod] | None:
 
 
 def _leading(
-    ctx: ReconcileContext, maintenances: Sequence[NodeMaintenance], retirement: Turn | None
+    ctx: ReconcileContext, maintenances: Sequence[NodeMaintenance], own: dict[str, Turn | None]
 ) -> tuple[str, Turn | None]:
-    """The maintenance whose plan the node follows, and its front, if that is known."""
+    """The maintenance whose plan the node follows, and its front, if that is known.
+
+    The nodes of a roll start at different times, so each follows the plan by itself.
+    """
     fronts = ctx.memory.part(DrainReports).fronts
-    if any(each.uid not in fronts for each in maintenances):
+    if any(each.uid not in fronts and not each.rolls for each in maintenances):
         return "", None
-    named = [("", retirement), *((each.name, fronts[each.uid]) for each in maintenances)]
+    named = [("", own.get("")), *((each.name, (own if each.rolls else fronts)[each.uid]) for each in maintenances)]
     unfinished = [(name, front) for name, front in named if front]
     return min(unfinished, key=lambda pair: (drain.advancement(pair[1].entry), pair[0]), default=("", None))
 

@@ -10,7 +10,7 @@ from fencing.api.objects import Meta, Node
 from fencing.api.schema import with_conditions
 from fencing.api.waits import WaitReason
 from fencing.controller.core.methods.method import Method
-from fencing.controller.core.policy import triggers
+from fencing.controller.core.policy import intent, triggers
 from fencing.controller.core.runtime.context import ReconcileContext
 from fencing.controller.core.runtime.steps import Create, Delete, Step, Update
 
@@ -100,8 +100,10 @@ def _phase(node: Node, life: NodeLifecycle, in_maintenance: bool, joined: bool) 
 
 def fenceable(ctx: ReconcileContext, node: Node, methods: Sequence[Method]) -> _Said:
     ways = [(method, way) for method in methods for way in method.available(ctx, node)]
+    failed = intent.watchdog_failure(ctx, node)
     for method, way in ways:
-        if way.works:
+        if way.works and not (failed and method.name == "Watchdog"):
             return True, method.name, f"It can be fenced through {way.name}."
-    lacks = "no level of devices that has passed its check" if ways else "no FenceDevice"
-    return False, "NoMeans", f"It has {lacks}, and no armed watchdog. See: fencing check {node.name}"
+    lacks = "no level of devices that has passed its check" if ctx.cache.devices_of(node.name) else "no FenceDevice"
+    watchdog = "its watchdog failed its last drill" if failed else "no armed watchdog"
+    return False, "NoMeans", f"It has {lacks}, and {watchdog}. See: fencing check {node.name}"

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 
-from fencing.api import keys
+from fencing.api import keys, planned_power
 from fencing.api.durations import seconds
 from fencing.api.fence import NodeFence
 from fencing.api.lifecycle import Hook, NodeLifecycle
 from fencing.api.maintenance import NodeMaintenance
 from fencing.api.objects import Node
+from fencing.api.planned_power import PowerChange
 from fencing.api.safety import upholds
 from fencing.api.waits import WaitReason
 from fencing.controller.core.runtime.cache import ClusterCache
@@ -31,9 +32,63 @@ def hooks_of(ctx: ReconcileContext, node: Node) -> tuple[Hook, ...]:
     return life.spec.lifecycle_hooks.all if life else ()
 
 
+def holding(ctx: ReconcileContext, node: Node) -> list[NodeMaintenance]:
+    """The maintenances that want the node cordoned now. One that rolls does so only during the node's turn."""
+    return [each for each in ctx.cache.maintenances_of(node) if each.holds(node.name)]
+
+
+def power_change(ctx: ReconcileContext, node: Node) -> PowerChange | None:
+    life = lifecycle_of(ctx, node)
+    return life.status.power if life else None
+
+
+def due_for_drill(ctx: ReconcileContext, node: Node, fence: NodeFence) -> bool:
+    life = lifecycle_of(ctx, node)
+    change = life.status.power if life and life.holds(keys.DRAINED) else None
+    if change is None or (change.state, change.fence) != ("Drilling", fence.name):
+        return False
+    return any(each.uid == change.maintenance_uid for each in holding(ctx, node))
+
+
+def drills_watchdog(ctx: ReconcileContext, node: Node) -> bool:
+    """Whether the agent stays armed: the node is held for nothing but drills that may use its watchdog."""
+    wanted = []
+    for each in ctx.cache.maintenances_of(node):
+        place = each.place_of(node.name)
+        if place.state != "Failed" if place else each.holds(node.name):
+            wanted.append(each.spec.then == "Drill" and each.spec.through in ("", planned_power.WATCHDOG))
+    return bool(wanted) and all(wanted)
+
+
+@upholds("planned: a watchdog that failed its drill")
+def watchdog_failure(ctx: ReconcileContext, node: Node) -> str:
+    """Why the node's watchdog gives no proof, as a clause. A drill's result counts even before it is copied over."""
+    life = lifecycle_of(ctx, node)
+    if life is None:
+        return ""
+    results, change = life.status.drills, life.status.power
+    drill = ctx.cache.all(NodeFence).get(change.fence) if change and change.state == "Drilling" else None
+    if drill and drill.status.watchdog and drill.status.drill_failure:
+        results = (planned_power.DrillResult(failure=drill.status.drill_failure),)
+    return planned_power.watchdog_failure(results)
+
+
 def in_maintenance(ctx: ReconcileContext, node: Node) -> bool:
     """From when it is declared until our marks are off."""
-    return node.holds(keys.MAINTENANCE_IN_PROGRESS) or any(each.under_way for each in ctx.cache.maintenances_of(node))
+    change = power_change(ctx, node)
+    return node.holds(keys.MAINTENANCE_IN_PROGRESS) or bool(holding(ctx, node)) or bool(change and change.active)
+
+
+def only_draining_for_a_roll(ctx: ReconcileContext, node: Node) -> bool:
+    """A roll takes whichever node is next, even one that has just died, and nobody stops it before it is drained.
+
+    So neither the roll nor its cordon suggests that the node is down on purpose.
+    """
+    holders, life = holding(ctx, node), lifecycle_of(ctx, node)
+    if not holders or life is None or life.holds(keys.DRAINED) or (life.status.power and life.status.power.active):
+        return False
+    ours = keys.OWNS_CORDON in node.metadata.annotations or not node.spec.unschedulable
+    return ours and all(each.rolls and each.stage == "Drain" for each in holders)
 
 
 def needs_lease(ctx: ReconcileContext, node: Node) -> bool:
@@ -43,7 +98,8 @@ def needs_lease(ctx: ReconcileContext, node: Node) -> bool:
 
 def urgent(ctx: ReconcileContext, node: Node) -> bool:
     """A selector may cover thousands of nodes, whose writes must not queue ahead of a fence's."""
-    return retiring(ctx, node) or any(each.spec.node_name for each in ctx.cache.maintenances_of(node))
+    few = (each.spec.node_name or each.place_of(node.name) for each in ctx.cache.maintenances_of(node))
+    return retiring(ctx, node) or any(few)
 
 
 @upholds("planned: drained nodes")
@@ -58,11 +114,13 @@ def down_on_purpose(ctx: ReconcileContext, node: Node) -> WaitReason | None:
 
 def holds_fence(ctx: ReconcileContext, node: Node, fence: NodeFence | None) -> Blocked | None:
     """Our own maintenance holds a request back for plannedGrace. An automatic fence has waited that long already."""
-    if fence and fence.spec.confirmed_off:
+    if fence and (fence.spec.confirmed_off or fence.spec.source == "Drill"):
         return None
     if why := down_on_purpose(ctx, node):
         return Blocked(why)
     if fence is None or fence.automatic or retiring(ctx, node) or not in_maintenance(ctx, node):
+        return None
+    if only_draining_for_a_roll(ctx, node):
         return None
     grace = seconds(ctx.memory.health[node.name].policy.spec.triggers.planned_grace)
     end = ctx.memory.progress[fence.uid].began + grace
@@ -80,8 +138,9 @@ def due_to_be_switched_off(ctx: ReconcileContext, node: Node) -> bool:
 
 
 def nodes_it_selects(cache: ClusterCache, old: NodeMaintenance | None, new: NodeMaintenance | None) -> Iterable[str]:
-    if not edited(old, new):
-        return ()
+    if old and new and not edited(old, new) and old.stage == new.stage:
+        before, after = (set(each.status.roll.places if each.status.roll else ()) for each in (old, new))
+        return sorted({place.name for place in before ^ after})
     return [node.name for each in (old, new) if each and each.stage != "Complete" for node in members(cache, each)]
 
 

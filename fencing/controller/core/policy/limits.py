@@ -4,9 +4,13 @@ The engine decides one task at a time, so checking and claiming cannot race. A `
 its write is handed out. A task that depends on these limits asks for `OnTopic(LIMITS)`.
 """
 
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
 from fencing.api import keys, quorum, times
 from fencing.api.durations import seconds
 from fencing.api.fence import NodeFence
+from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.objects import Node
 from fencing.api.safety import upholds
 from fencing.api.waits import WaitReason
@@ -16,6 +20,13 @@ from fencing.controller.core.runtime.context import ReconcileContext
 from fencing.controller.core.runtime.freshness import LONGEST_GAP
 from fencing.controller.core.runtime.result import At, Blocked, Result
 from fencing.controller.core.runtime.steps import HandOver
+
+
+@dataclass
+class _PlannedClaims:
+    """By node: its NodeLifecycle's version, on which a write that starts a planned power change may be on its way."""
+
+    versions: dict[str, str] = field(default_factory=dict)
 
 
 def admit(ctx: ReconcileContext, node: Node, fence: NodeFence | None, *, harmless: bool) -> Blocked | None:
@@ -37,6 +48,38 @@ def may_cut(ctx: ReconcileContext, node: Node, fence: NodeFence) -> Blocked | No
     if (blocked := _own_node(ctx, node)) or fence.spec.force:
         return blocked
     return _quorum(ctx, node) if fence.touched_machine else _with_override(_too_many(ctx, node, fence), node)
+
+
+@upholds("planned: quorum and our own node")
+def may_shut_down(ctx: ReconcileContext, node: Node) -> Blocked | None:
+    """What must hold before planned work sends a shutdown or an Off."""
+    return planned_quorum(ctx, node) or _own_node(ctx, node)
+
+
+def planned_quorum(ctx: ReconcileContext, node: Node, also_down: Collection[str] = ()) -> Blocked | None:
+    """Planned work can wait, so it also counts as down a node that someone has been invited to reboot."""
+    if not node.control_plane:
+        return None
+    claims, going = ctx.memory.part(_PlannedClaims).versions, set(also_down)
+    for other in ctx.cache.control_plane.values():
+        if life := intent.lifecycle_of(ctx, other):
+            invited = life.status.power is not None and life.status.power.state == "AwaitingAdmin"
+            going |= {other.name} if invited or claims.get(other.name) == life.metadata.resource_version else set()
+    return _quorum(ctx, node, going)
+
+
+def claim_for_planned_work(ctx: ReconcileContext, life: NodeLifecycle) -> None:
+    if life.name in ctx.cache.control_plane:
+        ctx.memory.part(_PlannedClaims).versions[life.name] = life.metadata.resource_version
+
+
+@upholds("7: planned work counts against quorum")
+def _being_shut_down(ctx: ReconcileContext, node: Node) -> bool:
+    """It looks Ready for a while after its power has gone. A drill's node is counted by its fence."""
+    change = intent.power_change(ctx, node)
+    if change is None or not change.active or change.state in ("AwaitingAdmin", "Drilling"):
+        return False
+    return change.boot_id == node.boot_id or change.state in ("Asking", "ShuttingDown", "Cutting")
 
 
 def _with_override(blocked: Blocked | None, node: Node) -> Blocked | None:
@@ -98,14 +141,16 @@ def _control_plane_turn(ctx: ReconcileContext, node: Node) -> Blocked | None:
 
 
 @upholds("7: quorum")
-def _quorum(ctx: ReconcileContext, node: Node) -> Blocked | None:
+def _quorum(ctx: ReconcileContext, node: Node, also_down: Collection[str] = ()) -> Blocked | None:
     fenced = {other.spec.node_name for other in _others(ctx, node)}
     members = ctx.cache.control_plane.values()
     dead = node.control_plane and node_health.answers_nobody(ctx, node, ctx.memory.health[node.name])
     answering = ctx.memory.observed.answering if dead else ()
 
     def stays(other: Node) -> bool:
-        return other.name not in fenced and _surely_ready(ctx, other, agent_will_do=other.name in answering)
+        if other.name in fenced or other.name in also_down or _being_shut_down(ctx, other):
+            return False
+        return _surely_ready(ctx, other, agent_will_do=other.name in answering)
 
     if lost := quorum.shortfall(node, members, stays):
         return Blocked(WaitReason("Quorum", f"{lost} It waits until more of them are."), Result(At(ctx.now + 1.0)))
@@ -148,5 +193,6 @@ def is_last_allowed(ctx: ReconcileContext, node: Node) -> bool:
     """Whether one more fence reaches maxFencesPerNode, so that a node that cannot recover is not rebooted for ever."""
     limit = ctx.memory.health[node.name].policy.spec.limits.max_fences_per_node
     since = ctx.wall - seconds(limit.within)
-    starts = (fence.step("Fencing") for fence in ctx.cache.fences_of(node.name) if fence.finished and fence.acted)
+    real = (fence for fence in ctx.cache.fences_of(node.name) if fence.spec.source != "Drill")
+    starts = (fence.step("Fencing") for fence in real if fence.finished and fence.acted)
     return 1 + sum((times.parse(start.time) or 0) >= since for start in starts if start) >= limit.count

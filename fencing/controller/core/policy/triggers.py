@@ -95,10 +95,11 @@ def _end_of_silence(ctx: ReconcileContext, node: Node, health: NodeHealth, silen
 
 def planned_sign(ctx: ReconcileContext, node: Node, health: NodeHealth) -> str:
     """What suggests that the node is down on purpose, completing "it ...". Empty if nothing does."""
-    if intent.in_maintenance(ctx, node):
-        return "is in maintenance"
-    if node.spec.unschedulable:
-        return "is cordoned"
+    if not intent.only_draining_for_a_roll(ctx, node):
+        if intent.in_maintenance(ctx, node):
+            return "is in maintenance"
+        if node.spec.unschedulable:
+            return "is cordoned"
     if keys.KURED_REBOOT in node.metadata.annotations:
         return "is being rebooted by kured"
     if any(taint.key in keys.PLANNED_TAINTS for taint in node.spec.taints):

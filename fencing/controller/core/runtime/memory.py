@@ -14,7 +14,7 @@ from fencing.api.policy import FencingPolicy
 from fencing.api.safety import upholds
 from fencing.controller.core.runtime.events import Silent
 from fencing.controller.core.runtime.steps import Operate, Operation, Task
-from fencing_drivers import Outcome, Power
+from fencing_drivers import Outcome, Power, Unsupported
 
 T = TypeVar("T")
 NEVER = -math.inf
@@ -72,6 +72,8 @@ class Reading(NamedTuple):
     @property
     def fault(self) -> bool:
         """A device that reads as between On and Off has answered, and can still be switched."""
+        if self.outcome.cause == Unsupported.cause:
+            return False
         return bool(self.outcome.error) and not (self.operation == "read" and self.outcome.cause == "NotConfirmed")
 
 
@@ -86,6 +88,7 @@ class DeviceState:
     offs_pending: int = 0
     last_off: tuple[float, float] = (NEVER, NEVER)  # when it began, and until when it may land, whatever is read since
     on_pending_until: float = NEVER
+    shutdown: Reading | None = None  # how the last request for a graceful shutdown ended
     interrupt: Outcome | None = None  # how its last NMI ended. That is no reading: it may be unable, and still work
     seen_on: tuple[str, bool] = ("", False)  # a hash as in `status.seenOn`, and what this leader has found of it
 
@@ -99,7 +102,10 @@ class DeviceState:
         self.busy = False
         self.reading = Reading(outcome, step.operation, step.edition, started, now, step.routine)
         self.off_since = (min(self.off_since, now) if same_device else now) if off else math.inf
-        if step.operation == "off" and outcome.sent:
+        if step.operation == "shutdown":
+            self.shutdown = self.reading
+        # A shutdown that got no answer may still be on its way, as any Off may.
+        if outcome.sent and (step.operation == "off" or (step.operation == "shutdown" and outcome.error)):
             self.offs_pending = (self.offs_pending if started < self.off_pending_until else 0) + max(outcome.sends, 1)
             self.off_pending_until = now + step.timeout
             self.last_off = (started, self.off_pending_until)

@@ -147,7 +147,7 @@ Step = (
     | DeletePods | EvictPods | SetPodFinalizer | MarkNotReady | FailPods
     | ReadEach | SetVolumesInUse | Unfence
 )  # fmt: skip
-Operation = Literal["read", "off", "on", "interrupt"]
+Operation = Literal["read", "off", "on", "shutdown", "interrupt"]
 
 
 class Operate(Struct, frozen=True):

@@ -47,9 +47,11 @@ class PowerDevices(Method):
 
     def attempt(self, fence: FenceContext, node: Node) -> Attempt:
         state, found = fence.progress.part(_Failures), devices.levels_of(fence.ctx, fence.name)
+        only = fence.spec.through if fence.spec.source == "Drill" else ""
+        found = {number: level for number, level in found.items() if only in ("", str(number))}
         state.last = {number: why for number, why in state.last.items() if number in found}
         tried = self._try_levels(fence, node, found, state)
-        failure = None if found else WaitReason("", f"{fence.name} has no FenceDevice.")
+        failure = None if found else WaitReason("", f"{fence.name} has no FenceDevice{only and f' at level {only}'}.")
         if failures := list(state.last.values()):
             failure = WaitReason(failures[-1].reason, " ".join(why.message for why in failures))
         untried = next((level for number, level in found.items() if number not in state.last), None)

@@ -1,0 +1,289 @@
+"""A planned reboot or power-off: a graceful shutdown, a hard Off if that times out, and the On.
+
+Nothing is released here, so no reading counts as proof. The other safety rules hold as they do for a fence: each
+command is stored first and bound to one boot, obeys quorum, is never sent by the leader to its own node, and goes only
+to a device that is trusted for this node. No On is sent, and no node is uncordoned, while an Off may still land.
+"""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from fencing.api.device import FenceDevice
+from fencing.api.durations import seconds
+from fencing.api.objects import Node
+from fencing.api.planned_power import PowerChange
+from fencing.api.safety import upholds
+from fencing.api.waits import WaitReason
+from fencing.controller.core.health import devices, wiring
+from fencing.controller.core.health.devices import Machine
+from fencing.controller.core.planned.change import ChangeContext, Next
+from fencing.controller.core.policy import limits
+from fencing.controller.core.runtime.context import ReconcileContext
+from fencing.controller.core.runtime.memory import NEVER, DeviceState, Reading
+from fencing.controller.core.runtime.result import At, Blocked, OnTopic, Result
+from fencing.controller.core.runtime.steps import Operation
+from fencing_drivers import Power, Unsupported
+
+RETRY = 5.0
+QUICKEST_POLL, SLOWEST_POLL = 0.2, 1.0
+
+
+def first_step(ctx: ReconcileContext, node: Node, change: PowerChange) -> Next:
+    """With no change, if it may not start yet."""
+    asking = _to_ask(ctx, node, change)
+    blocked = _fence_in_the_way(ctx, node) or (limits.may_shut_down if asking else limits.planned_quorum)(ctx, node)
+    if blocked:
+        return Next(None, blocked.why, blocked.result)
+    if asking:
+        return Next(replace(change, state="Asking", devices=(asking.name,)), _being_asked(node, asking.name))
+    return Next(change, _for_someone_else(ctx, node, change))
+
+
+def advance(it: ChangeContext) -> Next:
+    if blocked := _fence_in_the_way(it.ctx, it.node):
+        return it.stay(*blocked.why)
+    match it.change.state:
+        case "AwaitingAdmin":
+            step = _await_admin(it)
+        case "Asking" | "ShuttingDown":
+            step = _shut_down(it)
+        case "Cutting":
+            step = _cut(it)
+        case "Off" if it.wanted:
+            state = "has been started again, by someone else" if it.rebooted else "is off"
+            step = it.stay("Off", f"{it.name} {state}. To bring it back: fencing resume {it.change.maintenance}")
+        case "Off":
+            step = _begin_switching_on(it)
+        case "SwitchingOn":
+            step = _switch_on(it)
+        case _:
+            how = " It did not shut down in time, so its power was cut." if it.change.level else ""
+            step = it.await_boot(f"{it.name} is back on a new boot.{how}")
+    return step._replace(result=Result(step.result, OnTopic(("device", it.name))))
+
+
+def _fence_in_the_way(ctx: ReconcileContext, node: Node) -> Blocked | None:
+    """A fence that the maintenance does not hold back has the machine's power to itself."""
+    fence = ctx.cache.active_fence(node.name)
+    if fence and (fence.status.phase != "Pending" or fence.spec.force or fence.spec.confirmed_off):
+        return Blocked(WaitReason("AwaitingFence", f"The work on {node.name} goes on after NodeFence {fence.name}."))
+    return None
+
+
+def _trusted(ctx: ReconcileContext, node: Node, device: FenceDevice) -> bool:
+    doubt = devices.distrust(ctx, node.name, device) or devices.off_while_alive(node.name, device)
+    return not doubt and devices.was_seen_on(ctx, node, device)
+
+
+def _to_ask(ctx: ReconcileContext, node: Node, change: PowerChange) -> FenceDevice | None:
+    able = (each for each in ctx.cache.devices_of(node.name) if each.name not in change.unable)
+    return None if change.then == "None" else next((each for each in able if _trusted(ctx, node, each)), None)
+
+
+def _levels(ctx: ReconcileContext, node: Node) -> dict[int, list[FenceDevice]]:
+    found = devices.levels_of(ctx, node.name).items()
+    return {number: level for number, level in found if all(_trusted(ctx, node, each) for each in level)}
+
+
+def _being_asked(node: Node, device: str) -> WaitReason:
+    return WaitReason("ShuttingDown", f"{node.name} is being asked to shut down, through {device}.")
+
+
+def _for_someone_else(ctx: ReconcileContext, node: Node, change: PowerChange) -> WaitReason:
+    lack = "" if change.then == "None" else " It has no working device that can shut it down gracefully."
+    if change.then != "PowerOff":
+        return WaitReason("AwaitingReboot", f"{node.name} is drained, and waits for someone to reboot it.{lack}")
+    cut = f" Its power is cut after {change.shutdown_timeout}." if _levels(ctx, node) else ""
+    return WaitReason("AwaitingShutdown", f"{node.name} is drained, and waits for someone to shut it down.{lack}{cut}")
+
+
+def _await_admin(it: ChangeContext) -> Next:
+    ctx, node, change = it.ctx, it.node, it.change
+    if it.rebooted and (change.then != "PowerOff" or not it.wanted):
+        return it.move("Booting", "Booting", f"{it.name} is on a new boot.")
+    if not it.wanted:
+        return Next(None, None)
+    if not it.rebooted and (device := _to_ask(ctx, node, change)):
+        return _held_back(it) or it.move("Asking", *_being_asked(node, device.name), devices=(device.name,))
+    deadline = it.began + seconds(change.shutdown_timeout)
+    if change.then == "PowerOff" and not it.rebooted and ctx.now >= deadline and _levels(ctx, node):
+        return _held_back(it) or _next_level(it)
+    return it.stay(*_for_someone_else(ctx, node, change), At(deadline))
+
+
+@upholds("planned: only drained nodes go down")
+def _held_back(it: ChangeContext) -> Next | None:
+    """Asked before each shutdown and each Off, since a change may go on trying for a long time."""
+    if not it.drained:
+        return Next(it.change, None)
+    if blocked := limits.may_shut_down(it.ctx, it.node):
+        return it.stay(*blocked.why, blocked.result)
+    read = it.ctx.read_lately(Node, it.name)
+    return Next(it.change, None, Result(read)) if read else None
+
+
+def _shut_down(it: ChangeContext) -> Next:
+    ctx, change, name = it.ctx, it.change, it.change.devices[0]
+    device, state = ctx.cache.devices.get(name), _state(it, name)
+    if it.rebooted or (device and _reads(it, device, Power.OFF)):
+        return _stopped(it)
+    asked = state.shutdown if state.shutdown and state.shutdown.started >= it.seen.first else None
+    asking = change.state == "Asking"
+    if asking and asked and asked.outcome.cause == Unsupported.cause:
+        return it.move("AwaitingAdmin", "Drained", f"{it.name} is drained.", unable=(*change.unable, name), devices=())
+    # A new leader cannot tell whether the request was sent, so the time counts afresh.
+    deadline = (max(it.began, it.seen.first) if asking else it.began) + seconds(change.shutdown_timeout)
+    if asking and asked and asked.outcome.sent and not asked.outcome.error:
+        return it.move("ShuttingDown", *_shutting_down(it, ctx.now + seconds(change.shutdown_timeout)))
+    # Until something is sent it steps back, so that it holds up no fence that needs this node for its quorum.
+    unsent = asking and it.seen.own and not state.busy and state.off_pending_until < it.seen.first
+    if unsent and (not it.wanted or limits.planned_quorum(ctx, it.node)):
+        return Next(None, None)
+    if ctx.now >= deadline:
+        return _timed_out(it, device)
+    if asking and it.wanted and device and _trusted(ctx, it.node, device):
+        again = max(asked.finished + RETRY, state.off_pending_until) if asked else NEVER
+        fault = asked and devices.fault_in(ctx, Machine.of(it.node), device, asked)
+        said = (
+            WaitReason(fault.reason, f"{it.name} could not be asked to shut down. {fault.message}") if fault else None
+        )
+        said = said or _being_asked(it.node, name)
+        if ctx.now >= again:
+            step = _held_back(it) or it.stay(*said, Machine.of(it.node).operate(device, "shutdown"))
+            return step._replace(result=Result(step.result, At(deadline)))
+        return it.stay(*said, At(again), At(deadline), _poll(it, device))
+    return it.stay(*_shutting_down(it, deadline), At(deadline), _poll(it, device))
+
+
+def _shutting_down(it: ChangeContext, deadline: float) -> WaitReason:
+    then = "its power is cut" if it.wanted else "it is uncordoned, since the work was withdrawn"
+    when = f"If it still runs after {it.change.shutdown_timeout}, at {it.ctx.stamp(deadline)}, {then}."
+    return WaitReason("ShuttingDown", f"{it.name} is shutting down. {when}")
+
+
+def _timed_out(it: ChangeContext, device: FenceDevice | None) -> Next:
+    # Two changes that were stored across a change of leader can each count the other as down. One then starts over.
+    if not it.wanted or (it.change.state == "Asking" and limits.planned_quorum(it.ctx, it.node) and _runs(it)):
+        return _settling(it) or Next(None, None)
+    step = _held_back(it) or _next_level(it)
+    return step._replace(result=Result(step.result, _poll(it, device)))
+
+
+def _runs(it: ChangeContext) -> bool:
+    return it.ctx.memory.health[it.name].late_at is None
+
+
+def _next_level(it: ChangeContext) -> Next:
+    levels = _levels(it.ctx, it.node)
+    if not levels:
+        why = f"{it.name} has not shut down, and no level of its devices is trusted. See: fencing check {it.name}"
+        return it.stay("NoDevice", why, At(it.ctx.now + RETRY))
+    number = next((each for each in levels if each > it.change.level), min(levels))
+    owed = tuple(dict.fromkeys((*it.change.devices, *(device.name for device in levels[number]))))
+    return it.move("Cutting", *_cutting(it, levels[number]), level=number, devices=owed)
+
+
+def _cutting(it: ChangeContext, level: Sequence[FenceDevice]) -> WaitReason:
+    why = f"{it.name} did not shut down within {it.change.shutdown_timeout}"
+    return WaitReason("CuttingPower", f"{why}, so its power is being cut through {devices.names(level)}.")
+
+
+def _cut(it: ChangeContext) -> Next:
+    ctx, machine, levels = it.ctx, Machine.of(it.node), _levels(it.ctx, it.node)
+    level = levels.get(it.change.level, [])
+    if it.rebooted or not it.wanted or (level and all(_reads(it, device, Power.OFF) for device in level)):
+        return _stopped(it)
+    if not level or any(device.name not in it.change.devices for device in level):
+        return _next_level(it)
+    said = _cutting(it, level)
+    if any(_state(it, device.name).busy for device in level):
+        return Next(it.change, None)
+    for device in level:
+        reading = _reading(it, device, "off")
+        if reading and (fault := devices.fault_in(ctx, machine, device, reading)):
+            said = WaitReason(fault.reason, f"The power of {it.name} could not be cut. {fault.message}")
+            if ctx.now < reading.finished + RETRY:
+                return it.stay(*said, At(reading.finished + RETRY))
+            if len(levels) > 1:
+                return _next_level(it)
+    live = [device for device in level if not _reads(it, device, Power.OFF)]
+    return _held_back(it) or it.stay(*said, *(machine.operate(device, "off") for device in live))
+
+
+def _stopped(it: ChangeContext) -> Next:
+    if waiting := _settling(it):
+        return waiting
+    if it.change.then == "PowerOff" and it.wanted:
+        return it.move("Off", "PoweredOff", f"The boot of {it.name} has ended.")
+    return _begin_switching_on(it)
+
+
+@upholds("planned: Offs settle first")
+def _settling(it: ChangeContext) -> Next | None:
+    """None once nothing that was sent can still stop the machine. An earlier leader's command may be on its way."""
+    ctx, settled = it.ctx, NEVER
+    for name in it.change.devices:
+        state, device = _state(it, name), ctx.cache.devices.get(name)
+        if state.busy:
+            return Next(it.change, None)
+        inherited = NEVER if it.seen.own or device is None else ctx.memory.began + seconds(device.spec.timeout)
+        # An Off reading may then be that command's doing, and account for none of ours.
+        overlapping = state.last_off[1] if state.last_off[0] < inherited else NEVER
+        settled = max(settled, state.off_pending_until, inherited, overlapping)
+    why = f"A command that was sent to {it.name} may take effect until {ctx.stamp(max(settled, ctx.now))}."
+    return it.stay("Settling", why, At(settled)) if ctx.now < settled else None
+
+
+def _begin_switching_on(it: ChangeContext) -> Next:
+    return it.move("SwitchingOn", "SwitchingOn", f"{it.name} is being switched on.")
+
+
+def _switch_on(it: ChangeContext) -> Next:
+    """A switch reads first, and sends nothing to a device that is on."""
+    ctx, machine, parts, faults, unanswered = it.ctx, Machine.of(it.node), list[Result](), list[WaitReason](), False
+    for device in filter(None, map(ctx.cache.devices.get, it.change.devices)):
+        state, reading = _state(it, device.name), _reading(it, device, "on")
+        # Since it was switched off, it may have been given the address of another node's outlet.
+        if (shared := wiring.shared(ctx, it.name, device)) and not devices.was_seen_on(ctx, it.node, device):
+            faults.append(shared)
+        elif state.busy or not _reads(it, device, Power.ON):
+            fault = reading and devices.fault_in(ctx, machine, device, reading)
+            faults += [fault] if fault else []
+            unanswered = unanswered or state.busy or not fault
+            again = max(reading.finished + RETRY, state.on_pending_until) if reading else NEVER
+            # A device that keeps failing cannot keep out a node that is back.
+            if not (fault and it.back):
+                parts.append(Result(machine.operate(device, "on") if ctx.now >= again else At(again)))
+    if not unanswered and (it.back or not faults):
+        return it.move("Booting", "Booting", f"{it.name} is starting, and is back once it is Ready on a new boot.")
+    if faults:
+        why = f"{it.name} could not be switched on yet. {faults[0].message}"
+        return it.stay(faults[0].reason, why, *parts, At(ctx.now + RETRY))
+    return it.stay("SwitchingOn", f"{it.name} is being switched on.", *parts)
+
+
+def _state(it: ChangeContext, device_name: str) -> DeviceState:
+    return it.ctx.memory.devices[it.name][device_name]
+
+
+def _reading(it: ChangeContext, device: FenceDevice, operation: Operation | None = None) -> Reading | None:
+    """The device's last answer, if it was asked during the present step."""
+    reading = devices.reading_of(it.ctx, Machine.of(it.node), device)
+    return reading if reading and reading.started >= it.seen.at and operation in (None, reading.operation) else None
+
+
+def _reads(it: ChangeContext, device: FenceDevice, power: Power) -> bool:
+    reading = _reading(it, device)
+    if reading is None or reading.outcome.power is not power:
+        return False
+    return not devices.fault_in(it.ctx, Machine.of(it.node), device, reading)
+
+
+def _poll(it: ChangeContext, device: FenceDevice | None) -> Result | None:
+    if device is None:
+        return None
+    reading = _reading(it, device)
+    pause = min(max((it.ctx.now - it.seen.at) / 20, QUICKEST_POLL), SLOWEST_POLL)
+    due = reading.finished + (RETRY if reading.fault else pause) if reading else NEVER
+    return Result(Machine.of(it.node).operate(device, "read") if it.ctx.now >= due else At(due))
