@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, get_args
 
-from fencing.api import agent_lease, keys
+from fencing.api import agent_lease, crash_notice, keys
 from fencing.api.drain import PodDisruptionBudget
 from fencing.api.fence import NodeFence
 from fencing.api.lifecycle import Hook, Hooks
@@ -605,3 +605,31 @@ def admin_taints(story: Story, name: str) -> Mend:
 def another_tool_takes_the_lease(story: Story, name: str) -> Mend:
     story.admin.take_lease(name, *story.random.choice((("kubeadm-admin", 1), ("upgrader", 20))))
     return partial(story.admin.release_lease, name)
+
+
+# Crash dumps
+
+
+@fault(cause=True, needs="crash")
+def kernel_panics(story: Story, name: str) -> Mend:
+    story.crash_kernels.panic(story.machines[name])
+    return None
+
+
+@fault(cause=True, needs="crash")
+def old_notice_is_replayed(story: Story, name: str) -> Mend:
+    """The machine restarts, and its next boot is then cut off while the last one's notice goes round."""
+    notice = story.crash_kernels.notice_of(name)
+    story.machines[name].reset()
+    story.run(15.0)
+    for second in range(30):
+        story.clock.after(second, story.crash_kernels.send, name, notice)
+    return story.network.isolate(name)
+
+
+@fault(cause=True, needs="crash")
+def witness_reports_a_forged_notice(story: Story, name: str) -> Mend:
+    witness = story.random.choice([each for each in story.machines if each != name])
+    for tick in range(60):
+        story.clock.after(tick / 2, story.crash_kernels.plant, witness, name, crash_notice.make("a guess"))
+    return story.network.isolate(name)

@@ -169,6 +169,10 @@ def _every_volume_is_freed(real: Real, fence: Any, node: Node, pods: Any) -> Any
 
 def _lifted_on_a_heartbeat(real: Real, ctx: Any, fence: Any) -> Any:
     return real(ctx, fence) or "it is back" * (ctx.now - ctx.heartbeats(fence.spec.node_name).seen < 1)
+def _notice_outlives_its_boot(real: Real, crashes: Any) -> Any:
+    if crashes._notebook.memory.crash_notice:
+        crashes._notebook.note(crash_boot=crashes._boot_id)
+    return real(crashes)
 
 
 MUTANTS = (
@@ -276,6 +280,13 @@ MUTANTS = (
         "storage: a block skips the limits",
         lambda real, method, *given: method._store(*given),
     ),
+    Mutant("1: a notice for each boot", "a crash notice outlives its boot", _notice_outlives_its_boot),
+    Mutant("1: the notice of this boot", "any crash notice is proof", _always(True)),
+    Mutant("1: the taint before a crash kernel's proof", "a crash notice is proof with no taint", _always(None)),
+    Mutant("2: the Off waits for a notice", "the Off waits for no crash notice", _always(NEVER)),
+    Mutant("2: the Off waits for the dump", "the Off cuts a crash dump short", _always(NEVER)),
+    Mutant("2: one NMI", "a new leader repeats the crash NMI", _always(True)),
+    Mutant("3: store before the NMI", "the crash NMI is sent before it is stored", _always(None)),
     Mutant("planned: lease", "a drain does not wait for the lease", _argument(2, lambda hold: None)),
     Mutant("pause: no fence starts", "a pause holds no fence back", _always(None)),
     Mutant("pause: agents disarm", "agents stay armed in a pause", _always("")),

@@ -13,7 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from fencing.api import keys
-from fencing.api.policy import Limits, PolicySpec, RepeatLimit
+from fencing.api.policy import CrashDump, Limits, PolicySpec, RepeatLimit
 from fencing.controller.core.runtime.steps import MARKS, Job, Operate
 from simulation import storage_faults
 from simulation.faults import FAULTS, Fault
@@ -25,6 +25,7 @@ from simulation.model.setup import BRISK, PLUGS, SELF_FENCE
 from simulation.story import Story
 
 AGENT_SHARE = 0.1
+CRASH_SHARE = 0.4  # of the seeds with agents
 PLANNED_SHARE = 0.2
 _LONGEST_WAIT = 40.0
 _LONGEST_FAULT = 50.0
@@ -99,13 +100,18 @@ def _setup(random: Random) -> dict[str, Any]:
         rejoin="Manual" if rarely(0.05) else "Automatic",
         expire_leader_leases=nodes % 2 == 1,
     )
+    crashes = rarely(CRASH_SHARE if agents else CRASH_SHARE / 20)
+    if crashes:
+        # An armed watchdog resets a hung machine before anything else can happen to it.
+        self_fence = replace(policy.self_fence, enabled=rarely(0.4))
+        policy = replace(policy, crash_dump=CrashDump("12s", "30s", interrupt=rarely(0.5)), self_fence=self_fence)
     speed = random.choice(("ordinary", "slow", "uneven")) if rarely(0.2) else "instant"
     return {
         "nodes": nodes,
         "control_plane": control_plane,
         "roles": random.choice(_ROLES) if control_plane else {},
         "zones": 2,
-        "wiring": "none" if agents and rarely(0.7) else random.choice(_WIRINGS),
+        "wiring": "none" if agents and rarely(0.2 if crashes else 0.7) else random.choice(_WIRINGS),
         "agents": agents,
         "speed": speed,
         "device_timeout": {"instant": random.choice((5, 5, 12)), "ordinary": 12, "slow": 20, "uneven": 45}[speed],
@@ -127,6 +133,7 @@ class Schedule:
         self._steps_to_go = 0
         parts = {"agents": bool(story.agents), "planned": self._random.random() < PLANNED_SHARE}
         parts["storage"] = story.storage is not None
+        parts["crash"] = bool(story.setup.policy and story.setup.policy.crash_dump)
         self._parts = [part for part, present in parts.items() if present]
         self._tasks = ("fence", MARKS, *self._parts)
         policy = story.setup.policy
@@ -151,7 +158,9 @@ class Schedule:
             # A fault that is there from the start, such as a dead BMC, shapes the whole fence.
             while plan and random.random() < 0.4:
                 self._strike(plan.pop(), lasting=random.random() < 0.5)
-            self._strike(random.choice([each for each in usable if each.cause]), lasting=random.random() < 0.6)
+            causes = [each for each in usable if each.cause]
+            causes += [each for each in causes if each.name == "kernel panics"] * 6
+            self._strike(random.choice(causes), lasting=random.random() < 0.6)
         story.decided.append(self._count_step)
         for fault in plan:
             self._wait()

@@ -10,6 +10,7 @@ from fencing.agent.asking import Asker
 from fencing.agent.memory import Memory, Notebook
 from fencing.api import crash_notice
 from fencing.api.agent_lease import MAX_NOTICES, endpoint
+from fencing.api.safety import upholds
 from fencing.api.witness_keys import KeyPair
 
 
@@ -18,6 +19,7 @@ class Crashes:
         self._boot_id, self._notebook, self._asker, self._new_key = boot_id, notebook, asker, new_key
         self._heard: dict[str, str] = {}
 
+    @upholds("1: a notice for each boot")
     def own_digest(self) -> str:
         """Empty unless its policy wants crash dumps."""
         memory = self._notebook.memory

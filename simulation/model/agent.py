@@ -248,6 +248,10 @@ class AgentHost:
             target = self._hosts[send.to]
             self._network.datagram(self.name, send.to, target.receive, self.name, mine, theirs, send.message, None)
 
+    def receive_notice(self, notice: str) -> None:
+        if self.agent:
+            self._input(self.agent, self.agent.noticed, notice)
+
     def receive(self, sender: str, key: str, sealed_for: tuple[str, ...], message: Message, route: object) -> None:
         agent = self.agent
         if agent and key in _keys_of(agent, sender) and sealed_for:

@@ -16,6 +16,7 @@ from simulation.model.api import Actor
 from simulation.model.api_servers import ApiServers
 from simulation.model.base import NAMESPACE, Base
 from simulation.model.controller import Controller
+from simulation.model.crash import CrashKernels
 from simulation.model.kubernetes import Kubernetes
 from simulation.model.machine import Machine
 from simulation.model.power import Device
@@ -45,6 +46,7 @@ class Cluster(Base):
         for kind in (Node, NodeFence, NodeLifecycle, NodeMaintenance, Pod):
             self.api.listeners[kind].append(self.trace.stored)
         self.api.listeners[Lease].append(self._lease_stored)
+        self.crash_kernels = CrashKernels(self, self.agents)
         self.stopped.append(self._machine_stopped)
         self.booted.append(self._machine_booted)
         if setup.agents:

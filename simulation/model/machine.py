@@ -36,6 +36,7 @@ class Boot:
     id: str
     up: bool = False  # it is past its firmware, and its kernel has not hung
     hung: bool = False
+    networked: bool = False  # it is a crash kernel, which answers probes
     kubelet: object = None  # tells one run of the kubelet from the next; None while there is none
     healthy: bool = True  # what the kubelet reports as Ready
     may_register: bool = True

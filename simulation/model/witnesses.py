@@ -71,7 +71,8 @@ class Witnesses:
 
     def _probe(self, probe: Probe) -> None:
         place, network = self._controller.place, self._network
-        answered = self._hosts[probe.node].machine.up and network.carries(place, probe.node)
+        boot = self._hosts[probe.node].machine.boot
+        answered = boot is not None and (boot.up or boot.networked) and network.carries(place, probe.node)
         answered = answered and network.carries(probe.node, place)
         self._clock.after(
             network.latency if answered else probe.timeout, self._controller.do, self._probed, probe, answered

@@ -5,6 +5,7 @@ or a command lands.
 """
 
 from simulation.model.cluster import Cluster
+from simulation.rules.crash import CrashDumps
 from simulation.rules.detach import DetachFirst
 from simulation.rules.leadership import OneLeader
 from simulation.rules.ledger import Ledger
@@ -31,6 +32,7 @@ def enforce(cluster: Cluster) -> Ledger:
         Pauses,
         DetachFirst,
         OneWriter,
+        CrashDumps,
     ):
         rule(cluster, ledger)
     return ledger
