@@ -146,6 +146,19 @@ def test_a_clean_stop_disarms_the_watchdog(rig):
     rig.wait_until_armed()
 
 
+def test_a_node_that_is_briefly_cut_off_is_suspended_and_lives_on(rig):
+    boot_id, resets = rig.wait_until_armed(), len(rig.guest.resets)
+    rig.guest.set_link(up=False)
+    try:
+        rig.wait(lambda: rig.lease().suspended, "its Lease to be suspended")
+    finally:
+        rig.guest.set_link(up=True)
+    rig.wait(lambda: not rig.lease().suspended, "the suspension to end")
+    stays(lambda: len(rig.guest.resets) == resets, "the machine is not reset", ISOLATION + WATCHDOG)
+    assert rig.wait_until_armed() == boot_id
+    assert not [fence for fence in rig.client.list(NodeFence) if fence.spec.boot_id == boot_id]
+
+
 def test_a_node_that_is_cut_off_resets_before_its_release_and_rejoins(rig):
     boot_id, writers = rig.wait_until_armed(), {"patient": 30, "hasty": 0}
     for name, grace in writers.items():
@@ -153,11 +166,14 @@ def test_a_node_that_is_cut_off_resets_before_its_release_and_rejoins(rig):
     rig.guest.set_link(up=False)
     try:
         reset = rig.wait_for_reset(writers)
-        proof = rig.wait_for_fence(boot_id, "Released").status.proof
+        fence, lease = rig.wait_for_fence(boot_id, "Released"), rig.lease()
     finally:
         rig.guest.set_link(up=True)
-    print(f"         the reset came {times.parse(proof.time) - reset:.0f} s before the proof")
-    assert proof.kind == "WatchdogDeadline" and reset < times.parse(proof.time)
+    proved = times.parse(fence.status.proof.time)
+    waited = proved - times.parse(fence.step("Revoking").time)
+    print(f"         the proof came {proved - reset:.0f} s after the reset, and {waited:.0f} s after the revocation")
+    assert fence.status.proof.kind == "WatchdogDeadline" and reset < proved
+    assert lease.suspended and waited < lease.wait(), "the watchdog's wait did not overlap the trigger's"
     rig.assert_rejoins(boot_id, writers)
 
 
