@@ -1,4 +1,4 @@
-"""Crash kernels. Each follows the instructions that the real agent's code has left on its disk, as the notifier does."""
+"""Crash kernels. As the notifier does, each follows the instructions that the real agent has left on its disk."""
 
 import math
 from collections.abc import Mapping
