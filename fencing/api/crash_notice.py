@@ -10,7 +10,6 @@ import re
 
 PREFIX = b"NFCRASH"
 _FORMAT = re.compile(PREFIX + rb"1 [0-9a-f]{64}")
-LENGTH = len(PREFIX) + 2 + 64
 
 
 def make(random_text: str) -> str:

@@ -43,7 +43,7 @@ class Base:
 
     def new_key(self) -> KeyPair:
         self._keys += 1
-        return KeyPair("", f"key-{self._keys}")
+        return KeyPair(f"secret-{self._keys}", f"key-{self._keys}")
 
     def between(self, low: float, high: float) -> float:
         return low + (high - low) * self.random.random()

@@ -12,8 +12,8 @@ import pytest
 import yaml
 
 from fencing.agent.state_file import StateFile
-from fencing.api import keys, locks
-from fencing.api.agent_lease import AgentLease
+from fencing.api import crash_notice, keys, locks
+from fencing.api.agent_lease import AgentLease, Report
 from fencing.api.device import FenceDevice
 from fencing.api.fence import NodeFence
 from fencing.api.lifecycle import NodeLifecycle
@@ -86,3 +86,24 @@ def test_the_stored_keys_open_a_datagram_with_a_signed_revocation(memory):
     sealer.trust({CONTROLLER: stored.ring.published})
     sender, poll = sealer.open(bytes.fromhex((STORED / "poll.hex").read_text()))
     assert (sender, poll.serial, poll.revocation.subject) == (CONTROLLER, 7, ("n2", "uid-2", "n2-boot-1"))
+
+
+def test_a_crash_notice_opens_and_matches_the_reports():
+    notice = crash_notice.parse((STORED / "crash/notice").read_bytes())
+    reports = msgspec.json.decode((STORED / "crash/reports.json").read_bytes(), type=dict[str, Report])
+    assert reports["n1"].crash_notices == {"n2": notice}
+    assert reports["n2"].crash_digest == crash_notice.digest(notice)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [(b"H1 ", b"H2 "), (b"H1 ", b"H1 0"), (b"NF", b"\nNF"), (b" ", b"\xff"), (b"NFCRASH1 ", b"")]
+)
+def test_a_datagram_of_another_version_or_form_is_no_notice(old, new):
+    assert crash_notice.parse((STORED / "crash/notice").read_bytes().replace(old, new)) is None
+
+
+def test_the_agent_still_writes_the_file_that_an_installed_notifier_reads(tmp_path):
+    shutil.copy(STORED / "crash/n2.json", tmp_path)
+    file = StateFile(tmp_path, "n2")
+    file.save(file.load())
+    assert set((STORED / "crash/n2.dump").read_text().splitlines()) <= set((tmp_path / "n2.dump").read_text().splitlines())

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from fencing.api import crash_notice
 from fencing.api.fence import NodeFence
 from fencing.api.policy import CrashDump, PolicySpec
+from fencing.controller.core.methods.crash import notices
 from simulation import mutants
 from simulation.model import webhooks
 from simulation.model.clock import Violation
@@ -39,8 +40,9 @@ def proofs(story):
 def test_the_release_comes_first_and_the_dump_is_finished(armed, wiring):
     story = prepared(armed=armed, wiring=wiring)
     panic(story)
-    story.until("Pod db-n2: gone", within=10)
+    story.until("Pod db-n2: gone", within=notices.LONGEST_SILENCE + 1)
     story.recover()
+    assert not story.trace.shows("Crashed", "for word from its crash kernel")
     assert story.trace.shows("NoExecute", "Pod db-n2: gone", "whose dump is finished", "Recovered")
     assert proofs(story) == ["CrashKernel"] and not story.trace.count("sends O")
 
@@ -93,8 +95,7 @@ def test_under_power_off_the_machine_that_has_dumped_does_not_rejoin_by_itself()
     story = prepared(policy={"action": "PowerOff"})
     panic(story)
     story.run(300)
-    print(story.trace)
-    assert not story.trace.count("Recovered")
+    assert story.trace.shows("whose dump is finished", "LeftOff") and not story.trace.count("Recovered")
 
 
 def test_a_dry_run_releases_nothing_on_a_notice():

@@ -68,8 +68,14 @@ class CrashKernel(Method):
         ctx, due = fence.ctx, waits.notice_due(fence)
         if ctx.now >= due:
             return None
+        result = Result(At(due), devices.poll(ctx, node, due))
+        if self.has_acted(fence.resource):
+            return Attempt(result)
         why = f"The Off of {fence.name} waits until {ctx.stamp(due)} for word from its crash kernel."
-        return Attempt(Result(At(due), devices.poll(ctx, node, due)), waiting=WaitReason("AwaitingCrashKernel", why))
+        if notices.has_come(ctx, node):
+            believed = ctx.stamp(notices.believed_at(ctx, node))
+            why = f"The crash kernel of {fence.name} has sent word. That is proof at {believed}, if no heartbeat comes."
+        return Attempt(result, waiting=WaitReason("AwaitingCrashKernel", why))
 
     def void(self, fence: FenceContext, proof: Proof, why: str) -> Step:
         return fence.void(why, crash=replace(fence.status.crash or CrashRecord(), void=True))
