@@ -173,6 +173,7 @@ def test_a_node_that_is_cut_off_resets_before_its_release_and_rejoins(rig):
     waited = proved - times.parse(fence.step("Revoking").time)
     print(f"         the proof came {proved - reset:.0f} s after the reset, and {waited:.0f} s after the revocation")
     assert fence.status.proof.kind == "WatchdogDeadline" and reset < proved
+    assert "last had leave to feed it" in fence.status.proof.message
     assert lease.suspended and waited < lease.wait(), "the watchdog's wait did not overlap the trigger's"
     rig.assert_rejoins(boot_id, writers)
 

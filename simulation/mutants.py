@@ -169,6 +169,8 @@ def _every_volume_is_freed(real: Real, fence: Any, node: Node, pods: Any) -> Any
 
 def _lifted_on_a_heartbeat(real: Real, ctx: Any, fence: Any) -> Any:
     return real(ctx, fence) or "it is back" * (ctx.now - ctx.heartbeats(fence.spec.node_name).seen < 1)
+
+
 def _notice_outlives_its_boot(real: Real, crashes: Any) -> Any:
     if crashes._notebook.memory.crash_notice:
         crashes._notebook.note(crash_boot=crashes._boot_id)

@@ -106,4 +106,6 @@ def test_the_agent_still_writes_the_file_that_an_installed_notifier_reads(tmp_pa
     shutil.copy(STORED / "crash/n2.json", tmp_path)
     file = StateFile(tmp_path, "n2")
     file.save(file.load())
-    assert set((STORED / "crash/n2.dump").read_text().splitlines()) <= set((tmp_path / "n2.dump").read_text().splitlines())
+    assert set((STORED / "crash/n2.dump").read_text().splitlines()) <= set(
+        (tmp_path / "n2.dump").read_text().splitlines()
+    )

@@ -10,7 +10,7 @@ from fencing.api.fence import NodeFence
 from fencing.api.policy import CrashDump, PolicySpec
 from fencing.controller.core.methods.crash import notices
 from simulation import mutants
-from simulation.model import webhooks
+from simulation.model import pauses, webhooks
 from simulation.model.clock import Violation
 from simulation.model.network import OUTSIDE
 from simulation.model.setup import BRISK, SELF_FENCE
@@ -98,11 +98,24 @@ def test_under_power_off_the_machine_that_has_dumped_does_not_rejoin_by_itself()
     assert story.trace.shows("whose dump is finished", "LeftOff") and not story.trace.count("Recovered")
 
 
-def test_a_dry_run_releases_nothing_on_a_notice():
-    story = prepared(policy={"dry_run": True})
+@pytest.mark.parametrize("bar", ["dry run", "pause", "exclusion"])
+def test_a_notice_starts_no_fence_that_is_barred(bar):
+    story = prepared(policy={"dry_run": bar == "dry run"})
+    if bar == "pause":
+        pauses.begin(story, 3600, None)
+    story.admin.exclude("n2", bar == "exclusion")
+    story.run(5)
     panic(story)
     story.run(50)
     assert not story.api.all(NodeFence) and story.trace.count("Pod db-n2: gone") == 0
+
+
+def test_a_storm_does_not_hold_back_a_machine_that_has_sent_its_notice():
+    story = prepared(nodes=4)
+    story.machines["n3"].hang()
+    panic(story)
+    story.run(50)
+    assert proofs(story).count("CrashKernel") == 1 and not story.trace.count("sends Off")
 
 
 def _cut_off_and_told(story, notice, *, by_a_witness):
