@@ -16,6 +16,7 @@ SCENARIOS = {
     "manual": "a node hangs, and an admin asks for a fence",
     "hang": "a kubelet hangs, and the policy fences its node",
     "partition": "a node with no BMC is cut off, and its watchdog resets it",
+    "dead-bmc": "a node dies with its BMC, and a storage fence moves its pod in seconds",
     "control-plane": "one of three control-plane nodes dies, with the API server in use and etcd's leader",
     "storm": "three of five nodes fail, and none is fenced",
     "api-outage": "the API server goes away, and no node is fenced or reset",

@@ -14,6 +14,7 @@ TOLD = {
     "manual": ["sets the condition FencingRequired", *FENCE],
     "hang": ["Ready=Unknown", *FENCE],
     "partition": ["is cut off", "is reset by its watchdog", "FencingComplete=True", "Running on", "Recovered"],
+    "dead-bmc": ["its BMC with it", "Blocking", "Isolated", "Running on", "new boot ID", "Unblocked", "Recovered"],
     "control-plane": ["etcd's leader", "now uses the API server of", *FENCE, "serves the API again"],
     "storm": ["FencingTriaged=True", "is holding back", "FencingTriaged=False", "none was fenced"],
     "api-outage": ["stops answering", "answers again", "no node was fenced or reset"],

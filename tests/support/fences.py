@@ -8,6 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from fencing.api import keys
 from fencing.api.device import FenceDevice
 from fencing.api.fence import FenceSpec, NodeFence
+from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.objects import Lease, Meta, Node, Pod
 from fencing.kube.client import STRATEGIC
 from fencing.kube.errors import ApiError
@@ -87,6 +88,13 @@ def wait_checked(lab, *nodes):
     """Wait until the controller has read each node's BMC as On, which makes a later Off worth acting on."""
     for node in nodes:
         wait_for(lambda name=f"{node}-bmc": lab.client.get(FenceDevice, name).status.seen_on, f"a check of {node}-bmc")
+
+
+def wait_storage_addresses(lab, *nodes):
+    def recorded():
+        return {life.name for life in lab.client.list(NodeLifecycle) if life.status.storage_clients}
+
+    wait_for(lambda: recorded().issuperset(nodes), "the controller to record the nodes' storage addresses")
 
 
 def wait_heartbeat(lab, node):

@@ -19,7 +19,7 @@ _CONTROL = str(_NETWORK[1])
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def _ip(*commands):
+def run_ip(*commands):
     subprocess.run(["ip", "-batch", "-"], input="\n".join(commands), text=True, check=True)
 
 
@@ -29,18 +29,18 @@ def _call(function, *args):
 
 
 @contextlib.contextmanager
-def _in_new_namespace():
+def in_new_namespace():
     """Moves this thread, and with it the sockets, threads and children that it makes. Yields the two descriptors."""
     with open("/proc/thread-self/ns/net") as outer:
         _call(_libc.unshare, _CLONE_NEWNET)
         try:
-            _ip("link set lo up")
+            run_ip("link set lo up")
             yield outer.fileno(), os.open("/proc/thread-self/ns/net", os.O_RDONLY)
         finally:
             _call(_libc.setns, outer.fileno(), _CLONE_NEWNET)
 
 
-def _path(descriptor):
+def namespace_path(descriptor):
     return f"/proc/{os.getpid()}/fd/{descriptor}"
 
 
@@ -56,9 +56,9 @@ class Wiring:
 
     def plug_in(self, ip):
         """Makes the machine's namespace, and its kubelet's port in there."""
-        with _in_new_namespace() as (control, self.namespaces[ip]):
-            _ip(
-                f"link add name eth0 type veth peer name {_cable(ip)} netns {_path(control)}",
+        with in_new_namespace() as (control, self.namespaces[ip]):
+            run_ip(
+                f"link add name eth0 type veth peer name {_cable(ip)} netns {namespace_path(control)}",
                 f"address add {ip}/{_NETWORK.prefixlen} dev eth0",
                 "link set eth0 up",
             )
@@ -67,11 +67,11 @@ class Wiring:
         return port
 
     def place(self, ip, side):
-        _ip(f"link set {_cable(ip)} master {'main' if side is None else 'island'} up")
+        run_ip(f"link set {_cable(ip)} master {'main' if side is None else 'island'} up")
 
     def launch(self, argv, log_path):
         ip = next(each for each in argv if each.startswith("--listen=")).removeprefix("--listen=").partition(":")[0]
-        return self._real_process(["nsenter", f"--net={_path(self.namespaces[ip])}", *argv], log_path)
+        return self._real_process(["nsenter", f"--net={namespace_path(self.namespaces[ip])}", *argv], log_path)
 
 
 def _cable(ip):
@@ -84,12 +84,12 @@ def wired_lab():
     program("kube-apiserver")  # while it can still be fetched
     wiring = Wiring()
     with contextlib.ExitStack() as stack:
-        stack.callback(os.close, stack.enter_context(_in_new_namespace())[1])
+        stack.callback(os.close, stack.enter_context(in_new_namespace())[1])
         stack.callback(lambda: [os.close(each) for each in wiring.namespaces.values()])
         for number, bridge in enumerate(("main", "island"), 1):
             # Without an address of its own, a bridge takes that of a cable, and loses it with the cable.
-            _ip(f"link add name {bridge} address 02:00:00:00:00:0{number} type bridge", f"link set {bridge} up")
-        _ip(f"address add {_CONTROL}/{_NETWORK.prefixlen} dev main")
+            run_ip(f"link add name {bridge} address 02:00:00:00:00:0{number} type bridge", f"link set {bridge} up")
+        run_ip(f"address add {_CONTROL}/{_NETWORK.prefixlen} dev main")
         plane = stack.enter_context(ControlPlane(addresses=[_CONTROL]))
         forwarder = stack.enter_context(contextlib.closing(_Forwarder(("127.0.0.1", plane.port), _CONTROL)))
         made = stack.enter_context(Lab(plane))

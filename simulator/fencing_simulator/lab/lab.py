@@ -18,6 +18,7 @@ from fencing_simulator.bmc import BmcSimulator
 from fencing_simulator.lab import install, manifests, storage
 from fencing_simulator.lab.control_plane import ControlPlane
 from fencing_simulator.lab.controller import Controller
+from fencing_simulator.lab.csi_addons import CsiAddons
 from fencing_simulator.lab.machine import Machine, Room
 from fencing_simulator.lab.network import Network
 from fencing_simulator.lab.processes import FENCING, Process, free_port, loopback_block
@@ -134,6 +135,10 @@ class Lab:
             lambda: all(self.truth.running(f"{name}-{index}") for index in range(replicas)),
             f"the pods of StatefulSet {name} did not start",
         )
+
+    def add_csi_addons(self) -> CsiAddons:
+        """Make the volumes fenceable: CSI-Addons' resources, the NetworkFenceClass `lab`, and what answers them."""
+        return self._stack.enter_context(contextlib.closing(CsiAddons(self.plane, self.machines, self.truth)))
 
     def start_controller(
         self, *args: str, node_name: str | None = None, wait: bool = True, direct: bool = False

@@ -15,6 +15,7 @@ SCENARIOS: dict[str, Callable[[Lab], str]] = {
     "manual": failures.manual,
     "hang": failures.hang,
     "partition": failures.partition,
+    "dead-bmc": failures.dead_bmc,
     "control-plane": failures.control_plane,
     "storm": restraint.storm,
     "api-outage": restraint.api_outage,

@@ -7,6 +7,7 @@ from fencing.api.objects import Node, Object, Pod, VolumeAttachment
 
 Fact = tuple[str, str]
 """A few fixed words that a scenario can wait for, and a sentence that goes with them."""
+_STORAGE_STEPS = ("Blocking", "Isolated", "Unblocking", "Unblocked")
 
 
 def describe(before: Object | None, after: Object | None) -> Iterator[Fact]:
@@ -35,7 +36,8 @@ def _facts(obj: Object | None) -> dict[str, str]:
                 **({"cordoned": ""} if obj.spec.unschedulable else {}),
             }
         case NodeFence():
-            return {obj.status.phase: obj.status.message or obj.spec.reason}
+            storage = {step.name: step.message for step in obj.status.steps if step.name in _STORAGE_STEPS}
+            return {obj.status.phase: obj.status.message or obj.spec.reason, **storage}
         case Pod():
             return {
                 **({f"{obj.status.phase or 'Pending'} on {obj.spec.node_name}": ""} if obj.spec.node_name else {}),

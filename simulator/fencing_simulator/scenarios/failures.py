@@ -3,8 +3,17 @@
 from fencing.api import keys
 from fencing.api.objects import Node
 from fencing.kube.client import STRATEGIC
-from fencing_simulator.lab import Lab
-from fencing_simulator.scenarios.stage import NODE, VICTIM, expect_rejoin, expect_release, require, stage
+from fencing_simulator.lab import Lab, csi_addons
+from fencing_simulator.scenarios.stage import (
+    NODE,
+    POD,
+    VICTIM,
+    expect_move,
+    expect_rejoin,
+    expect_release,
+    require,
+    stage,
+)
 
 # The shortest times that leave room for a busy laptop. A real cluster wants longer ones.
 QUICK_WATCHDOG = {"isolationTimeout": "8s", "watchdogTimeout": "2s"}
@@ -19,6 +28,27 @@ def panic(lab: Lab) -> str:
         summary = expect_release(lab, timeline)
         expect_rejoin(timeline, machine, ["off", "on"])
     return summary
+
+
+def dead_bmc(lab: Lab) -> str:
+    storage, fence = lab.add_csi_addons(), f"NodeFence {VICTIM}"
+    policy = {"triggers": {"machineSilent": "3s"}, "storageFence": {"classes": [csi_addons.CLASS], "podSelector": {}}}
+    with stage(lab, policy, agents=True) as timeline:
+        machine = lab.machines[VICTIM]
+        machine.bmc.set_faults(silent=True)
+        machine.lose_power()
+        timeline.say(f"machine {VICTIM}", "loses power, and its BMC with it. The policy has a storageFence")
+        timeline.expect(fence, "Isolated")
+        node = expect_move(lab, timeline)
+        moved = timeline.expect(POD, f"Running on {node}")
+        require(storage.blocklist == {f"{machine.ip}/32"}, f"the storage blocks {sorted(storage.blocklist)}")
+        timeline.say(f"machine {VICTIM}", "gets its power back")
+        machine.bmc.switch_on()
+        timeline.expect(fence, "Unblocked")
+        machine.bmc.set_faults(silent=False)
+        timeline.expect(fence, "Recovered")
+        require(not storage.blocklist, f"{VICTIM} has rejoined, and is still cut off from its storage")
+    return f"db-0 ran on {node} after {moved.seconds:.1f} s, with no answer from the BMC of {VICTIM}."
 
 
 def control_plane(lab: Lab) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from fencing.api import keys
 from fencing.api.agent_lease import AgentLease, lease_name
 from fencing.api.device import FenceDevice
+from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.objects import Lease
 from fencing_simulator.lab import Lab, Machine
 from fencing_simulator.lab.install import NAMESPACE
@@ -31,7 +32,7 @@ def stage(
     lab.add_stateful_set("db", prefer=VICTIM)
     controller.wait_until(controller.ready)
     deadline = time.monotonic() + PATIENCE
-    while unready := _unready(lab, agents):
+    while unready := _unready(lab, agents, storage="storageFence" in (policy or {})):
         if time.monotonic() > deadline:
             raise StepFailed(f"after {PATIENCE:g} s, {unready}")
         time.sleep(0.1)
@@ -44,7 +45,10 @@ def stage(
     require(not lab.truth.two_writers(), "; ".join(lab.truth.two_writers()))
 
 
-def _unready(lab: Lab, agents: bool) -> str:
+def _unready(lab: Lab, agents: bool, storage: bool) -> str:
+    for life in lab.client.list(NodeLifecycle) if storage else ():
+        if not life.status.storage_clients:
+            return f"the controller has not recorded the storage address of {life.name}"
     for device in lab.client.list(FenceDevice):
         if device.status.power != "On":
             return f"the controller has not read {device.name}"
