@@ -5,7 +5,7 @@ Many machines die within one period of it, each at its own point: from just afte
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -24,6 +24,7 @@ from fencing_simulator.lab.install import NAMESPACE
 
 GROUP = 6
 FAST = {"machineSilent": "3s"}
+FASTEST = {"machineSilent": "1s"}
 Fault = Callable[[Machine], object]
 
 
@@ -50,11 +51,11 @@ def at_rest(lab: Lab) -> bool:
     )
 
 
-def spread_over_groups(lab: Lab, count: int) -> list[Machine]:
+def spread_over_groups(lab: Lab, count: int, spared: Collection[Machine] = ()) -> list[Machine]:
     """So many machines, at most two of any group of witnesses, so that the rest of it can still speak."""
     witnesses = {lease.node: set(lease.witnesses) for lease in _agent_leases(lab)}
     chosen: list[str] = []
-    for name in lab.machines:
+    for name in (each.name for each in lab.machines.values() if each not in spared):
         group = witnesses.get(name, set())
         if len(group.intersection(chosen)) < min(2, len(group) // 2) or not group:
             chosen.append(name)
@@ -86,6 +87,11 @@ def time_releases(lab: Lab, victims: list[Machine], fault: Fault, *, by_fence: b
             return list(pool.map(one, range(len(victims)), victims))
         finally:
             pool.shutdown(wait=False)
+
+
+def lose_power_and_bmc(machine: Machine) -> None:
+    machine.bmc.set_faults(silent=True)
+    machine.lose_power()
 
 
 def death_to_release(runs: int, fault: Fault, preset: str = "", **options: Any) -> list[float]:

@@ -44,12 +44,12 @@ exec setpriv --bounding-set -sys_boot sh -c 'corosync && pacemakerd' >/mnt/log 2
 """
 
 
-def measure(runs: int) -> list[float]:
-    """Seconds from a node's death until its resource has started on another."""
+def measure(runs: int, preset: str = "") -> list[float]:
+    """Seconds from a node's death until its resource has started on another. `preset` is the speed of its BMC."""
     if os.geteuid() or not all(shutil.which(each, path=_ENVIRONMENT["PATH"]) for each in _PROGRAMS):
         raise FencingError("the Pacemaker peer needs root, and the Debian packages in benchmarks/debian-packages.txt")
     with tempfile.TemporaryDirectory() as home:
-        command = [*_CONTAINED, sys.executable, "-m", __name__, home, str(runs)]
+        command = [*_CONTAINED, sys.executable, "-m", __name__, home, str(runs), preset]
         process = Process(command, Path(home, "log"), _ENVIRONMENT | {"PYTHONPATH": str(Path(__file__).parents[2])})
         try:
             until(lambda: process.returncode is not None, "the Pacemaker peer to finish", 400 * runs)
@@ -147,10 +147,12 @@ def _settled(nodes: list[_Node]) -> bool:
     return status.count('online="true"') == len(nodes) and 'with_quorum="true"' in status
 
 
-def _one_death(nodes: list[_Node]) -> float:
+def _one_death(nodes: list[_Node], preset: str) -> float:
     until(lambda: _settled(nodes), "Pacemaker's nodes to join", pause=1)
     nodes[0].run("crm_resource", "--wait", "--timeout=120s")
     victim = until(lambda: next((node for node in nodes if node.has_resource), None), "the resource to start")
+    if preset:
+        victim.bmc.set_faults(preset=preset)
     died = time.monotonic()
     victim.die()
     until(lambda: any(node.has_resource for node in nodes), "Pacemaker to move the resource", pause=0.01)
@@ -161,7 +163,7 @@ def _one_death(nodes: list[_Node]) -> float:
     return took
 
 
-def _main(home: Path, runs: int) -> None:
+def _main(home: Path, runs: int, preset: str) -> None:
     _ip("link set lo up")
     _ip("link add switch address 02:00:00:00:00:fe up type bridge")
     _ip(f"address add {_NETWORK}.254/24 dev switch")
@@ -169,10 +171,10 @@ def _main(home: Path, runs: int) -> None:
         nodes = [_Node(number, home, bmcs) for number in _NODES]
         until(lambda: _settled(nodes), "Pacemaker to start", pause=1)
         _configure(nodes)
-        print(json.dumps([_one_death(nodes) for _ in range(runs)]))
+        print(json.dumps([_one_death(nodes, preset) for _ in range(runs)]))
 
 
 if __name__ == "__main__":
     if os.getpid() != 1:
         sys.exit("this runs only in namespaces of its own: use `python -m benchmarks death`")
-    _main(Path(sys.argv[1]), int(sys.argv[2]))
+    _main(Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3])
