@@ -1,4 +1,4 @@
-"""From a kernel panic to the release under the fast policy, and the same death under Pacemaker."""
+"""From a kernel panic to the release under the fast policies, and the same death under Pacemaker."""
 
 from collections.abc import Iterable
 from statistics import median
@@ -9,6 +9,8 @@ from fencing_simulator.lab import Machine
 
 
 def run(quick: bool) -> Iterable[Row]:
+    fastest = deaths.death_to_release(2 if quick else 10, Machine.panic, triggers=deaths.FASTEST)
+    yield at_most("Kernel panic to release, `machineSilent: 1s`", fastest, 1.5)
     ours = deaths.death_to_release(2 if quick else 20, Machine.panic, triggers=deaths.FAST)
     yield at_most("Kernel panic to release, `machineSilent: 3s`", ours, 5)
     theirs = pacemaker.measure(1 if quick else 5)

@@ -59,11 +59,10 @@ def _crash_agent(machine: Machine) -> None:
 
 
 def _revive(lab: Lab, machines: list[Machine]) -> None:
-    """One at a time, so that the groups are whole again before more of their members die."""
+    """So that the groups are whole again before more of their members die."""
     for machine in machines:
         machine.boot_time = 0.3
-        machine.bmc.switch_on()
         machine.reboot()
-        until(lambda each=machine: each.watchdog_armed, f"{machine.name} to arm again")  # type: ignore[misc]
+    until(lambda: all(each.watchdog_armed for each in machines), "the machines to boot")
     until(lambda: all(each.finished for each in lab.client.list(NodeFence)), "the fences to end", pause=1)
     until(lambda: deaths.at_rest(lab), "every agent to arm", pause=1)

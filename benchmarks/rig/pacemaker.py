@@ -1,6 +1,7 @@
 """The peer: three Pacemaker nodes in namespaces, which fence each other through `fence_ipmilan` and simulated BMCs.
 
-No timer is set. `stonith-action` is `off`, which spares Pacemaker the wait for the On that we do not wait for either.
+No timer is set, but for the time-outs that a slow BMC needs.
+`stonith-action` is `off`, which spares Pacemaker the wait for the On that we do not wait for either.
 `measure` runs this module in network and process namespaces of its own, so nothing of it can reach or outlive them.
 """
 
@@ -23,6 +24,8 @@ _PROGRAMS = ("pacemakerd", "corosync", "cibadmin", "fence_ipmilan", "ipmitool", 
 _CONTAINED = ("unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc")
 _NETWORK = "192.0.2"
 _NODES = (1, 2, 3)
+# At its defaults it never fences through the slow BMC, and the ordinary one takes nearly all of its 60 s.
+_PATIENCE = {"ordinary": {"pcmk_off_timeout": 300}, "slow": {"pcmk_off_timeout": 300, "ipmitool_timeout": 4}}
 
 # Pacemaker may reboot the machine that it runs on, so it gets neither sysrq nor the right to call reboot(2).
 _BOOT = """
@@ -52,7 +55,7 @@ def measure(runs: int, preset: str = "") -> list[float]:
         command = [*_CONTAINED, sys.executable, "-m", __name__, home, str(runs), preset]
         process = Process(command, Path(home, "log"), _ENVIRONMENT | {"PYTHONPATH": str(Path(__file__).parents[2])})
         try:
-            until(lambda: process.returncode is not None, "the Pacemaker peer to finish", 400 * runs)
+            until(lambda: process.returncode is not None, "the Pacemaker peer to finish", 600 * runs)
         finally:
             process.kill()
         last = process.log().strip().rpartition("\n")[2]
@@ -117,7 +120,7 @@ def _primitive(name: str, agent: str, **settings: object) -> str:
     return f'<primitive id="{name}" {agent}>{attributes}</primitive>'
 
 
-def _configure(nodes: list[_Node]) -> None:
+def _configure(nodes: list[_Node], preset: str) -> None:
     devices = "".join(
         _primitive(
             f"fence-{node.name}",
@@ -128,6 +131,7 @@ def _configure(nodes: list[_Node]) -> None:
             username=node.bmc.username,
             password=node.bmc.password,
             pcmk_host_list=node.name,
+            **_PATIENCE.get(preset, {}),
         )
         for node in nodes
     )
@@ -155,7 +159,7 @@ def _one_death(nodes: list[_Node], preset: str) -> float:
         victim.bmc.set_faults(preset=preset)
     died = time.monotonic()
     victim.die()
-    until(lambda: any(node.has_resource for node in nodes), "Pacemaker to move the resource", pause=0.01)
+    until(lambda: any(node.has_resource for node in nodes), "Pacemaker to move the resource", 360, pause=0.01)
     took = time.monotonic() - died
     if victim.bmc.on:
         raise FencingError(f"Pacemaker moved the resource, and did not switch {victim.name} off")
@@ -170,7 +174,7 @@ def _main(home: Path, runs: int, preset: str) -> None:
     with BmcSimulator() as bmcs:
         nodes = [_Node(number, home, bmcs) for number in _NODES]
         until(lambda: _settled(nodes), "Pacemaker to start", pause=1)
-        _configure(nodes)
+        _configure(nodes, preset)
         print(json.dumps([_one_death(nodes, preset) for _ in range(runs)]))
 
 

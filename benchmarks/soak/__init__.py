@@ -15,6 +15,7 @@ from benchmarks.soak.episode import Episode, Outcome, settle
 from benchmarks.soak.faults import Controllers
 from benchmarks.table import Row, at_most
 from fencing.api.fence import NodeFence
+from fencing.controller.core.methods import watchdog
 from fencing.errors import FencingError
 from fencing_simulator.lab import Lab
 
@@ -55,7 +56,7 @@ def _soak(lab: Lab, minutes: int, log: Path) -> Iterator[Row]:
     bystander = lab.machines["node-0"].start_agent()
     watched = {"a controller": controllers.veteran, "an agent": bystander}
     samples: dict[str, list[Usage]] = {name: [usage(process.pid)] for name, process in watched.items()}
-    fences: set[str] = set()
+    fences: dict[str, NodeFence] = {}
     chance, outcome, began = random.Random(), Outcome([], []), time.monotonic()
     with shared_log.recording(lab.truth, log):
         while (elapsed := time.monotonic() - began) < 60 * minutes:
@@ -64,7 +65,7 @@ def _soak(lab: Lab, minutes: int, log: Path) -> Iterator[Row]:
             outcome = episode.play()
             if any(outcome) or lab.truth.two_writers():
                 break
-            fences |= {fence.uid for fence in lab.client.list(NodeFence) if fence.acted}
+            fences |= {fence.uid: fence for fence in lab.client.list(NodeFence) if fence.acted}
             for name, process in watched.items():
                 if process.returncode is not None:
                     raise FencingError(f"{name} stopped by itself")
@@ -78,6 +79,9 @@ def _soak(lab: Lab, minutes: int, log: Path) -> Iterator[Row]:
     yield at_most("Fences that did not end, and nodes and pods that did not return", [len(outcome.unended)], 0, "")
     if violations := [*twice, *outcome.harmed, *outcome.unended]:
         raise FencingError("; ".join(violations))
+    proofs = [fence.status.proof.message for fence in fences.values() if fence.status.proof]
+    overlapped = sum(watchdog.SINCE_LAST_LEAVE in message for message in proofs)
+    yield Row("Fences whose watchdog's wait overlapped detection", [overlapped], "", "at least 1", overlapped > 0)
     for name, each in samples.items():
         yield from growth.rows(name, each)
 

@@ -39,8 +39,10 @@ class Episode:
         self._victims = [lab.machines[name] for name in chance.sample(hosts, count)]
         for victim in self._victims:
             what, fault = chance.choice(list(faults.OF_A_NODE.items()))
-            self._plan(f"{victim.name} {what}", fault(victim), chance.uniform(1, 3), chance.uniform(2, 35))
-            if chance.random() < 0.5:
+            bmc_is_dead = what in faults.OUTLASTING_THE_WATCHDOG
+            seconds = chance.uniform(25, 45) if bmc_is_dead else chance.uniform(2, 35)
+            self._plan(f"{victim.name} {what}", fault(victim), chance.uniform(1, 3), seconds)
+            if not bmc_is_dead and chance.random() < 0.5:
                 self._lie(victim, *chance.choice(list(faults.LIES.items())), chance.uniform(5, 35))
         if chance.random() < 0.3:
             healthy = chance.choice([each for each in lab.machines.values() if each not in self._victims])

@@ -46,11 +46,22 @@ def _hang_kubelet(machine: Machine) -> Fault:
     return _fault(machine.hang_kubelet, wake)
 
 
+@contextlib.contextmanager
+def _with_its_bmc(machine: Machine, fault: Fault) -> Iterator[None]:
+    with lying(machine, "silent", True), fault:
+        yield
+
+
+OUTLASTING_THE_WATCHDOG: dict[str, Callable[[Machine], Fault]] = {
+    "loses power with its BMC": lambda machine: _with_its_bmc(machine, _fault(machine.lose_power)),
+    "is cut off with its BMC": lambda machine: _with_its_bmc(machine, _fault(machine.partition, machine.heal)),
+}
 OF_A_NODE: dict[str, Callable[[Machine], Fault]] = {
     "panics": lambda machine: _fault(machine.panic),
     "loses power": lambda machine: _fault(machine.lose_power),
     "is cut off": lambda machine: _fault(machine.partition, machine.heal),
     "has its kubelet hang": _hang_kubelet,
+    **OUTLASTING_THE_WATCHDOG,
 }
 
 

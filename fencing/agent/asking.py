@@ -82,7 +82,7 @@ class Asker:
             question = Ask(self.lease_uid, self._boot_id, now, pledged, self.unguarded, suspendable=True)
             questions.append(Send(name, question))
         if due:
-            self._retry_at = now + _RETRY_AFTER
+            self._retry_at = now + min(_RETRY_AFTER, self._period / 4)
         return questions, troubled
 
     @staticmethod

@@ -60,7 +60,7 @@ class Host:
         self.timer = Timer(lambda: group.now)
         self.lease = self.disk = self.api = self.reset_at = None
         self.side = 0
-        self.loses_replies = self.disk_fails = False
+        self.loses_replies = self.refuses_writes = self.disk_fails = False
         self.writes = self.reads = self.discards = 0
         self.start()
 
@@ -114,12 +114,14 @@ class Host:
             self.do(self.agent.api_answered, self.api or self._write(effect))
 
     def _write(self, write):
+        if self.refuses_writes:
+            return Trouble.UNREACHABLE
         if (write.uid, write.resource_version) != (
             (self.lease.uid, self.lease.resource_version) if self.lease else ("", "")
         ):
             return Trouble.CONFLICT
         self.lease = self.lease or AgentLease(self.name, f"uid-{next(_numbers)}", "", write.report)
-        self.change(report=write.report)
+        self.change(report=write.report, suspended=False)
         self.writes += 1
         if self.loses_replies:
             self.api = Trouble.UNREACHABLE

@@ -29,6 +29,7 @@ _FULL_POLLS_APART = 2.0
 _SLOW_ROUNDS = 2.0
 _HURRY_AT_LEAST = 15.0  # longer than a takeover
 _CALIBRATE_AGAIN = 30.0
+_SLOW_CLOCK = 1.02
 
 
 class Probe(NamedTuple):
@@ -177,7 +178,7 @@ class WitnessMonitor:
         wait = suspicion.machine_silent = entry.machine_silent
         pace = min(wait / 12, 0.5) if now < suspicion.hurried + max(2 * wait, _HURRY_AT_LEAST) else _SLOW_ROUNDS
         suspicion.period = max(pace, len(self._suspicions) / ROUNDS_PER_SECOND)
-        self._rounds.set(name, now + suspicion.period)
+        self._rounds.set(name, suspicion.next_round(now))
         contact.questioned = now
         suspicion.rounds += 1
         if suspicion.rounds > 1 and not contact.missed:
@@ -305,7 +306,8 @@ class WitnessMonitor:
         if sighting.heard_ago is None:
             return self._judge(now, suspicion) if suspicion else []
         lost_for = 0.0 if sighting.missing else sighting.api_lost_for
-        return self._answered(now, name, sighting.boot_id, echo - sighting.heard_ago, lost_for)
+        # A witness whose clock is slow would date the same last answer later each time, until it seemed a new one.
+        return self._answered(now, name, sighting.boot_id, echo - sighting.heard_ago * _SLOW_CLOCK, lost_for)
 
     def _judge(self, now: float, suspicion: Suspicion) -> list[Output]:
         contact = self._contacts.get(suspicion.node)

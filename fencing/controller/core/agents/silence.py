@@ -12,6 +12,7 @@ from fencing.controller.core.runtime.memory import NEVER
 
 _ROUNDS_MISSED = 4
 _SHORTEST_GAP = 1.0
+_JUST_AFTER = 0.005
 
 
 class Stretch:
@@ -45,6 +46,12 @@ class Suspicion:
     @property
     def _gap(self) -> float:
         return max(_SHORTEST_GAP, _ROUNDS_MISSED * self.period)
+
+    def next_round(self, now: float) -> float:
+        """About one period from now, and timed so that a round falls just after the end of the wait."""
+        left = self.said.since + self.machine_silent + _JUST_AFTER - now if self.said else 0.0
+        half = self.period / 2
+        return now + (half + (left - half) % self.period if left > half else self.period)
 
     def cover(self, stretch: Stretch, start: float, end: float) -> None:
         if start >= self.began:
@@ -92,4 +99,9 @@ class Suspicion:
         """
         since = max(self.alive, max(stretch.start for stretch in stretches) - self.machine_silent / 2)
         through = min(stretch.end for stretch in stretches)
+        # Each report dates the last answer a little differently. If the wait is over by both dates, the first stays,
+        # or a fence that has started would go back to waiting for our watch.
+        wait = self.machine_silent
+        if self.said and 0 < since - self.said.since < wait / 10 and through - since >= wait:
+            since = self.said.since
         return (since, through) if since < through and now - through <= self._gap else None

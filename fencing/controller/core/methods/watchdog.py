@@ -33,6 +33,7 @@ from fencing.controller.core.runtime.steps import Announce, Collect, Step, Updat
 COLLECT_EVERY = 0.5
 LOOK_AGAIN = 5.0
 SHORTEST_WAIT = 3.0  # after the NoExecute taint, so that a kubelet which started before it can report its new boot
+SINCE_LAST_LEAVE = "last had leave to feed it"
 
 
 @dataclass
@@ -131,15 +132,13 @@ def _await_deadline(fence: FenceContext, state: _State, lease: Lease, agent: Age
         if not agent.enough(acks.keys()):
             return _collect(fence, state, agent, set(acks))
         state.acknowledged = (lease.uid, ctx.now)
-    acknowledged, last_leave = (
-        state.acknowledged[1],
-        max(suspension.in_force_since(ctx, fence.name), _last_vouch(agent, acks)),
-    )
+    acknowledged = state.acknowledged[1]
+    last_leave = max(suspension.in_force_since(ctx, fence.name), _last_vouch(agent, acks))
     overlaps = last_leave < acknowledged and not state.ever_doubted
     deadline = max((last_leave if overlaps else acknowledged) + agent.wait(), acknowledged + SHORTEST_WAIT)
     if ctx.now < deadline:
         when = f"{wait} after {'its witnesses acknowledged ' if agent.witnesses else ''}the revocation"
-        when = f"at least {wait} after its agent last had leave to feed it" if overlaps else when
+        when = f"at least {wait} after its agent {SINCE_LAST_LEAVE}" if overlaps else when
         why = f"It is being fenced by its watchdog, whose deadline is at {ctx.stamp(deadline)}, {when}."
         return Attempt(Result(At(deadline)), waiting=WaitReason("AwaitingWatchdog", why))
     look = state.looked = max(state.looked, deadline)
@@ -157,7 +156,7 @@ def _await_deadline(fence: FenceContext, state: _State, lease: Lease, agent: Age
     # A read that finds a newer Lease or Node than the one judged above has this task decided again from the top.
     if read := found or ctx.read_since(Node, fence.name, look):
         return Attempt(Result(read))
-    event = "last had leave to feed it" if overlaps else "was revoked"
+    event = SINCE_LAST_LEAVE if overlaps else "was revoked"
     passed = f"The watchdog's deadline has passed: {wait} have gone by since the agent of {fence.name} {event}."
     return Attempt(proof=fence.proof("WatchdogDeadline", passed))
 
