@@ -16,7 +16,9 @@ from fencing_simulator.lab.processes import interrupt_on_termination
 HEADLINE = (
     "death",
     "defaults",
+    "dead_bmc",
     "slow_bmcs",
+    "slow_peer",
     "taint_only",
     "failover",
     "takeover",

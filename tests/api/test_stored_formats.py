@@ -20,7 +20,7 @@ from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.maintenance import NodeMaintenance
 from fencing.api.objects import Lease, Meta, Secret
 from fencing.api.policy import FencingPolicy
-from fencing.api.witness import CONTROLLER
+from fencing.api.witness import CONTROLLER, Ask
 from fencing.api.witness_keys import StoredKeys
 from fencing.api.witness_seal import Sealer
 from fencing.kube.client import path_of
@@ -109,3 +109,27 @@ def test_the_agent_still_writes_the_file_that_an_installed_notifier_reads(tmp_pa
     assert set((STORED / "crash/n2.dump").read_text().splitlines()) <= set(
         (tmp_path / "n2.dump").read_text().splitlines()
     )
+
+
+def test_a_suspension_is_in_force_only_in_its_own_version_and_for_the_report_that_it_names():
+    text = (STORED / "suspension/lease.yaml").read_text()
+
+    def parse(text):
+        return AgentLease.parse(msgspec.convert(yaml.safe_load(text), Lease))
+
+    assert parse(text).suspended and parse(text).report.suspendable
+    assert not parse(text.replace('"version":1}', '"version":2}')).suspended
+    assert not parse(text.replace('{"serial":3', '{"serial":2')).suspended
+
+
+def test_the_datagrams_of_a_suspendable_agent_open_whole(memory):
+    secret = Secret(Meta(keys.CONTROLLER_KEYS_SECRET), data={"keys.json": (STORED / "keys.json").read_bytes()})
+
+    def opened(receiver, name):
+        sealer = Sealer(receiver, StoredKeys.parse(secret).ring)
+        sealer.trust({"n1": memory.keys.published})
+        return sealer.open(bytes.fromhex((STORED / "suspension" / name).read_text()))[1]
+
+    status = opened(CONTROLLER, "acknowledgement.hex")
+    assert (status.acknowledged, status.vouched_ago) == (("n2", "uid-2", "n2-boot-1"), 12.5)
+    assert opened("n2", "ask.hex") == Ask("uid-1", "n1-boot-1", 100.0, suspendable=True)

@@ -119,7 +119,7 @@ def test_check_warns_of_what_is_too_low_for_real_use_and_still_passes(stage):
     stage.resource(FencingPolicy, "lab", {"dryRun": True, "triggers": triggers, "selfFence": self_fence})
     result = stage.run("check")
     assert result.code == 0
-    low = ["heartbeatLate", "machineSilent", "Ready=False", "plannedGrace", *self_fence, "timeout"]
+    low = ["heartbeatLate", "Ready=False", "plannedGrace", *self_fence, "timeout"]
     assert re.findall(r"(\S+) is 1s, too low for real use", result.out) == low
     for warning in ("is a dry run", "there is no node worker-9", "no majority", "this machine and no other"):
         assert warning in result.out

@@ -100,7 +100,9 @@ def survives(seconds, seed, back_to, **setup):
 @pytest.mark.parametrize("back_to", ["witnesses", "api"])
 @pytest.mark.parametrize("seconds", [4, 5, 6, 20])
 def test_a_node_that_was_cut_off_survives_just_when_it_does_with_no_suspension(seconds, back_to):
-    assert survives(seconds, seconds, back_to) == survives(seconds, seconds, back_to, old_agents=NODES) == (seconds < 20)
+    assert (
+        survives(seconds, seconds, back_to) == survives(seconds, seconds, back_to, old_agents=NODES) == (seconds < 20)
+    )
 
 
 def test_an_agent_that_could_not_lift_its_suspension_would_be_noticed():

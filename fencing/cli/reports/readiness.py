@@ -102,7 +102,6 @@ def _policy_warnings(policy: FencingPolicy) -> Iterator[str]:
     yield from filter(None, [policy.spec.lost_triggers])
     triggers, watchdog = policy.spec.triggers, policy.spec.self_fence
     yield from _too_low("heartbeatLate", triggers.heartbeat_late, "12s", "a healthy kubelet renews every 10 s")
-    yield from _too_low("machineSilent", triggers.machine_silent, "3s", "a few lost packets look like a death")
     for trigger in triggers.conditions:
         name = f"the wait for {trigger.type}={trigger.status}"
         yield from _too_low(name, trigger.wait, "30s", "a restart of the kubelet or the runtime leads to a fence")

@@ -29,7 +29,7 @@ _FULL_POLLS_APART = 2.0
 _SLOW_ROUNDS = 2.0
 _HURRY_AT_LEAST = 15.0  # longer than a takeover
 _CALIBRATE_AGAIN = 30.0
-_SLOW_CLOCK = 1.02
+_SLOW_CLOCK = 1.03
 
 
 class Probe(NamedTuple):
