@@ -14,7 +14,7 @@ from prometheus_client.registry import Collector
 
 from fencing.api import waits
 from fencing.api.witness_seal import REASONS
-from fencing.controller import node_metrics
+from fencing.controller import drill_metrics, node_metrics
 from fencing.controller.core.engine import Engine
 from fencing.controller.core.runtime.context import ReconcileContext
 from fencing.controller.node_metrics import Findings
@@ -74,7 +74,13 @@ def _gauge(name: str, meaning: str, value: float | Mapping[str, float], label: s
 
 def _of_the_leader(ctx: ReconcileContext) -> list[GaugeMetricFamily]:
     found = Findings(ctx, time.time())
-    return [*_fences(ctx, found), *_nodes(ctx, found), *_planned_work(found), *node_metrics.gauges(found)]
+    return [
+        *_fences(ctx, found),
+        *_nodes(ctx, found),
+        *_planned_work(found),
+        *node_metrics.gauges(found),
+        *drill_metrics.gauges(ctx, time.time()),
+    ]
 
 
 def _fences(ctx: ReconcileContext, found: Findings) -> Iterator[GaugeMetricFamily]:

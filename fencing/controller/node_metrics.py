@@ -12,6 +12,7 @@ from prometheus_client.core import GaugeMetricFamily
 from fencing.api import keys, times
 from fencing.api.fence import NodeFence
 from fencing.api.lifecycle import NodeLifecycle
+from fencing.controller.core.planned import stuck
 from fencing.controller.core.runtime.context import ReconcileContext
 
 NODES_NAMED = 20
@@ -74,6 +75,7 @@ class Findings:
             for name, life in lives.items()
             if life.status.retiring_since
         ]
+        self.stuck = [Finding(*each) for each in stuck.nodes(ctx, now)]
 
     def _age(self, stamp: str | None) -> float:
         return max(0.0, self._now - (times.parse(stamp) or self._now))
@@ -100,6 +102,7 @@ def gauges(found: Findings) -> Iterator[GaugeMetricFamily]:
     yield _gauge("fencing_node_device_failing", "1 while this device fails its check for it.", found.failing, "device")
     yield _gauge("fencing_node_drain_seconds", "The age of its unfinished drain.", found.draining)
     yield _gauge("fencing_node_retirement_seconds", "The age of its retirement.", found.retiring)
+    yield _gauge("fencing_node_roll_stuck", "1 while it holds up a roll.", found.stuck, "reason")
 
 
 def _gauge(name: str, meaning: str, findings: list[Finding], label: str = "") -> GaugeMetricFamily:

@@ -123,6 +123,14 @@ ALERTS = (
         "`fencing why NODE` names the pods and budgets that block it.",
     ),
     _alert(
+        "FencingRollStuck",
+        "warning",
+        "max by (node, reason) (fencing_node_roll_stuck) > 0",
+        "5m",
+        "A rolling reboot, power-off or drill is stuck at NODE ({{ $labels.reason }}).",
+        "The roll goes no further. `fencing why NODE` says what it waits for.",
+    ),
+    _alert(
         "FencingRetirementStuck",
         "warning",
         "max by (node) (fencing_node_retirement_seconds) > 7200",

@@ -69,6 +69,11 @@ FencingDrainStuck:
   minute: 61
   labels: {node: w}
   quiet: {'fencing_node_drain_seconds{node="w"}': 0+60x50 stale}
+FencingRollStuck:
+  firing: {'fencing_node_roll_stuck{node="w",reason="NotBack"}': 1x200}
+  minute: 5
+  labels: {node: w, reason: NotBack}
+  quiet: {'fencing_node_roll_stuck{node="w",reason="Waiting"}': 1x3 stale}
 FencingRetirementStuck:
   firing: {'fencing_node_retirement_seconds{node="w"}': 0+60x200}
   minute: 121

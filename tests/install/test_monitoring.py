@@ -122,6 +122,7 @@ def in_trouble(nodes):
         "fenced": ("Policy", "Drill", "Retirement"),
         "held": ("Storm", "Maintenance", "Quorum"),
         "left_off": ("FoundOff",),
+        "stuck": ("NotBack", "Failed"),
     }.items():
         setattr(found, field, [Finding(name, kind, age) for age, name in enumerate(names) for kind in kinds] * 2)
     found.failing = [Finding(name, f"{name}-bmc") for name in names]

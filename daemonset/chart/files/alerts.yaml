@@ -134,6 +134,16 @@ groups:
       description: '`fencing why {{ $labels.node }}` names the pods and budgets that block it.'
       runbook: docs/runbooks.md#fencingdrainstuck
       runbook_url: docs/runbooks.md#fencingdrainstuck
+  - alert: FencingRollStuck
+    expr: max by (node, reason) (fencing_node_roll_stuck) > 0
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: A rolling reboot, power-off or drill is stuck at {{ $labels.node }} ({{ $labels.reason }}).
+      description: The roll goes no further. `fencing why {{ $labels.node }}` says what it waits for.
+      runbook: docs/runbooks.md#fencingrollstuck
+      runbook_url: docs/runbooks.md#fencingrollstuck
   - alert: FencingRetirementStuck
     expr: max by (node) (fencing_node_retirement_seconds) > 7200
     for: 0s
