@@ -57,6 +57,16 @@ MEDIK8S_EXCLUDE = _key(
     "label", "remediation.medik8s.io/exclude-from-remediation", "Node", "Means the same as our exclude label.", ADMIN
 )
 FENCE_FINALIZER = _key("finalizer", f"{GROUP}/fence", "NodeFence", "Keeps the record until the fence has ended.")
+REQUESTED_BY, FORCED_BY, CONFIRMED_BY, CANCELLED_BY, REJOINED_BY = (
+    _key("annotation", f"{GROUP}/{name}-by", "NodeFence", f"The user who {what}.", "the command line", "nobody")
+    for name, what in (
+        ("requested", "asked for it"),
+        ("forced", "set `force`"),
+        ("confirmed", "confirmed that the machine is off"),
+        ("cancelled", "withdrew it"),
+        ("rejoined", "let the node rejoin"),
+    )
+)
 POD_FINALIZER = _key(
     "finalizer",
     f"{GROUP}/await-proof",

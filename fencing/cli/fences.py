@@ -10,7 +10,7 @@ from fencing.api import durations
 from fencing.api.changes import Gone, Listed, Scope, Seen
 from fencing.api.fence import FenceSpec, NodeFence, active_fence
 from fencing.api.objects import Meta, Node
-from fencing.cli import cluster, options, output
+from fencing.cli import authors, cluster, options, output
 from fencing.errors import FencingError
 from fencing.kube.errors import ApiError
 
@@ -60,20 +60,23 @@ def create(client: Client, node: Node, **spec: object) -> NodeFence:
     """Creates a NodeFence for the node's present boot, so that a late controller never fences a later boot."""
     prefix = node.name[:57].rstrip(".-") + "-"
     bound = FenceSpec(node.name, node.uid, node.boot_id, **spec)  # type: ignore[arg-type]
-    return client.create(NodeFence(Meta(generate_name=prefix), bound))
+    asked = {"nodeName": True, "force": bound.force, "confirmedOff": bound.confirmed_off}
+    signed = authors.signature(client, (field for field, is_set in asked.items() if is_set))
+    return client.create(NodeFence(Meta(generate_name=prefix, annotations=signed), bound))
 
 
 def change(
     client: Client, fence: NodeFence, spec: dict[str, object], check: Callable[[NodeFence], None] = lambda _: None
 ) -> NodeFence:
     """Patches the spec by compare-and-swap. It raises if the fence has ended, or if `check` does."""
+    signed = authors.signature(client, spec)
     for _ in range(_ATTEMPTS):
         if fence.finished or fence.status.ending:
             raise FencingError(f"the fence {fence.name} has ended meanwhile. See: fencing history {fence.name}")
         check(fence)
         try:
-            patch = {"metadata": {"resourceVersion": fence.metadata.resource_version}, "spec": spec}
-            return client.patch(NodeFence, fence.name, patch)
+            metadata = {"resourceVersion": fence.metadata.resource_version, "annotations": signed}
+            return client.patch(NodeFence, fence.name, {"metadata": metadata, "spec": spec})
         except ApiError as error:
             if error.status != 409:
                 raise

@@ -19,7 +19,7 @@ from fencing.errors import FencingError, UsageError
 COMMANDS = {
     "status": "show which nodes are unhealthy, fenced or in planned work",
     "why": "say what a node is waiting for, and what would unblock it",
-    "history": "list past fences, or show the timeline of one",
+    "history": "list past fences and incidents, or report on one fence",
     "check": "say for each node whether it can be fenced, and what to fix",
     "node": "fence a node",
     "confirm": "confirm that a machine is off, which counts as proof",

@@ -1,6 +1,7 @@
 """Confines each agent to its own report in its own Lease. The API server enforces it, with no webhook.
 
 All agents share one account, so RBAC cannot tell them apart. A pod's token names its node, and this policy can.
+Two smaller policies follow it.
 """
 
 from fencing.api import keys
@@ -63,11 +64,32 @@ def agent_policy() -> list[Json]:
         "variables": [{"name": name, "expression": expression} for name, expression in _VARIABLES.items()],
         "validations": [{"expression": rule, "message": text, "reason": "Forbidden"} for text, rule in _RULES.items()],
     }
-    binding = {"policyName": names.AGENT, "validationActions": ["Deny"]}
-    return [
-        manifest(_API, "ValidatingAdmissionPolicy", names.AGENT, spec=policy),
-        manifest(_API, "ValidatingAdmissionPolicyBinding", names.AGENT, spec=binding),
-    ]
+    return _bound(names.AGENT, policy, "Deny")
+
+
+def signatures() -> list[Json]:
+    """Whoever is named as having asked for a fence did ask. An error in this policy must never hold a fence up."""
+    name = f"{names.APP}-signatures"
+    fences = {
+        "apiGroups": [keys.GROUP],
+        "apiVersions": ["*"],
+        "resources": ["nodefences"],
+        "operations": ["CREATE", "UPDATE"],
+    }
+    rules = {
+        f"the annotation {key} can only be set to your own user name, as `kubectl auth whoami` prints it": (
+            f"!('{key}' in variables.new) || variables.new['{key}'] == request.userInfo.username || "
+            f"variables.new[?'{key}'] == variables.old[?'{key}']"
+        )
+        for key in (keys.REQUESTED_BY, keys.FORCED_BY, keys.CONFIRMED_BY, keys.CANCELLED_BY, keys.REJOINED_BY)
+    }
+    policy = {
+        "failurePolicy": "Ignore",
+        "matchConstraints": {"resourceRules": [fences]},
+        "variables": [{"name": each, "expression": _VARIABLES[each]} for each in ("new", "old")],
+        "validations": [{"expression": rule, "message": text, "reason": "Forbidden"} for text, rule in rules.items()],
+    }
+    return _bound(name, policy, "Deny")
 
 
 def every_node_warning() -> list[Json]:
@@ -88,7 +110,11 @@ def every_node_warning() -> list[Json]:
         "matchConstraints": {"resourceRules": [maintenances]},
         "validations": [{"expression": narrowed, "message": "it selects every node, so its pods have nowhere to go"}],
     }
-    binding = {"policyName": name, "validationActions": ["Warn"]}
+    return _bound(name, policy, "Warn")
+
+
+def _bound(name: str, policy: Json, action: str) -> list[Json]:
+    binding = {"policyName": name, "validationActions": [action]}
     return [
         manifest(_API, "ValidatingAdmissionPolicy", name, spec=policy),
         manifest(_API, "ValidatingAdmissionPolicyBinding", name, spec=binding),

@@ -30,7 +30,7 @@ def all_parts(namespace: str, settings: Settings) -> dict[str, Part]:
         "namespaces": Part(namespaces(namespace)),
         "quota": Part(platforms.quota(namespace)),
         # Before the roles, so that the agent never has its rights without the policy that limits them.
-        "admission": Part([*admission.agent_policy(), *admission.every_node_warning()]),
+        "admission": Part([*admission.agent_policy(), *admission.every_node_warning(), *admission.signatures()]),
         "rbac": Part([*rbac.controller(namespace, settings), *rbac.agent(namespace), *rbac.for_others()]),
         "storage-fence": Part(rbac.storage_fence(namespace), (settings.storage_fence.enabled,)),
         "openshift-controller": Part(

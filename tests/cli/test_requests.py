@@ -172,3 +172,6 @@ def test_the_shipped_roles_are_enough_and_no_more(stage):
         assert run(command, "worker-1", "-o", "json", operator).code == 0
     stage.status(NodeFence, stage.fences()[0].name, phase="Released", proof=PROOF)
     assert run("rejoin", "worker-1", operator).code == 0
+    user, report = f"system:serviceaccount:default:{names.OPERATOR}", run("history", "worker-1", viewer).out
+    for signed in (f"asked for by {user}", f"{user} confirmed that", f"{user} withdrew it", f"{user} let the node"):
+        assert signed in report

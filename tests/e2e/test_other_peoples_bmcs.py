@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import peers
-from tests.support.fences import ask, assert_off_release_on, record_switching, unmarked, wait_phase
+from tests.support.fences import ask, assert_off_release_on, record_switching, unmarked, wait_fence, wait_phase
 
 
 @pytest.mark.parametrize("bmc", [pytest.param(peers.ipmi_sim, marks=pytest.mark.system), peers.sushy_emulator])
@@ -21,6 +21,11 @@ def test_off_release_on_rejoin(running_lab, add_node, bmc):
         ask(lab, machine.name)
 
         fence = wait_phase(lab, machine.name, "Recovered")
+        logged = wait_fence(lab, machine.name, lambda each: each.status.logs_read, "to have asked for the log")
+    (read,) = logged.status.logs_read
+    assert (read.result, read.message) == (
+        ("Read", "") if bmc is peers.ipmi_sim else ("Failed", "the BMC has no event log")
+    )
     assert peer.changes == ["off", "on"] and fence.status.proof.kind == "PowerOff"
     assert_off_release_on(record, f"{machine.name}-app")
     assert unmarked(lab, machine.name)

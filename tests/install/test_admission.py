@@ -1,10 +1,12 @@
-"""What the API server lets an agent write, under the shipped role and admission policy."""
+"""What the API server lets an agent write, and whose name a fence may bear, under the shipped policies."""
 
 import pytest
 
 from fencing.api import keys
+from fencing.api.fence import NodeFence
+from fencing.cli import authors
 from fencing.install import admission, names
-from fencing.kube.client import MERGE
+from fencing.kube.client import MERGE, path_of
 from fencing.kube.errors import ApiError
 from tests.support.wait import wait_for
 
@@ -39,6 +41,26 @@ def agent(installed, client_for):
     client = client_for(names.AGENT, "worker-1")
     wait_for(lambda: "its own" in refusal(client, "POST", LEASES, lease("worker-2")), "the policy to take effect")
     return client
+
+
+def test_nobody_signs_a_fence_with_the_name_of_another(installed, client_for):
+    def fence(user):
+        return {
+            "apiVersion": f"{keys.GROUP}/v1",
+            "kind": "NodeFence",
+            "metadata": {"name": "signed", "annotations": {keys.REQUESTED_BY: user}},
+            "spec": {"nodeName": "worker-1"},
+        }
+
+    admin, path = installed.client, path_of(NodeFence)
+    wait_for(lambda: "your own user name" in refusal(admin, "POST", path, fence("alice")), "the policy to take effect")
+    (own,) = authors.signature(admin, ["nodeName"]).values()
+    admin.request("POST", path, fence(own))
+    controller = client_for(names.CONTROLLER)
+    stored = controller.request("GET", f"{path}/signed")
+    assert not refusal(controller, "PUT", f"{path}/signed", stored | {"spec": stored["spec"] | {"bootID": "b"}})
+    assert keys.CONFIRMED_BY in refusal(admin, "PATCH", f"{path}/signed", annotate(keys.CONFIRMED_BY, "alice"))
+    admin.request("DELETE", f"{path}/signed")
 
 
 def test_an_agent_creates_and_reports_in_its_own_lease(installed, agent):

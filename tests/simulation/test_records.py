@@ -1,10 +1,14 @@
 """What a fence, a dry run and a reboot leave on record."""
 
+import pytest
 from msgspec.structs import replace
 
+from fencing.api import times
 from fencing.api.fence import NodeFence
 from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.policy import PolicySpec
+from fencing_drivers import EventLog
+from simulation.model import inquiries
 from simulation.model.setup import BRISK
 from simulation.story import Story
 
@@ -112,6 +116,49 @@ def test_a_node_that_recovers_within_the_wait_leaves_no_verdict():
     story.machines["n2"].start_kubelet()
     story.run(400)
     assert not incidents(story)
+
+
+def test_a_reboot_that_came_before_any_fence_is_explained_by_its_own_part_of_the_log():
+    story = Story(policy=PolicySpec())
+    machine = story.machines["n2"]
+    machine.log.append((story.now, "Memory: correctable error"))
+    story.run(60)
+    machine.log.append((story.now, "OS Critical Stop"))
+    machine.hang()
+    story.run(40)
+    machine.reset()
+    story.run(40)
+    machine.log.append((story.now, "Watchdog: hard reset"))
+    machine.reset()
+    story.run(40)
+    story.the_leader.crash()
+    story.restart_controllers()
+    story.run(40)
+    crash, reset = (each.message for each in incidents(story))
+    assert 'Its kernel crashed: n2-bmc logged "OS Critical Stop"' in crash and "port did not answer" in crash
+    assert reset.endswith('Likely cause: Its watchdog was not fed: n2-bmc logged "Watchdog: hard reset".')
+    assert "Memory" not in crash and str(story.trace).count("its log is read") == 2 and not story.api.all(NodeFence)
+
+
+def test_a_log_that_never_answers_delays_no_step_of_this_fence_or_the_next(monkeypatch):
+    def steps_with(log):
+        monkeypatch.setattr(inquiries, "read_log", lambda base, device, step: asked.append(step) or log)
+        story = Story(speed="ordinary", device_timeout=30)
+        for _ in range(2):
+            story.machines["n2"].hang()
+            story.until("Recovered")
+        return [[(x.name, x.time) for x in fence.status.steps] for fence in story.api.all(NodeFence).values()]
+
+    asked = []
+    hanging = steps_with((1e6, EventLog(error="no answer")))
+    assert asked and len(hanging) == 2
+    for slow, quick in zip(hanging, steps_with((0.0, EventLog())), strict=True):
+        assert [name for name, _ in slow] == [name for name, _ in quick]
+        assert lengths(slow) == pytest.approx(lengths(quick), abs=1)  # the latencies are random
+
+
+def lengths(steps):
+    return [times.parse(time) - times.parse(steps[0][1]) for _, time in steps]
 
 
 def test_the_newest_twenty_unplanned_reboots_are_kept_even_one_that_no_controller_saw():

@@ -108,4 +108,66 @@ spec:
   policyName: node-fencing-every-node
   validationActions:
   - Warn
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: node-fencing-signatures
+  labels:
+    app.kubernetes.io/name: node-fencing
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - nodefencing.io
+      apiVersions:
+      - '*'
+      resources:
+      - nodefences
+      operations:
+      - CREATE
+      - UPDATE
+  variables:
+  - name: new
+    expression: object.metadata.?annotations.orValue({})
+  - name: old
+    expression: 'oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})'
+  validations:
+  - expression: '!(''nodefencing.io/requested-by'' in variables.new) || variables.new[''nodefencing.io/requested-by''] ==
+      request.userInfo.username || variables.new[?''nodefencing.io/requested-by''] == variables.old[?''nodefencing.io/requested-by'']'
+    message: the annotation nodefencing.io/requested-by can only be set to your own user name, as `kubectl auth whoami` prints
+      it
+    reason: Forbidden
+  - expression: '!(''nodefencing.io/forced-by'' in variables.new) || variables.new[''nodefencing.io/forced-by''] == request.userInfo.username
+      || variables.new[?''nodefencing.io/forced-by''] == variables.old[?''nodefencing.io/forced-by'']'
+    message: the annotation nodefencing.io/forced-by can only be set to your own user name, as `kubectl auth whoami` prints
+      it
+    reason: Forbidden
+  - expression: '!(''nodefencing.io/confirmed-by'' in variables.new) || variables.new[''nodefencing.io/confirmed-by''] ==
+      request.userInfo.username || variables.new[?''nodefencing.io/confirmed-by''] == variables.old[?''nodefencing.io/confirmed-by'']'
+    message: the annotation nodefencing.io/confirmed-by can only be set to your own user name, as `kubectl auth whoami` prints
+      it
+    reason: Forbidden
+  - expression: '!(''nodefencing.io/cancelled-by'' in variables.new) || variables.new[''nodefencing.io/cancelled-by''] ==
+      request.userInfo.username || variables.new[?''nodefencing.io/cancelled-by''] == variables.old[?''nodefencing.io/cancelled-by'']'
+    message: the annotation nodefencing.io/cancelled-by can only be set to your own user name, as `kubectl auth whoami` prints
+      it
+    reason: Forbidden
+  - expression: '!(''nodefencing.io/rejoined-by'' in variables.new) || variables.new[''nodefencing.io/rejoined-by''] == request.userInfo.username
+      || variables.new[?''nodefencing.io/rejoined-by''] == variables.old[?''nodefencing.io/rejoined-by'']'
+    message: the annotation nodefencing.io/rejoined-by can only be set to your own user name, as `kubectl auth whoami` prints
+      it
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: node-fencing-signatures
+  labels:
+    app.kubernetes.io/name: node-fencing
+spec:
+  policyName: node-fencing-signatures
+  validationActions:
+  - Deny
 {{- end }}

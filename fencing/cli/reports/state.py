@@ -79,7 +79,7 @@ class _Explanation(NamedTuple):
 
 
 def asked_by(fence: NodeFence) -> str:
-    return _ASKED_BY.get(fence.spec.source, fence.spec.source)
+    return fence.metadata.annotations.get(keys.REQUESTED_BY) or _ASKED_BY.get(fence.spec.source, fence.spec.source)
 
 
 def needs_a_hand(fence: NodeFence) -> bool:

@@ -9,24 +9,23 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from fencing.api import identity, times
+from fencing.api import times
 from fencing.api.device import FenceDevice
 from fencing.api.fence import NodeFence
+from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.objects import Meta
-from fencing.api.records import Evidence, LogRead
-from fencing.controller.core.health import devices, wiring
+from fencing.controller.core.fence import logs, reboot_evidence
+from fencing.controller.core.health import devices
 from fencing.controller.core.runtime.context import ReconcileContext
 from fencing.controller.core.runtime.inquiries import Inquiries
-from fencing.controller.core.runtime.reconciler import Reconciler, its_node
-from fencing.controller.core.runtime.result import NOTHING, At, OnTopic, Result
+from fencing.controller.core.runtime.reconciler import Reconciler, its_name, its_node
+from fencing.controller.core.runtime.result import NOTHING, At, Result
 from fencing.controller.core.runtime.steps import ReadLog, UpdateStatus
 from fencing_drivers import EventLog
 
 FIRST_KEPT, LAST_KEPT = 24, 8  # the first events are the likeliest cause
-DEVICES_ASKED = 8
 TRIES, RETRY_AFTER = 2, 10.0
 READ_WITHIN = 900.0  # of a fence's end
-_ROUNDING = 2.0  # our time of its last heartbeat, and the BMC's times, have whole seconds
 
 
 @dataclass
@@ -44,14 +43,14 @@ class _AllTries(dict[str, _Tries]):
 
 def reconcile(ctx: ReconcileContext, name: str) -> Result:
     fence, known = _due(ctx, name), ctx.memory.part(_AllTries)
-    if fence is None:
+    after_reboot = reboot_evidence.next_step(ctx, name)
+    if fence is None or after_reboot is not None:
         known.pop(name, None)
-        return NOTHING
+        return after_reboot or NOTHING
     if name not in known or known[name].stage != (fence.uid, fence.finished):
         known[name] = _Tries((fence.uid, fence.finished), ctx.now)
-    asked = [each for each in ctx.cache.devices_of(name) if not wiring.shared(ctx, name, each)][:DEVICES_ASKED]
     updated, parts = fence, []
-    for device in asked:
+    for device in logs.devices_to_ask(ctx, name):
         inquiry = ctx.memory.part(Inquiries).of(name, device.name)
         if inquiry and isinstance(inquiry.answer, EventLog) and inquiry.started >= known[name].began:
             updated = _with_log(updated, device, inquiry.answer, inquiry.finished + ctx.wall_offset)
@@ -87,27 +86,20 @@ def _ask(ctx: ReconcileContext, fence: NodeFence, device: FenceDevice, tries: _T
     kept = Meta(name, labels=status.node_labels, annotations=status.node_annotations)
     same_node = node is not None and node.uid == fence.spec.node_uid
     machine = devices.Machine(node.metadata if node and same_node else kept, status.system_uuid, status.provider_id)
-    if devices.state_of(ctx, machine, device).busy:
-        return Result(OnTopic(("device", name)))
-    tries.count[device.name] += 1
-    since = times.parse(status.symptoms.last_healthy) or ctx.wall
-    return Result(ReadLog(machine.operate(device, "read"), ctx.wall - since + _ROUNDING))
+    step = logs.ask(ctx, machine, device, times.parse(status.symptoms.last_healthy) or ctx.wall)
+    tries.count[device.name] += isinstance(step, ReadLog)
+    return Result(step)
 
 
 def _with_log(fence: NodeFence, device: FenceDevice, log: EventLog, wall: float) -> NodeFence:
     status, name = fence.status, device.name
-    if device.spec.check_identity and identity.compare(status.system_uuid, log.uuid) == "Mismatch":
-        log = EventLog(error="it belongs to another machine")
-    said = "; ".join(filter(None, (log.error, log.remark)))
-    failed = LogRead(name, "Incomplete" if log.entries else "Failed", said)
-    read = failed if log.error else LogRead(name, "Read" if log.supported else "NoLog", said)
+    read, found = logs.interpret(device, status.system_uuid, log, wall)
     earlier = next((each for each in status.logs_read if each.device == name), None)
     # A second try must have come further than the first to replace it.
     if earlier and (earlier == read or (earlier.result, read.result) == ("Incomplete", "Failed")):
         return fence
-    found = [
-        Evidence(name, each.message, None if each.age is None else times.stamp(wall - each.age)) for each in log.entries
-    ]
+    if fence.finished:
+        found = [each for each in found if (times.parse(each.time) or 0.0) <= fence.last_step_time + logs.ROUNDING]
     evidence = [*(each for each in status.evidence if each.source != name), *found]
     if len(evidence) > FIRST_KEPT + LAST_KEPT:
         evidence[FIRST_KEPT:-LAST_KEPT] = []
@@ -115,4 +107,4 @@ def _with_log(fence: NodeFence, device: FenceDevice, log: EventLog, wall: float)
     return replace(fence, status=replace(status, evidence=tuple(evidence), logs_read=logs_read))
 
 
-RECONCILER = Reconciler("evidence", reconcile, {NodeFence: its_node})
+RECONCILER = Reconciler("evidence", reconcile, {NodeFence: its_node, NodeLifecycle: its_name})
