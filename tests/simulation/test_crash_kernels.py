@@ -72,6 +72,13 @@ def test_a_dump_that_overruns_is_ended_by_off_and_on(new_leader):
     assert story.trace.shows("Pod db-n2: gone", "sends Off", "sends On", "Recovered")
 
 
+def test_a_dump_that_is_ended_through_an_untrusted_device_still_gets_its_on():
+    story = prepared(wiring="pdus", unwired=("n2-pdu-b",))
+    panic(story, dump_time=math.inf)
+    story.until("DumpEnded")
+    story.until("sends On to n2-pdu-a", within=30)
+
+
 def test_a_machine_that_sends_no_notice_is_switched_off_when_the_wait_ends():
     story = prepared()
     story.machines["n2"].hang()

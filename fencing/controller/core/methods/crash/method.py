@@ -44,12 +44,12 @@ class CrashKernel(Method):
         return "its crash kernel has sent word" if believed else ""
 
     def proof_at_hand(self, fence: FenceContext) -> str:
-        crashed = fence.node and fence.spec.source != "Retirement" and self.found_stopped(fence.ctx, fence.node)
+        crashed = fence.node and not waits.is_planned(fence) and self.found_stopped(fence.ctx, fence.node)
         return "on the word of its crash kernel" if crashed else ""
 
     def attempt(self, fence: FenceContext, node: Node) -> Attempt:
         ctx, record = fence.ctx, fence.status.crash or CrashRecord()
-        if record.void or fence.spec.source == "Retirement":
+        if record.void or waits.is_planned(fence):
             return Attempt(stalled=True)
         if not notices.has_come(ctx, node):
             return Attempt(interrupt.next_step(self, fence, node), stalled=True)
@@ -110,8 +110,11 @@ def _switch_off(fence: FenceContext, node: Node, record: CrashRecord) -> Result:
     # Only what the devices say from now on counts.
     fence.progress.admitted = state.dump_ended = state.dump_ended or fence.ctx.now
     cut = PowerDevices().attempt(fence, node)
-    if cut.proof:
-        message = f"{fence.name} had not restarted after its crash. {cut.proof.message}"
+    # The fence has its proof, so devices that read Off need no trust. Waiting for it would leave the machine off.
+    untrusted = cut.stalled and fence.resource.switched_off and cut.failure and cut.failure.reason == "NeverSeenOn"
+    if cut.proof or untrusted:
+        found = cut.proof.message if cut.proof else "Its devices read back Off, though not all are known to be its own."
+        message = f"{fence.name} had not restarted after its crash. {found}"
         return Result(cut.result, fence.record("DumpEnded", message, crash=replace(record, over=True)))
     why = cut.waiting or cut.failure
     said = why and WaitReason(why.reason, f"{fence.name} has not restarted after its crash. {why.message}")

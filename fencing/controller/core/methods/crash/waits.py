@@ -23,11 +23,16 @@ class _State:
     noticed: float | None = None
 
 
+def is_planned(fence: FenceContext) -> bool:
+    """A retirement needs the power off, and a drill is there to try another method. Neither is about a crash."""
+    return fence.spec.source in ("Retirement", "Drill")
+
+
 @upholds("2: the Off waits for a notice")
 def notice_due(fence: FenceContext) -> float:
     """Until when no Off is sent, in a fence that has no proof."""
     ctx, state, wanted, record = fence.ctx, fence.progress.part(_State), fence.policy.crash_dump, fence.status.crash
-    if not (wanted and fence.node) or fence.spec.source == "Retirement" or (record and record.void):
+    if not (wanted and fence.node) or is_planned(fence) or (record and record.void):
         return NEVER
     if fence.status.proof or fence.resource.switched_off:
         return NEVER
