@@ -10,16 +10,13 @@ import contextlib
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Node
 from fencing.cli import cluster, fences, options, output
 from fencing.cli.fences import Target
 from fencing.errors import FencingError, UsageError
-
-if TYPE_CHECKING:
-    pass
 
 Stored = tuple[NodeFence, str]
 """The node's fence, and a line that says what was done."""
