@@ -242,6 +242,14 @@ SUCCEEDED = _key(
 REMEDIATION = _key(
     "annotation", f"{GROUP}/remediation", "NodeFence", "The FencingRemediation that asked for it.", US, "nobody"
 )
+REQUEST_REMOVED = _key(
+    "annotation",
+    f"{GROUP}/request-removed",
+    "NodeFence",
+    "We deleted this FencingRemediation, which it had answered. Only a new failure gets another fence.",
+    US,
+    "nobody",
+)
 NHC_NODE_NAME = _key(
     "annotation", "remediation.medik8s.io/node-name", _REMEDIATION, "Its node, if not its own name.", _NHC, "nobody"
 )

@@ -47,6 +47,14 @@ class FencingRemediation(Resource, frozen=True):
         """It has succeeded or failed, which is final."""
         return any(each.type == keys.SUCCEEDED and each.status != "Unknown" for each in self.status.conditions)
 
+    @property
+    def timed_out(self) -> bool:
+        return keys.NHC_TIMED_OUT in self.metadata.annotations
+
+    @property
+    def from_cluster_api(self) -> bool:
+        return any(owner.api_version.startswith("cluster.x-k8s.io/") for owner in self.metadata.owner_references)
+
     def owner(self, kind: str) -> str:
         """The name of its owner of that kind, if it has one."""
         return next((owner.name for owner in self.metadata.owner_references if owner.kind == kind), "")

@@ -57,6 +57,7 @@ def controller(namespace: str, settings: Settings) -> list[Json]:
             _allow(keys.GROUP, _KINDS, _READ),
             _allow(keys.GROUP, " ".join(f"{kind}/status" for kind in _KINDS.split()), "update"),
             _allow(keys.GROUP, "nodefences nodelifecycles", "create update delete"),
+            _allow(keys.GROUP, "fencingremediations", "delete"),
         ),
         *_grant(
             account,

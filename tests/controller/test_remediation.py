@@ -1,16 +1,17 @@
 """Health checkers' requests, made as their source makes them, from the manual's examples and with our shipped role."""
 
+import time
 import uuid
 
 import pytest
 import yaml
 
-from fencing.api import keys
+from fencing.api import keys, times
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Lease, Node
 from fencing.api.remediation import FencingRemediation, FencingRemediationTemplate
 from fencing.install import manifests, names
-from fencing.kube.client import Client, path_of
+from fencing.kube.client import STRATEGIC, Client, path_of
 from fencing_simulator.lab import Lab
 from tests.support.cli import Stage
 from tests.support.decided import wait_decided
@@ -56,6 +57,36 @@ class Checker:
         wanted = {"Succeeded": (succeeded, reason), "Processing": (str(succeeded == "Unknown"), reason)}
         wait_for(lambda: standing() == wanted, lambda: f"{wanted}, not {standing()}")
         return self.client.get(FencingRemediation, request.key)
+
+    def age(self, request, seconds):
+        """As if it had said what it says for so long."""
+        latest = self.lab.client.request("GET", path_of(FencingRemediation, request.key))
+        then = {"lastTransitionTime": times.stamp(time.time() - seconds)}
+        conditions = [each | then for each in latest["status"]["conditions"]]
+        self.lab.client.patch(FencingRemediation, request.key, {"status": {"conditions": conditions}}, "status")
+
+    def time_out(self, request):
+        self.client.patch(FencingRemediation, request.key, {"metadata": {"annotations": {keys.NHC_TIMED_OUT: "now"}}})
+
+    def stands(self, request):
+        latest = self.client.get(FencingRemediation, request.key)
+        return latest is not None and latest.uid == request.uid
+
+    def await_removal(self, request, after):
+        self.age(request, after - 1)
+        wait_for(lambda: not self.stands(request), f"{request.key} to be deleted")
+
+    def adopt(self, machine):
+        self.annotate(machine, {keys.CAPI_MACHINE: machine.name, keys.CAPI_NAMESPACE: "machines"})
+
+    def cluster_api_pass(self, *unhealthy):
+        """The requests that one pass makes. It ends at the first Machine that has one."""
+        made = []
+        for machine in unhealthy:
+            if self.client.get(FencingRemediation, f"machines/{machine.name}"):
+                break
+            made.append(self.ask("MachineHealthCheck", machine.name))
+        return made
 
     def fences(self, machine):
         return [fence for fence in self.lab.client.list(NodeFence) if fence.spec.node_name == machine.name]
@@ -129,13 +160,84 @@ def test_a_request_that_may_not_name_the_node_fails_and_fences_nothing(checker, 
     assert checker.fences(machine) == checker.fences(twin) == []
 
 
-def test_a_time_out_withdraws_a_fence_that_has_not_acted(checker, machine):
+def test_a_time_out_withdraws_a_waiting_fence_and_makes_way_for_a_new_request(checker, machine):
     checker.hold(machine)
     request = checker.ask("NodeHealthCheck", machine.name)
     checker.wait(request, "Unknown", "Pending")
-    checker.client.patch(FencingRemediation, request.key, {"metadata": {"annotations": {keys.NHC_TIMED_OUT: "now"}}})
+    checker.time_out(request)
     assert "given up" in checker.wait(request, "False", "Cancelled").status.conditions[0].message
     assert machine.bmc.power_commands == []
+
+    checker.await_removal(request, after=60)
+    checker.let_go(machine)
+    again = checker.ask("NodeHealthCheck", machine.name)
+    checker.wait(again, "True", "Released")
+    checker.time_out(again)
+    checker.age(again, 3600)
+    checker.await_phases(machine, "Cancelled", "Recovered")
+    wait_decided(checker.lab)
+    assert checker.stands(again)
+
+
+def test_an_admins_cancel_outlasts_both_checkers(checker, machine):
+    checker.adopt(machine)
+    checker.hold(machine)
+
+    def cancelled(request):
+        fence = checker.wait(request, "Unknown", "Pending").status.fence
+        checker.lab.client.patch(NodeFence, fence, {"spec": {"cancel": True}})
+        return checker.wait(request, "False", "Cancelled")
+
+    of_medik8s = cancelled(checker.ask("NodeHealthCheck", machine.name))
+    checker.time_out(of_medik8s)
+    checker.age(of_medik8s, 3600)
+    checker.await_removal(cancelled(*checker.cluster_api_pass(machine)), after=60)
+    checker.wait(*checker.cluster_api_pass(machine), "False", "Repeated")
+    assert checker.stands(of_medik8s)
+
+
+def test_a_machine_that_stays_unhealthy_neither_blocks_cluster_api_nor_is_fenced_again(checker, machine):
+    other = checker.lab.add_machine("behind", heartbeat=5)
+    checker.adopt(machine)
+    checker.adopt(other)
+    (first,) = checker.cluster_api_pass(machine)
+    checker.wait(first, "True", "Released")
+    checker.await_phases(machine, "Recovered")
+    assert checker.cluster_api_pass(machine, other) == []
+
+    checker.await_removal(first, after=60)
+    repeated, behind = checker.cluster_api_pass(machine, other)
+    checker.wait(behind, "True", "Released")
+    checker.wait(repeated, "False", "Repeated")
+    checker.await_removal(repeated, after=60)
+    assert machine.bmc.power_commands == ["off", "on"]
+
+    new_failure = {"type": "KernelDeadlock", "status": "True", "lastTransitionTime": times.stamp(time.time() + 1)}
+    checker.lab.client.patch(Node, machine.name, {"status": {"conditions": [new_failure]}}, "status", STRATEGIC)
+    checker.wait(*checker.cluster_api_pass(machine), "True", "Released")
+    checker.await_phases(machine, "Recovered", "Recovered")
+
+
+def test_a_fence_that_is_held_or_stuck_does_not_block_cluster_api(checker, machine):
+    checker.adopt(machine)
+    checker.hold(machine)
+    machine.bmc.set_faults(stuck_powering_off=True)
+    held = checker.wait(*checker.cluster_api_pass(machine), "Unknown", "Pending")
+    checker.age(held, 120)
+    wait_decided(checker.lab)
+    assert checker.stands(held)
+    checker.await_removal(held, after=300)
+    checker.await_phases(machine, "Cancelled")
+
+    checker.let_go(machine)
+    (stuck,) = checker.cluster_api_pass(machine)
+    wait_for(lambda: machine.bmc.power_commands, "the Off")
+    checker.wait(stuck, "Unknown", "Fencing")
+    checker.await_removal(stuck, after=60)
+    machine.bmc.clear_faults()
+    checker.await_phases(machine, "Cancelled", "Recovered")
+    checker.wait(*checker.cluster_api_pass(machine), "False", "Repeated")
+    assert machine.boots == 2
 
 
 def test_a_fence_that_has_acted_outlives_its_request_and_serves_the_next(checker, machine):

@@ -112,6 +112,12 @@ rules:
   - create
   - update
   - delete
+- apiGroups:
+  - nodefencing.io
+  resources:
+  - fencingremediations
+  verbs:
+  - delete
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

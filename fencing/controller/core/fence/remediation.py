@@ -15,21 +15,25 @@ from fencing.api.objects import Meta, Node
 from fencing.api.remediation import FencingRemediation
 from fencing.api.schema import with_conditions
 from fencing.api.waits import WaitReason
+from fencing.controller.core.fence import stale_requests
 from fencing.controller.core.runtime.cache import ClusterCache
 from fencing.controller.core.runtime.context import ReconcileContext
 from fencing.controller.core.runtime.reconciler import Reconciler, Watches
-from fencing.controller.core.runtime.result import Result
+from fencing.controller.core.runtime.result import NOTHING, Result
 from fencing.controller.core.runtime.steps import Announce, Create, Step, UpdateStatus
 
 
 def reconcile(ctx: ReconcileContext, key: str) -> Result:
-    return Result(_serve(ctx, key))
-
-
-def _serve(ctx: ReconcileContext, key: str) -> Step | None:
     request = ctx.cache.all(FencingRemediation).get(key)
-    if request is None or request.deleting or request.settled:
-        return None
+    if request is None or request.deleting:
+        return NOTHING
+    if step := None if request.settled else _serve(ctx, request):
+        return Result(step)
+    fences = ctx.cache.fences_of(request.status.node_name)
+    return stale_requests.remove(ctx, request, next((f for f in fences if f.name == request.status.fence), None))
+
+
+def _serve(ctx: ReconcileContext, request: FencingRemediation) -> Step | None:
     if not request.status.node_name:
         return _bind(ctx, request)
     if fence := _its_fence(ctx, request):
@@ -53,7 +57,7 @@ def withdrawal(ctx: ReconcileContext, fence: NodeFence, node: Node) -> Step | st
 
 
 def _objection(request: FencingRemediation, node: Node) -> WaitReason | None:
-    if keys.NHC_TIMED_OUT in request.metadata.annotations:
+    if request.timed_out:
         return WaitReason("TimedOut", "NodeHealthCheck has given up on it.")
     if node.excluded:
         return WaitReason("Excluded", f"The label of {node.name} excludes it from automatic fencing.")
@@ -108,7 +112,7 @@ def _open_fence(ctx: ReconcileContext, request: FencingRemediation) -> Step | No
     node = ctx.cache.nodes.get(status.node_name)
     if node is None or (node.uid, node.boot_id) != (status.node_uid, status.boot_id):
         return _report(ctx, request, False, WaitReason("Cancelled", f"{status.node_name} has rebooted or gone since."))
-    if objection := _objection(request, node):
+    if objection := _objection(request, node) or stale_requests.repeat(ctx, request, node):
         return _report(ctx, request, False, objection)
     if (last := ctx.cache.active_fence(node.name)) and last.status.ending:
         return None  # Until that has ended, a new fence would be cancelled as its duplicate.
