@@ -29,7 +29,7 @@ _FULL_POLLS_APART = 2.0
 _SLOW_ROUNDS = 2.0
 _HURRY_AT_LEAST = 15.0  # longer than a takeover
 _CALIBRATE_AGAIN = 30.0
-_SLOW_CLOCK = 1.03
+_DRIFT = 0.03
 
 
 class Probe(NamedTuple):
@@ -286,11 +286,13 @@ class WitnessMonitor:
         """An unsolicited report may be stale, so it only triggers a fresh poll."""
         name = sighting.node
         suspicion = self._suspicions.get(name)
+        # A witness whose clock is slow dates the same last answer later each time. That must not seem a new answer.
+        drift = _DRIFT * (sighting.heard_ago or 0.0)
         if echo is None:
             # If it was heard after we began to suspect it, this is a new silence, which is timed afresh.
             heard = NEVER if sighting.heard_ago is None else now - sighting.heard_ago
             outputs: list[Output] = []
-            if suspicion and sighting.missing and heard > suspicion.began:
+            if suspicion and sighting.missing and heard - drift > suspicion.began:
                 suspicion.start_over(now, heard)
                 self._hurry(now, suspicion)
                 outputs = self._judge(now, suspicion)
@@ -306,8 +308,10 @@ class WitnessMonitor:
         if sighting.heard_ago is None:
             return self._judge(now, suspicion) if suspicion else []
         lost_for = 0.0 if sighting.missing else sighting.api_lost_for
-        # A witness whose clock is slow would date the same last answer later each time, until it seemed a new one.
-        return self._answered(now, name, sighting.boot_id, echo - sighting.heard_ago * _SLOW_CLOCK, lost_for)
+        heard = echo - sighting.heard_ago
+        if suspicion and sighting.missing and heard - drift < suspicion.alive:
+            heard = min(heard, suspicion.alive)
+        return self._answered(now, name, sighting.boot_id, heard, lost_for)
 
     def _judge(self, now: float, suspicion: Suspicion) -> list[Output]:
         contact = self._contacts.get(suspicion.node)
