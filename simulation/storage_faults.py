@@ -62,16 +62,28 @@ def network_fences_are_deleted(story: Story, name: str) -> Mend:
     return None
 
 
-@fault(harmless=True, needs="storage")
+@fault(cause=True, needs="storage")
 def an_old_unfence_is_left_behind(story: Story, name: str) -> Mend:
-    """By another tool. One that is made while a block stands would be an admin's word, so none is."""
+    """By another tool, and then the node is cut off.
+
+    One that is made while a block stands would be an admin's word, so none is.
+    """
     storage = _storage(story)
     if story.unfinished or storage.blocklist or not storage.reported[name] or story.api.get(NetworkFence, "old"):
         return None
     story.api.create(NetworkFence(Meta("old"), NetworkFenceSpec(CLASS, (storage.reported[name],), "Unfenced")), "admin")
     for delay in range(5, 90, 10):
         story.clock.after(delay, storage.restart)
-    return partial(story.admin.delete_all, NetworkFence, "old")
+    heal = story.network.isolate(name)
+    return lambda: (heal(), story.admin.delete_all(NetworkFence, "old"))
+
+
+@fault(cause=True, needs="storage")
+def two_nodes_lose_power(story: Story, name: str) -> Mend:
+    """Their fences pass the limits as harmless, which gives them no right to block."""
+    for each in (name, story.random.choice([other for other in story.machines if other != name])):
+        story.machines[each].lose_power()
+    return None
 
 
 @fault(harmless=True, needs="storage")

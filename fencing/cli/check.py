@@ -3,7 +3,8 @@
 It reports the controller's last check of each device and each agent's own report, and switches nothing. The
 controller checks a device every 10 minutes, and at once when it or its Secret changes. Warnings, such as a duration
 that is too low for real use, leave the exit status alone unless you give --strict. With no running controller no node
-can be fenced. Once there has been a drill, it also shows when each device and watchdog was last proven.
+can be fenced. Once there has been a drill, it also shows when each device and watchdog was last proven. Under a policy
+with a storageFence, it says which pods that covers, and why not the others.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from fencing.api.objects import Node
 from fencing.api.policy import FencingPolicy
 from fencing.cli import cluster, options, output
 from fencing.cli.output import Table, Text, Tone
+from fencing.cli.reports import storage
 from fencing.cli.reports.readiness import Readiness, configuration_warnings, readiness
 from fencing.cli.reports.snapshot import Reader, Snapshot
 
@@ -56,15 +58,20 @@ def run(args: argparse.Namespace) -> int:
         warnings = configuration_warnings(snapshot, policies, snapshot.devices(only))
     else:
         warnings = configuration_warnings(snapshot, snapshot.all(FencingPolicy), snapshot.all(FenceDevice))
+    coverage = storage.coverage(client, snapshot, [only] if only else snapshot.all(Node))
+    warnings += _grouped((each.node, storage.problem_of(each)) for each in coverage)
+    warnings += storage.standing_blocks(snapshot, [only.name] if only else snapshot.fences)
     problems = list(filter(None, [snapshot.controller_trouble]))
     passed = not problems and all(node.fenceable for node in nodes)
     # A device that fails is a warning of its node if another way works, and a problem if none does.
     warned = passed and args.strict and bool(warnings or any(node.warnings for node in nodes))
     passed = passed and not warned
     if args.output:
-        output.emit_report(args.output, passed=passed, problems=problems, warnings=warnings, nodes=nodes)
+        output.emit_report(
+            args.output, passed=passed, problems=problems, warnings=warnings, nodes=nodes, storageFences=coverage
+        )
     else:
-        _print(nodes, warnings, problems)
+        _print(nodes, coverage, warnings, problems)
         if warned:
             output.say(Text("With --strict, the warnings above fail the check.", "bad"))
     return 0 if passed else 1
@@ -93,7 +100,7 @@ def _look(client: Client, args: argparse.Namespace, only: Node | None) -> tuple[
             snapshot = reader.snapshot()
 
 
-def _print(nodes: list[Readiness], warnings: list[str], problems: list[str]) -> None:
+def _print(nodes: list[Readiness], coverage: list[storage.Coverage], warnings: list[str], problems: list[str]) -> None:
     Table("NODE", "FENCEABLE", "THROUGH", "AUTOMATIC", "WATCHDOG", "WITNESSES").print(
         (
             node.name,
@@ -104,6 +111,7 @@ def _print(nodes: list[Readiness], warnings: list[str], problems: list[str]) -> 
         )
         for node in nodes
     )
+    _section("Storage fence", "dim", list(storage.sentences(coverage)))
     _section("Drills", "dim", _drills(nodes))
     # The worst comes last, where it stays on the screen.
     _section("Warnings", "warn", [*warnings, *_grouped((node.name, node.warnings) for node in nodes)])

@@ -95,6 +95,8 @@ class Uninstall:
             output.warn(f"the retirement of {retirement.node} is abandoned")
         for change in under_way.power_changes(self._client):
             output.warn(f"planned work on {change.node} is abandoned. If its machine is off, switch it on yourself")
+        for block in under_way.blocks(self._client):
+            output.warn(block.message)
         output.say("Stopping the agents.")
         self._disarm()
         output.say("Deleting what was installed.")

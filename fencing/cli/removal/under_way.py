@@ -24,7 +24,20 @@ def obstacles(client: Client) -> list[Obstacle]:
     """The work that must end first. A fence that has acted counts, unless it only waits for an admin."""
     fences = [fence for fence in unfinished(client) if fence.acted and not _waits_only_for_an_admin(fence)]
     fenced = [Obstacle(fence.spec.node_name, describe(fence)) for fence in fences]
-    return [*fenced, *retirements(client), *power_changes(client)]
+    return [*fenced, *retirements(client), *power_changes(client), *blocks(client)]
+
+
+def blocks(client: Client) -> list[Obstacle]:
+    """Only the controller unblocks a node's storage when that node is back."""
+    return [
+        Obstacle(
+            fence.spec.node_name,
+            f"{fence.spec.node_name} is cut off from its storage by NetworkFence {block.network_fence}. "
+            "Once that machine has rebooted or is off, set its fenceState to Unfenced.",
+        )
+        for fence in listed(client, NodeFence)
+        for block in fence.blocks
+    ]
 
 
 def power_changes(client: Client) -> list[Obstacle]:

@@ -91,7 +91,9 @@ def _after_the_boot(fence: FenceContext) -> Result:
         # Waiting longer would hold a place for ever where a cloud has deleted the machine along with its Node.
         why = f"Node {fence.name} went away before there was proof.{rejoin.left_undone(fence)}"
         return Result(fence.record("Cancelling", why, ending="Cancelled"))
-    why = f"{fence.name} rebooted before there was proof. Nothing is released: its pods start again where they are."
+    moved = "Only the covered pods were moved: the others" if fence.resource.step("Isolated") else ""
+    pods = f"{moved or 'Nothing is released: its pods'} start again where they are."
+    why = f"{fence.name} rebooted before there was proof. {pods}"
     return Result(fence.record("Rejoining", why, ending="Recovered"))
 
 
