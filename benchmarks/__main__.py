@@ -17,6 +17,7 @@ HEADLINE = (
     "death",
     "defaults",
     "dead_bmc",
+    "storage",
     "slow_bmcs",
     "slow_peer",
     "taint_only",
@@ -35,6 +36,7 @@ DETAIL = (
     "agent",
     "power",
     "drain",
+    "roll",
     "simulator",
     "load",
 )

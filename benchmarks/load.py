@@ -28,7 +28,7 @@ def run(quick: bool) -> Iterable[Row]:
         sleep_until(began + seconds)
         what = f"{len(machines)} nodes at `machineSilent: 1s`, every core saturated, {LOSS:.0%} of datagrams lost"
         yield at_most(f"False fences and resets in {seconds} s: {what}", [len(deaths.harmed_besides(lab, []))], 0, "")
-        commands = [len(machine.bmc.power_commands) for machine in machines[:crashes]]
+        commands = [float(len(machine.bmc.power_commands)) for machine in machines[:crashes]]
         yield at_most("Power commands when only an agent dies under that load", commands, 0, "")
 
         victims, samples = list[Machine](), list[float]()

@@ -75,7 +75,12 @@ def an_old_unfence_is_left_behind(story: Story, name: str) -> Mend:
     for delay in range(5, 90, 10):
         story.clock.after(delay, storage.restart)
     heal = story.network.isolate(name)
-    return lambda: (heal(), story.admin.delete_all(NetworkFence, "old"))
+
+    def mend() -> None:
+        heal()
+        story.admin.delete_all(NetworkFence, "old")
+
+    return mend
 
 
 @fault(cause=True, needs="storage")
