@@ -14,10 +14,10 @@ from fencing.errors import FencingError
 from fencing_simulator.lab.processes import interrupt_on_termination
 
 HEADLINE = (
+    "recovery",
     "death",
     "defaults",
     "dead_bmc",
-    "storage",
     "slow_bmcs",
     "slow_peer",
     "taint_only",

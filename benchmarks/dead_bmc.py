@@ -5,11 +5,10 @@ from collections.abc import Iterable
 from benchmarks.rig import deaths
 from benchmarks.table import Row, at_most
 
-SHORT_WAIT = {"isolationTimeout": "3s", "watchdogTimeout": "2s"}
-
 
 def run(quick: bool) -> Iterable[Row]:
     runs, what = 2 if quick else 10, "Power loss to release, the BMC dies too"
     yield at_most(what, deaths.death_to_release(runs, deaths.lose_power_and_bmc), 60)
-    tuned = deaths.death_to_release(runs, deaths.lose_power_and_bmc, triggers=deaths.FASTEST, selfFence=SHORT_WAIT)
+    policy = {"triggers": deaths.FASTEST, "selfFence": deaths.SHORT_WAIT}
+    tuned = deaths.death_to_release(runs, deaths.lose_power_and_bmc, "", **policy)
     yield at_most(f"{what}: `machineSilent: 1s`, `isolationTimeout: 3s`, `watchdogTimeout: 2s`", tuned, 12)

@@ -25,6 +25,7 @@ from fencing_simulator.lab.install import NAMESPACE
 GROUP = 6
 FAST = {"machineSilent": "3s"}
 FASTEST = {"machineSilent": "1s"}
+SHORT_WAIT = {"isolationTimeout": "3s", "watchdogTimeout": "2s"}
 Fault = Callable[[Machine], object]
 
 

@@ -6,19 +6,22 @@ from collections import defaultdict
 from benchmarks.rig.waiting import until
 from fencing.api.changes import Change, Gone, Listed, Scope, Seen
 from fencing.api.fence import NodeFence
-from fencing.api.objects import Object
+from fencing.api.objects import Node, Object
 from fencing.kube.client import Client
 from fencing.kube.watch import Watch
 
 
 class Observer:
-    """Keeps, for each object, when it last changed and when it went; and for each fence, when each step appeared."""
+    """Keeps when each object came, last changed and went, when each step of a fence appeared, and each uncordon."""
 
     def __init__(self, client: Client, *scopes: Scope) -> None:
+        self.first_seen: dict[str, float] = {}
         self.changed: dict[str, float] = {}
         self.gone: dict[str, float] = {}
         self.fences: dict[str, NodeFence] = {}
         self.steps: defaultdict[str, dict[str, float]] = defaultdict(dict)  # by node
+        self.uncordoned: dict[str, float] = {}  # in order
+        self._cordoned: set[str] = set()
         self._listed: set[Scope] = set()
         self._watches = [Watch(client, scope, self._take) for scope in scopes]
         until(lambda: len(self._listed) == len(scopes), "the observer's lists")
@@ -49,7 +52,12 @@ class Observer:
                 self.gone[obj.key] = now
 
     def _see(self, obj: Object, now: float) -> None:
+        self.first_seen.setdefault(obj.key, now)
         self.changed[obj.key] = now
+        if isinstance(obj, Node) and obj.spec.unschedulable:
+            self._cordoned.add(obj.name)
+        elif isinstance(obj, Node) and obj.name in self._cordoned:
+            self.uncordoned.setdefault(obj.name, now)
         if isinstance(obj, NodeFence):
             self.fences[obj.name] = obj
             for entry in obj.status.steps:

@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-agent", action="store_true", help="leave out the agent, and fence by devices alone")
     parser.add_argument("--openshift", action="store_true", help="let OpenShift pick the user ID, and admit the agent")
     parser.add_argument("--host-network", action="store_true", help="run the controller on its node's network")
+    parser.add_argument("--storage-fence", action="store_true", help="grant the rights that a storageFence needs")
     options.add_namespace(parser)
     options.add_log_format(parser)
     parser.add_argument("-o", "--output", choices=("json", "yaml"), default="yaml", help="default: %(default)s")
@@ -38,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
 
     from fencing.api.crds import crds
     from fencing.install import manifests
-    from fencing.install.settings import IMAGE_PATTERN, Agent, Controller, Settings
+    from fencing.install.settings import IMAGE_PATTERN, Agent, Controller, Settings, StorageFence
 
     _check_namespace(args.namespace)
     image = manifests.DEFAULTS.image if args.image is None else args.image
@@ -54,6 +55,7 @@ def run(args: argparse.Namespace) -> int:
         openshift=args.openshift,
         controller=Controller(host_network=args.host_network),
         agent=Agent(enabled=not args.no_agent),
+        storage_fence=StorageFence(enabled=args.storage_fence),
     )
     items = crds() if args.crds else manifests.objects(args.namespace, settings)
     if args.output == "json":

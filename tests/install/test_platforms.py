@@ -74,6 +74,12 @@ def test_on_openshift_the_controller_asks_for_no_user_id(capsys):
     assert pod["hostNetwork"] and pod_of("controller")["securityContext"]["runAsUser"]
 
 
+def test_only_an_install_that_asks_for_it_may_make_network_fences(capsys):
+    for flags in ([], ["--storage-fence"]):
+        assert main(["manifests", *flags]) == 0
+        assert ("networkfences" in capsys.readouterr().out) == bool(flags)
+
+
 def test_the_agent_has_one_role_binding_so_that_its_removal_is_noticed():
     bindings = [each for each in manifests.every_object(names.APP) if each["kind"] == "RoleBinding"]
     assert sum(subject["name"] == names.AGENT for each in bindings for subject in each["subjects"]) == 1
