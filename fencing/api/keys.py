@@ -114,6 +114,13 @@ NOT_READY_TAINTS = tuple(
     _key("taint", name, "Node", "The controller's pod tolerates it for 30 s, and is then replaced.", KUBERNETES)
     for name in ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 )
+UNSCHEDULABLE_TAINT = _key(
+    "taint",
+    "node.kubernetes.io/unschedulable",
+    "Node",
+    "Goes with a cordon. A pod that tolerates it may come back to a draining node.",
+    KUBERNETES,
+)
 MIRROR_POD = _key(
     "annotation", "kubernetes.io/config.mirror", "Pod", "A static pod's mirror. Never deleted.", KUBERNETES
 )

@@ -74,4 +74,4 @@ def test_tolerations_are_matched_as_kubernetes_matches_them(toleration, tolerate
 )
 def test_a_node_cannot_choose_where_a_login_is_sent(address, provider_id):
     with pytest.raises(ValueError, match="providerID"):
-        FenceDevice(Meta("d"), DeviceSpec(address)).resolve("n", provider_id)
+        FenceDevice(Meta("d"), DeviceSpec(address)).resolve(Meta("n"), provider_id)

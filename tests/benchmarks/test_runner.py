@@ -25,7 +25,7 @@ def test_a_quick_run_measures_a_real_fence_step_by_step():
 
 
 @pytest.mark.parametrize(
-    ("args", "said"), [(["nothing"], "Choose from: death"), (["--quick", "--write"], "not allowed")]
+    ("args", "said"), [(["nothing"], "Choose from: recovery"), (["--quick", "--write"], "not allowed")]
 )
 def test_wrong_usage_is_refused_before_anything_runs(args, said):
     done = bench(*args)

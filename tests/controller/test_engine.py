@@ -3,6 +3,7 @@
 from fencing.api.changes import Listed
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Lease, Meta, Node
+from fencing.api.pause import FencingPause
 from fencing.controller.core.engine import Engine
 from fencing.controller.core.reconcilers import reconcilers
 from fencing.controller.core.runtime import events, steps
@@ -21,9 +22,10 @@ def leading(reconcile):
     for scope in engine.cache.scopes:
         engine.handle(Listed(scope, [NODE] * (scope.kind is Node), 1), 10)
     engine.handle(events.Elected("term"), 10)
-    (listing,) = engine.run(10, 10)
-    assert listing.step.scope.kind is NodeFence
-    engine.handle(events.Done(listing, listed=Listed(listing.step.scope, [], 2)), 10)
+    for kind in (FencingPause, NodeFence):
+        (listing,) = engine.run(10, 10)
+        assert listing.step.scope.kind is kind
+        engine.handle(events.Done(listing, listed=Listed(listing.step.scope, [], 2)), 10)
     return engine
 
 

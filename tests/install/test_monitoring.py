@@ -19,6 +19,7 @@ from fencing.install.dashboard import dashboard
 from fencing_simulator.lab import Lab
 from fencing_simulator.lab.processes import FENCING, Process, free_port
 from simulation.story import Story
+from tests.support.manual import blocks
 from tests.support.wait import wait_for
 
 ROOT = Path(__file__).parents[2]
@@ -26,7 +27,10 @@ RUNBOOKS = (ROOT / "docs/runbooks.md").read_text()
 # Every value stays text: promtool's 0x200 is no hexadecimal number.
 CASES = yaml.load(Path(__file__).with_name("alert_cases.yaml").read_text(), yaml.BaseLoader)
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-PANEL_QUERIES = [target["expr"] for panel in dashboard()["panels"] for target in panel["targets"]]
+QUERIES = [
+    *(target["expr"] for panel in dashboard()["panels"] for target in panel["targets"]),
+    *blocks("docs/reboots-and-drills.md", "promql")[0].text.splitlines(),
+]
 
 
 def promtool(*args, stdin=""):
@@ -66,10 +70,10 @@ def test_each_alert_fires_on_time_and_only_for_its_cause(tmp_path):
 
 
 @pytest.mark.system
-def test_each_panel_is_valid_promql(tmp_path):
+def test_each_panel_and_example_is_valid_promql(tmp_path):
     rules = [
         {"record": f"panel_{number}", "expr": query.replace("$__rate_interval", "5m")}
-        for number, query in enumerate(PANEL_QUERIES)
+        for number, query in enumerate(QUERIES)
     ]
     (tmp_path / "rules.yaml").write_text(json.dumps({"groups": [{"name": "panels", "rules": rules}]}))
     promtool("check", "rules", tmp_path / "rules.yaml")
@@ -174,7 +178,7 @@ def test_alerts_panels_and_the_manual_name_what_we_export(exported):
     assert troubled.keys() <= ours.keys()
     ours |= troubled
 
-    for query in [alert["expr"] for alert in ALERTS] + PANEL_QUERIES:
+    for query in [alert["expr"] for alert in ALERTS] + QUERIES:
         for part in query.split(" or "):
             for name, label, values in re.findall(r'(fencing_\w+)(?:\{(\w+)[=!~]+"(.*?)"\})?', part):
                 family = ours.get(name) or ours[re.sub("_(sum|count|bucket)$", "", name)]

@@ -1,5 +1,7 @@
 """What a fence, a dry run and a reboot leave on record."""
 
+from itertools import pairwise
+
 import pytest
 from msgspec.structs import replace
 
@@ -158,7 +160,10 @@ def test_a_log_that_never_answers_delays_no_step_of_this_fence_or_the_next(monke
 
 
 def lengths(steps):
-    return [times.parse(time) - times.parse(steps[0][1]) for _, time in steps]
+    """How long each step took, but for the machine's boot, whose length is random."""
+    taken = {name: times.parse(end) - times.parse(start) for (_, start), (name, end) in pairwise(steps)}
+    del taken["Rejoining"]
+    return taken
 
 
 def test_the_newest_twenty_unplanned_reboots_are_kept_even_one_that_no_controller_saw():

@@ -6,13 +6,14 @@ named. Such workloads are stored with the drain, so a new leader does not take a
 
 from collections.abc import Sequence
 
+from fencing.api import keys
 from fencing.api.lifecycle import ReturningWorkload
 from fencing.api.maintenance import PodNote
 from fencing.api.objects import Node, Pod, Taint
 from fencing.controller.core.planned.reports import DrainProgress
 
 MOST_KEPT = 256
-_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+_CORDON = Taint(keys.UNSCHEDULABLE_TAINT, "NoSchedule")
 _ROUNDS = 3
 """A pod that a cordon should have kept away may have slipped past a lifted one, so its workload gets more chances."""
 
