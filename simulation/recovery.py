@@ -1,4 +1,4 @@
-"""Liveness: once the faults stop, every fence ends, every node comes back, and nothing of ours is left behind.
+"""Liveness: once the faults stop, every fence and roll ends, every node comes back, and nothing of ours is left behind.
 
 An operator helps, but only where the product says that it waits for one, and the truth agrees.
 """
@@ -9,8 +9,10 @@ from fencing.api import keys, locks
 from fencing.api.csi_addons import NetworkFence
 from fencing.api.fence import NodeFence
 from fencing.api.lifecycle import NodeLifecycle
+from fencing.api.maintenance import NodeMaintenance
 from fencing.api.objects import Lease, Node, Pod
-from simulation.model import pauses
+from fencing.api.schema import StatusCondition
+from simulation.model import pauses, rolls
 from simulation.model.admin import Admin
 from simulation.model.clock import Violation
 from simulation.model.cluster import Cluster
@@ -25,6 +27,11 @@ _PLANNED_TAINTS = (keys.RETIRING_TAINT, keys.DRAINING_TAINT)
 _OUR_TAINTS = (keys.TRIAGED_TAINT, keys.REQUIRED_TAINT, keys.COMPLETE_TAINT, keys.OUT_OF_SERVICE)
 
 
+def _rolled(roll: NodeMaintenance) -> StatusCondition:
+    found = (each for each in roll.status.conditions if each.type == keys.ROLLED)
+    return next(found, StatusCondition(keys.ROLLED, "False"))
+
+
 class Recovery:
     def __init__(self, cluster: Cluster, ledger: Ledger) -> None:
         self._cluster, self._ledger, self._api = cluster, ledger, cluster.api
@@ -33,14 +40,27 @@ class Recovery:
     def run(self) -> None:
         cluster = self._cluster
         cluster.trace.note("", "--- the faults have stopped ---")
-        end = cluster.clock.now + PATIENCE
+        end, turns = cluster.clock.now + PATIENCE, self._turns()
         while trouble := next(self._troubles(), ""):
+            if self._turns() > turns:
+                end, turns = cluster.clock.now + PATIENCE, self._turns()
             if cluster.clock.now > end:
                 raise Violation("every fence ends", f"{PATIENCE:g} s after the last fault, {trouble}")
             self._help()
             cluster.clock.run(_ROUND)
 
+    def _turns(self) -> int:
+        """How many turns of rolls have ended. Each node of a roll gets the whole patience."""
+        return sum(len(each.status.roll.done) for each in self._api.all(NodeMaintenance).values() if each.status.roll)
+
     def _troubles(self) -> Iterator[str]:
+        for name, switch in sorted(self._ledger.left_off):
+            yield f"planned work has switched {name} off ({switch}), and not on again"
+        for life in self._api.all(NodeLifecycle).values():
+            if life.status.power and life.status.power.active:
+                yield f"{life.name} is still {life.status.power.state}: {life.status.message}"
+        for roll in rolls.under_way(self._cluster):
+            yield f"{roll.name} has not finished: {_rolled(roll).message}"
         for fence in self._api.all(NodeFence).values():
             if not fence.finished or fence.metadata.finalizers:
                 yield f"{fence.name} is still {fence.status.phase}: {fence.status.message}"
@@ -76,17 +96,43 @@ class Recovery:
         cluster = self._cluster
         fences = {name: self._admin.active_fence(name) for name in cluster.machines}
         own_node = any(fence and fence.status.reason == "OwnNode" for fence in fences.values())
+        own_node |= any(life.status.reason == "OwnNode" for life in self._api.all(NodeLifecycle).values())
         if not cluster.controllers or (own_node and all(each.place != OUTSIDE for each in cluster.controllers)):
             cluster.start_controller(OUTSIDE)
         in_trouble = cluster.unfinished or not all(each.well for each in cluster.machines.values())
         for pause in pauses.active(cluster):
             if in_trouble or pauses.disarmed(pause):
                 pauses.end(cluster, pause.name)
+        for roll in rolls.under_way(cluster):
+            if self._needs_ending(roll):
+                self._admin.advance(roll.name, "Complete")
+        for life in list(self._api.all(NodeLifecycle).values()):
+            self._help_change(life, cluster.machines[life.name])
         for name, fence in fences.items():
             if fence:
                 self._help_fence(fence, cluster.machines[name])
             else:
                 self._help_node(cluster.machines[name])
+
+    def _needs_ending(self, roll: NodeMaintenance) -> bool:
+        """It has failed, or has switched its nodes off as it was asked to, or the control plane can never spare one."""
+        lives = [life for life in self._api.all(NodeLifecycle).values() if roll.place_of(life.name)]
+        if _rolled(roll).reason == "Failed":
+            return True
+        if any(life.status.reason in ("Off", "PoweredOff", "AwaitingShutdown") for life in lives):
+            return roll.spec.then == "PowerOff"
+        blocked = _rolled(roll).reason == "Quorum" or any(life.status.reason == "Quorum" for life in lives)
+        return blocked and self._cluster.setup.roles.get("n2") == (keys.ETCD_LABEL,) and self._all_well()
+
+    def _all_well(self) -> bool:
+        return all(each.well for each in self._cluster.machines.values())
+
+    def _help_change(self, life: NodeLifecycle, machine: Machine) -> None:
+        reason, change = life.status.reason, life.status.power
+        if reason == "AwaitingReboot" and change and machine.boot and machine.boot.id == change.boot_id:
+            machine.reset()
+        elif reason in ("AwaitingReboot", "NotBack", "NotReady", "NodeSilent"):
+            self._repair(machine)
 
     def _help_node(self, machine: Machine) -> None:
         node = self._api.get(Node, machine.name)
@@ -138,7 +184,8 @@ class Recovery:
     def _repair(self, machine: Machine) -> None:
         """Never a machine that we switched off and owe an On."""
         boot = machine.boot
-        if boot is None and machine.name not in self._ledger.owed_on:
+        owed = machine.name in self._ledger.owed_on or any(name == machine.name for name, _ in self._ledger.left_off)
+        if boot is None and not owed:
             machine.switch_on()
         elif boot and (boot.hung or (boot.up and not machine.well)):
             machine.reset()

@@ -15,12 +15,13 @@ from msgspec.structs import replace
 from fencing.api import keys
 from fencing.api.policy import CrashDump, Limits, PolicySpec, RepeatLimit
 from fencing.controller.core.runtime.steps import MARKS, Job, Operate
-from simulation import storage_faults
+from simulation import planned_faults, storage_faults
 from simulation.faults import FAULTS, Fault
 from simulation.model.clock import Violation
 from simulation.model.controller import Controller
 from simulation.model.machine import Machine
 from simulation.model.network import OUTSIDE
+from simulation.model.rolls import under_way
 from simulation.model.setup import BRISK, PLUGS, SELF_FENCE
 from simulation.story import Story
 
@@ -54,7 +55,7 @@ def run(seed: int, *, whole_trace: bool = False) -> Result:
         setup = storage_faults.with_storage(setup, random)
     story = Story(random.getrandbits(64), **setup)
     try:
-        Schedule(story).play()
+        Schedule(story, rolls=seed % planned_faults.ONE_SEED_IN == 4).play()
         story.recover()
     except Violation as violation:
         lines = story.trace.lines()
@@ -126,20 +127,21 @@ def _setup(random: Random) -> dict[str, Any]:
 
 
 class Schedule:
-    def __init__(self, story: Story) -> None:
+    def __init__(self, story: Story, *, rolls: bool = False) -> None:
         self._story, self._random = story, story.random
         self._focus = self._random.choice(list(story.machines))
         self._mends: list[tuple[str, Callable[[], object]]] = []
         self._steps_to_go = 0
         parts = {"agents": bool(story.agents), "planned": self._random.random() < PLANNED_SHARE}
+        parts |= {"rolls": rolls, "watchdog drills": rolls and bool(story.agents)}
         parts["storage"] = story.storage is not None
         parts["crash"] = bool(story.setup.policy and story.setup.policy.crash_dump)
         self._parts = [part for part, present in parts.items() if present]
-        self._tasks = ("fence", MARKS, *self._parts)
+        self._tasks = ("fence", MARKS, *self._parts, *(["planned"] if rolls else []))
         policy = story.setup.policy
         # With no witnesses, losing the API server is meant to reset a node.
         self._harmless = self._random.random() < 0.05 and not (
-            story.agents and policy and not policy.self_fence.witnesses
+            rolls or (story.agents and policy and not policy.self_fence.witnesses)
         )
 
     def play(self) -> None:
@@ -160,7 +162,12 @@ class Schedule:
                 self._strike(plan.pop(), lasting=random.random() < 0.5)
             causes = [each for each in usable if each.cause]
             causes += [each for each in causes if each.name == "kernel panics"] * 6
-            self._strike(random.choice(causes), lasting=random.random() < 0.6)
+            cause = random.choice(causes)
+            if "rolls" in self._parts:
+                # What would have caused a fence strikes in the middle of the roll, if at all.
+                plan.insert(random.randint(0, len(plan)), random.choice((cause, random.choice(special))))
+                cause = next(each for each in FAULTS if each.strike is planned_faults.roll_begins)
+            self._strike(cause, lasting=random.random() < 0.6)
         story.decided.append(self._count_step)
         for fault in plan:
             self._wait()
@@ -176,11 +183,8 @@ class Schedule:
             story.run(story.between(0.0, 25.0))
             return
         self._steps_to_go = random.randint(1, random.choice((4, 14)))
-        story.run(
-            _LONGEST_WAIT
-            if story.unfinished or not all(each.well for each in story.machines.values()) or story.network.troubled
-            else 5.0
-        )
+        troubled = story.network.troubled or not all(each.well for each in story.machines.values())
+        story.run(_LONGEST_WAIT if troubled or story.unfinished or under_way(story) else 5.0)
         self._steps_to_go = 0
         story.run(random.choice((0.0, 1.0, 3.0)) * random.random() * story.network.latency)
 

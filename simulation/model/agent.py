@@ -31,6 +31,7 @@ class Watchdog:
         self._clock, self._machine = base.clock, machine
         self._stretch = base.random.choice((1, 1, 2)) * base.between(1 - DRIFT, 1 + DRIFT)
         self._timeout = 0
+        self.stuck: Callable[[], bool] = lambda: False
         self._fed = self._looks_at = math.inf
 
     def inspect(self) -> WatchdogKind:
@@ -59,7 +60,9 @@ class Watchdog:
             self._clock.after(due - self._clock.now + TICK, self._look, due)
 
     def _look(self, due: float) -> None:
-        if due == self._looks_at:
+        if due == self._looks_at and self.stuck():
+            self._clock.after(1.0, self._look, due)
+        elif due == self._looks_at:
             self._looks_at = math.inf
             if self._clock.now >= self._fed + self._timeout * self._stretch:
                 self._machine.reset("its watchdog")

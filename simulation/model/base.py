@@ -36,6 +36,8 @@ class Base:
         self.elected = Hook()  # the controller
         self.decided = Hook()  # the controller, and a job that its engine has just handed out
         self.commanded = Hook()  # the controller, the job, the device, and the order that it was sent
+        self.obeyed = Hook()  # the device, and the shutdown or Off that is about to cut what was on
+        self.switched_on = Hook()  # the machine, and its switch
         self.was_read = Hook()  # the job, the device, and the power that it reported
         self.interrupted = Hook()  # the step, and the device that has been sent an NMI
         self.booted = Hook()  # the machine

@@ -128,9 +128,9 @@ class Kubernetes:
     def _tend_soon(self, name: str) -> None:
         if name not in self._due:
             self._due.add(name)
-            self._soon(1.0, self._tend, name)
+            self._soon(1.0, self.tend, name)
 
-    def _tend(self, name: str) -> None:
+    def tend(self, name: str) -> None:
         self._due.discard(name)
         api, node = self._api, self._api.get(Node, name)
         if node is None:

@@ -1,6 +1,7 @@
 """A machine and its kubelet. What runs here is the truth that the rules judge by."""
 
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -55,7 +56,8 @@ class Machine:
         self.boot: Boot | None = None
         self.heartbeats: list[float] = []  # when its kubelet's Lease was stored
         self.stuck_until = 0.0  # its kubelet's connection leads to an API server that has failed
-        self.ignores_shutdown = False
+        self.ignores_shutdown = self.hangs_in_shutdown = self.fails_to_boot = False
+        self.longest_shutdown = 4.0
         self.log: list[tuple[float, str]] = []  # what its BMC has logged, and when
         base.machines_by_address[self.address] = self
         self._boots = 0
@@ -85,6 +87,8 @@ class Machine:
 
     def switch(self, name: str, on: bool) -> None:
         self.switches[name] = on
+        if on:
+            self._base.switched_on(self, name)
         powered = self.fed and self.switches[CHASSIS]
         if self.boot and not powered:
             self._end("is off")
@@ -94,14 +98,14 @@ class Machine:
     def lose_power(self) -> None:
         self.switch(CHASSIS, False)
 
-    def shut_down(self) -> None:
+    def shut_down(self, power_off: Callable[[], None]) -> None:
         """A press of the power button, which only a running kernel hears."""
         if self.boot and self.boot.up and not self.ignores_shutdown:
-            self._clock.after(self._base.between(0.2, 4.0), self._halt, self.boot)
+            self._clock.after(self._base.between(0.2, self.longest_shutdown), self._halt, self.boot, power_off)
 
-    def _halt(self, boot: Boot) -> None:
+    def _halt(self, boot: Boot, power_off: Callable[[], None]) -> None:
         if boot is self.boot and boot.up:
-            self.lose_power()
+            (self.hang if self.hangs_in_shutdown else power_off)()
 
     def switch_on(self) -> None:
         for name in self.switches:
@@ -150,7 +154,10 @@ class Machine:
         self._clock.after(self._base.between(1.0, 6.0), self._come_up, self.boot)
 
     def _come_up(self, boot: Boot) -> None:
-        if boot is self.boot:
+        if boot is self.boot and self.fails_to_boot:
+            self._base.trace.note(self.name, "fails to boot")
+            boot.hung = True
+        elif boot is self.boot:
             boot.up, boot.hasty = True, self._base.random.random() < 0.2
             self.start_kubelet()
             self._base.booted(self)

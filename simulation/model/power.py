@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, assert_never
 
 from fencing.api import identity
@@ -38,6 +38,10 @@ class Order:
     timeout: float
     checked: float  # when its sender last made sure that it leads
     graceful: bool = False
+
+    @property
+    def after_a_pause(self) -> bool:
+        return self.sent - self.checked > 0.1
 
 
 class Device:
@@ -90,17 +94,22 @@ class Device:
             return
         if order.graceful:
             if self.fault not in ("deaf", "feigns off"):
-                self.machine.shut_down()
+                self.machine.shut_down(partial(self._switch, self.machine, order))
         elif self.fault == "feigns off":
             self._feigning = not order.on
         elif self.fault in ("late", "slow", "laggy") or (self.off_time and not (self.fault or order.on)):
             self.pending.append(order)
             self._base.clock.after(self.lateness if self.fault else self.off_time, self._act, self.machine, order)
         elif self.fault != "deaf":
-            self.machine.switch(self.switch, order.on)
+            self._switch(self.machine, order)
 
     def _act(self, machine: Machine, order: Order) -> None:
         self.pending.remove(order)
+        self._switch(machine, order)
+
+    def _switch(self, machine: Machine, order: Order) -> None:
+        if machine.switches[self.switch] and not order.on:
+            self._base.obeyed(self, order)
         machine.switch(self.switch, order.on)
 
 

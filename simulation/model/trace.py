@@ -9,6 +9,7 @@ from typing import Any
 from fencing.api import agent_lease, keys
 from fencing.api.fence import NodeFence
 from fencing.api.lifecycle import NodeLifecycle
+from fencing.api.maintenance import NodeMaintenance
 from fencing.api.objects import Lease, Node, Object, Pod
 from simulation.model.api import Actor
 from simulation.model.clock import Clock
@@ -76,7 +77,9 @@ def _describe(old: Any, new: Any) -> Iterator[str]:
         elif isinstance(new, Node):
             changes += _node_changes(old, new)
         elif isinstance(new, NodeLifecycle):
-            changes += [f"{new.status.reason}: {new.status.message[:150]}"] * (new.status.reason != old.status.reason)
+            changes += _lifecycle_changes(old, new)
+        elif isinstance(new, NodeMaintenance):
+            changes += _roll_changes(old, new)
         elif isinstance(new, Pod):
             changes += _added_and_removed(old.metadata.finalizers, new.metadata.finalizers)
             changes += [new.status.phase] if new.status.phase != old.status.phase else []
@@ -91,6 +94,21 @@ def _fence_changes(old: NodeFence, new: NodeFence) -> Iterator[str]:
     status = new.status
     if (old.status.phase, old.status.reason) != (status.phase, status.reason):
         yield f"{status.phase}/{status.reason}: {status.message[:150]}"
+
+
+def _lifecycle_changes(old: NodeLifecycle, new: NodeLifecycle) -> Iterator[str]:
+    before, after = (each.status.power.state if each.status.power else "none" for each in (old, new))
+    if before != after:
+        yield f"power={after}"
+    if new.status.reason != old.status.reason:
+        yield f"{new.status.reason}: {new.status.message[:150]}"
+
+
+def _roll_changes(old: NodeMaintenance, new: NodeMaintenance) -> Iterator[str]:
+    rolls = old.status.roll, new.status.roll
+    yield from _added_and_removed(*([f"{p.name}:{p.state}" for p in each.places] if each else [] for each in rolls))
+    if new.status.roll and new.status.roll.finished and old.under_way:
+        yield "finished"
 
 
 def _node_changes(old: Node, new: Node) -> Iterator[str]:

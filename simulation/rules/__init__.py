@@ -13,9 +13,11 @@ from simulation.rules.marks import OwnMarks
 from simulation.rules.one_writer import OneWriter
 from simulation.rules.pause import Pauses
 from simulation.rules.planned import PlannedWork
+from simulation.rules.planned_power import PlannedPower
 from simulation.rules.power import PowerOrder
 from simulation.rules.proof import ReleaseOnProof
 from simulation.rules.restraint import Restraint
+from simulation.rules.rolls import Drills, Rolls
 from simulation.rules.watchdog import WatchdogDeadlines
 
 
@@ -29,6 +31,9 @@ def enforce(cluster: Cluster) -> Ledger:
         Restraint,
         OwnMarks,
         PlannedWork,
+        PlannedPower,
+        Rolls,
+        Drills,
         Pauses,
         DetachFirst,
         OneWriter,

@@ -9,6 +9,7 @@ from fencing.api.changes import Scope
 from fencing.api.device import FenceDevice
 from fencing.api.durations import seconds
 from fencing.api.fence import NodeFence
+from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.objects import Node
 from fencing.api.policy import PolicySpec
 from fencing.controller.core.methods.power.restore import NOT_SWITCHED_ON
@@ -50,6 +51,11 @@ class Deeds:
     stored_by: dict[tuple[str, str], str] = field(default_factory=dict)  # the first term to store a device's command
 
 
+def is_planned(job: Job) -> bool:
+    """Whether the job is planned work's own. A drill's commands, and a retirement's, are those of a fence."""
+    return job.task[0] == "planned"
+
+
 def _cuts(fence: NodeFence) -> bool:
     """The On that an admin's rejoin sends to a machine that was found off is a command too, but cuts nothing."""
     if fence.status.storage or (fence.status.crash and fence.status.crash.interrupted):
@@ -69,6 +75,9 @@ class Ledger:
         self.read_off_at: dict[tuple[str, str], Device] = {}  # what gave that reading
         self.read_live: dict[str, float] = {}  # when a device last read anything but Off
         self.owed_on: set[str] = set()  # the nodes that we switched off under Reboot, until we switch them on
+        self.left_off: set[tuple[str, str]] = set()  # the machines and switches that planned work has cut
+        self._lives: defaultdict[str, list[tuple[int, NodeLifecycle | None]]] = defaultdict(lambda: [(0, None)])
+        cluster.api.listeners[NodeLifecycle].append(self._life_stored)
         cluster.api.listeners[Node].append(self._node_stored)
         cluster.api.listeners[NodeFence].append(self._fence_stored)
         cluster.was_read.append(self._read)
@@ -80,6 +89,15 @@ class Ledger:
         for version in reversed(self.versions[name]):
             found.append(version.node)
             if version.number <= told or (fresh and version.stored < oldest):
+                break
+        return found
+
+    def believable_lives(self, controller: Controller, name: str) -> list[NodeLifecycle | None]:
+        """The same for the node's NodeLifecycle."""
+        told, found = controller.told(Scope(NodeLifecycle)), []
+        for number, life in reversed(self._lives[name]):
+            found.append(life)
+            if number <= told:
                 break
         return found
 
@@ -119,7 +137,15 @@ class Ledger:
     def _node_stored(self, old: Node | None, new: Node | None, by: Actor) -> None:
         node = new or old
         assert node is not None
+        if new is None:
+            # The record of the On goes with the Node. See the windows in docs/simulation.md.
+            self.left_off -= {each for each in self.left_off if each[0] == node.name}
         self.versions[node.name].append(Version(self._cluster.api.version, self._cluster.clock.now, new))
+
+    def _life_stored(self, old: NodeLifecycle | None, new: NodeLifecycle | None, by: Actor) -> None:
+        life = new or old
+        assert life is not None
+        self._lives[life.name].append((self._cluster.api.version, new))
 
     def _fence_stored(self, old: NodeFence | None, new: NodeFence | None, by: Actor) -> None:
         if new is None:

@@ -90,10 +90,13 @@ class PlannedWork:
             if node := self._api.get(Node, name):
                 self._judge_drained(node, "is switched off to retire")
             return
+        if fence.spec.source == "Drill":
+            return
         nodes = self._ledger.believable(controller, name, fresh=False)
         stored = self._api.get(NodeLifecycle, name)
         drains = any(
-            each.stage == "Drain" and each.spec.node_name == name for each in self._api.all(NodeMaintenance).values()
+            each.stage == "Drain" and each.holds(name) and (each.spec.node_name == name or each.place_of(name))
+            for each in self._api.all(NodeMaintenance).values()
         )
         drained = drains and stored and not stored.spec.retire and stored.holds(keys.DRAINED)
         if drained and all(node and node.holds(keys.DRAINED) for node in nodes) and not fence.spec.confirmed_off:

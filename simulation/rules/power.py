@@ -1,9 +1,11 @@
 """Safety rules 2, 3, 5 and 8, as far as they order the power commands."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from fencing.api import keys
 from fencing.api.fence import NodeFence
+from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.objects import Pod
 from fencing.controller.core.runtime import steps
 from fencing.controller.core.runtime.steps import Job, Operate
@@ -14,7 +16,7 @@ from simulation.model.cluster import Cluster
 from simulation.model.controller import Controller
 from simulation.model.machine import Machine
 from simulation.model.power import Device, Order
-from simulation.rules.ledger import Deeds, Ledger
+from simulation.rules.ledger import Deeds, Ledger, is_planned
 
 ORDER, WRITE_AHEAD, RIGHT_MACHINE, OWN_NODE = "2 off, release, on", "3 write ahead", "5 right machine", "8 own node"
 
@@ -30,7 +32,9 @@ class PowerOrder:
 
     def _decided(self, controller: Controller, job: Job) -> None:
         step = job.step
-        if isinstance(step, Operate) and step.operation in ("off", "on"):
+        if is_planned(job):
+            self._judge_planned(step)
+        elif isinstance(step, Operate) and step.operation in ("off", "on"):
             deeds, state = self._ledger.last_acted(step.node), "OffSent" if step.operation == "off" else "OnSent"
             if deeds is None or (step.device.name, state) not in deeds.stored_by:
                 raise Violation(WRITE_AHEAD, f"{step.device.name} is switched {step.operation} before that is stored")
@@ -48,6 +52,17 @@ class PowerOrder:
                 self._judge_settled(stored, "ends")
             if fence.status.watchdog and not stored.status.watchdog and fence.spec.node_name == controller.place:
                 raise Violation(OWN_NODE, f"the leader revokes {controller.place}, where it runs")
+
+    def _judge_planned(self, step: object) -> None:
+        """Only that its Offs have settled. `planned_power` has the rest."""
+        if isinstance(step, Operate) and step.operation == "on":
+            self._judge_devices([step.device.name], "planned work switches the machine on")
+        elif isinstance(step, steps.UpdateStatus) and isinstance(life := step.obj, NodeLifecycle):
+            stored, after = self._cluster.api.get(NodeLifecycle, life.name), life.status.power
+            current = stored and stored.metadata.resource_version == life.metadata.resource_version
+            before = stored.status.power if stored and current else None
+            if before and before.owes_an_on and not (after and after.owes_an_on):
+                self._judge_devices(before.devices, f"planned work lets {life.name} go")
 
     def _judge_on(self, controller: Controller, deeds: Deeds, step: Operate) -> None:
         cluster, fence, device = self._cluster, deeds.fence, step.device.name
@@ -74,24 +89,27 @@ class PowerOrder:
                 raise Violation(WRITE_AHEAD, f"{device} is switched on before the Node's taint is stored")
 
     def _judge_settled(self, fence: NodeFence, deed: str) -> None:
-        for command in fence.status.commands:
-            if self._cluster.clock.now < max(self._unsettled[command.device], default=0.0):
-                raise Violation(ORDER, f"the fence {deed} while an Off sent to {command.device} may still take effect")
+        self._judge_devices([command.device for command in fence.status.commands], f"the fence {deed}")
+
+    def _judge_devices(self, devices: Sequence[str], deed: str) -> None:
+        for device in devices:
+            if self._cluster.clock.now < max(self._unsettled[device], default=0.0):
+                raise Violation(ORDER, f"{deed} while an Off sent to {device} may still take effect")
 
     def _commanded(self, controller: Controller, job: Job, device: Device, order: Order) -> None:
         cluster, name = self._cluster, device.owner.name
-        cluster.reached[f"sent {'On' if order.on else 'Off'}"] += 1
+        cluster.reached[f"sent {'On' if order.on else 'Off'}"] += not order.graceful
         if device.machine is not device.owner and device.tells_uuid:
             raise Violation(RIGHT_MACHINE, f"{device.name} gets a command, and names the UUID of {device.machine.name}")
-        if order.sent - order.checked > 0.1:
+        if order.after_a_pause:
             cluster.reached["a command was sent after a pause"] += 1
         elif order.on:
             self._ledger.owed_on.discard(name)
-        else:
+        elif not order.graceful:
             offs = self._unsettled[device.name]
             offs[:] = [*(until for until in offs if until > order.sent), order.sent + order.timeout]
             cluster.reached["several Offs in flight"] += len(offs) > 1
-            deeds = self._ledger.last_acted(name)
+            deeds = None if is_planned(job) else self._ledger.last_acted(name)
             if deeds and deeds.fence.status.action == "Reboot" and not device.fault and device.machine is device.owner:
                 self._ledger.owed_on.add(name)
 

@@ -6,6 +6,8 @@ from collections import Counter
 from fencing.api import keys, locks
 from fencing.api.durations import seconds
 from fencing.api.fence import NodeFence
+from fencing.api.lifecycle import NodeLifecycle
+from fencing.api.maintenance import NodeMaintenance
 from fencing.api.objects import Lease, Node
 from fencing.api.witness import HELLO_PERIOD
 from fencing.controller.core.runtime import steps
@@ -16,9 +18,10 @@ from simulation.model.clock import Violation
 from simulation.model.cluster import Cluster
 from simulation.model.controller import Controller
 from simulation.model.machine import Machine
-from simulation.rules.ledger import FENCES, STALE, Ledger
+from simulation.rules.ledger import FENCES, STALE, Ledger, is_planned
 
 INCARNATION, BLIND, LIMITS = "4 one incarnation", "6 blind means idle", "7 limits"
+_PLANNED = ("Retirement", "Drill")
 
 
 def _found_unwell(node: Node) -> bool:
@@ -32,6 +35,10 @@ class Restraint:
         self._requests: Counter[str] = Counter()  # made on each Node, by its condition or its taint
         self._booted: dict[str, float] = {}
         self._stopped: dict[str, float] = {}
+        self._told_to_stop: dict[str, str] = {}  # the boots that planned work is ending, by node
+        cluster.api.listeners[NodeLifecycle].append(self._life_stored)
+        self._rolled: set[str] = set()  # the nodes that a roll has taken
+        cluster.api.listeners[NodeMaintenance].append(self._maintenance_stored)
         cluster.booted.append(self._note_boot)
         cluster.stopped.append(self._note_stop)
         self._members = list(cluster.machines)[: cluster.setup.control_plane]
@@ -45,9 +52,17 @@ class Restraint:
                 REQUEST_TAINT in new.spec.taints and REQUEST_TAINT not in old.spec.taints
             )
 
+    def _life_stored(self, old: NodeLifecycle | None, new: NodeLifecycle | None, by: Actor) -> None:
+        if old and not (new and new.status.power and new.status.power.active and new.status.power.devices):
+            self._told_to_stop.pop(old.name, None)
+
     def _decided(self, controller: Controller, job: Job) -> None:
         step = job.step
-        if isinstance(step, steps.Operate):
+        if isinstance(step, steps.Operate) and is_planned(job):
+            if step.operation in ("shutdown", "off"):
+                self._judge_quorum(controller, step.node)
+                self._told_to_stop[step.node] = step.boot_id
+        elif isinstance(step, steps.Operate):
             deeds = self._ledger.last_acted(step.node)
             if step.operation == "off" and deeds:
                 self._judge_incarnation(controller, deeds.fence)
@@ -82,7 +97,8 @@ class Restraint:
         self._judge_lease(name)
         self._judge_storm(controller, fence)
         self._judge_turn(controller, fence)
-        self._judge_repeats(fence)
+        if spec.source != "Drill":
+            self._judge_repeats(fence)
 
     def _judge_incarnation(self, controller: Controller, fence: NodeFence) -> None:
         bound = (fence.spec.node_uid, fence.spec.boot_id)
@@ -105,7 +121,8 @@ class Restraint:
         nodes = [node for node in ledger.believable(controller, name, fresh=True) if node]
         if cluster.setup.policy is None or ledger.policy.dry_run or all(node.excluded for node in nodes):
             raise Violation(BLIND, f"{name} is fenced automatically, which its policy or its label forbids")
-        grace = seconds(triggers.planned_grace) if all(node.spec.unschedulable for node in nodes) else 0.0
+        on_purpose = all(node.spec.unschedulable for node in nodes) and not self._drains_for_a_roll(controller, name)
+        grace = seconds(triggers.planned_grace) if on_purpose else 0.0
         now, waits = cluster.clock.now, []
         if any(self._is_bad(node) for node in nodes):
             for version in ledger.versions[name]:
@@ -121,6 +138,22 @@ class Restraint:
             raise Violation(BLIND, f"{name} is fenced automatically, and has met no trigger")
         if now - controller.started < max(min(waits), grace):
             raise Violation(BLIND, f"{name} is fenced before this controller has watched it for a whole wait")
+
+    def _drains_for_a_roll(self, controller: Controller, name: str) -> bool:
+        """Nobody stops such a node before it is drained, so its cordon earns it no plannedGrace."""
+        lives = self._ledger.believable_lives(controller, name)
+        return name in self._rolled and any(life and not life.holds(keys.DRAINED) for life in lives)
+
+    def _maintenance_stored(self, old: NodeMaintenance | None, new: NodeMaintenance | None, by: Actor) -> None:
+        if new and new.rolls:
+            self._rolled |= {
+                name for name in self._cluster.machines if new.spec.node_name == name or new.place_of(name)
+            }
+
+    def _is_down_on_purpose(self, controller: Controller, name: str) -> bool:
+        """A node that planned work has stopped, or drills, counts towards no storm."""
+        changes = (life.status.power for life in self._ledger.believable_lives(controller, name) if life)
+        return any(change and change.active and change.state != "AwaitingAdmin" for change in changes)
 
     def _may_be_silent(self, name: str) -> bool:
         """A kernel that answers is not silent, whatever has become of its agent."""
@@ -156,16 +189,16 @@ class Restraint:
         name = fence.spec.node_name
         cluster, ledger, limits = self._cluster, self._ledger, self._ledger.policy.limits
         told = controller.told(FENCES)
-        unhealthy = set() if fence.spec.source == "Retirement" else {name}
+        unhealthy = set() if fence.spec.source in _PLANNED else {name}
         for other in cluster.machines.keys() - {name}:
             nodes = ledger.believable(controller, other, fresh=False)
             requested = any(
                 deeds.made <= told and deeds.fence.spec.node_name == other and deeds.fence in cluster.unfinished
                 for deeds in ledger.deeds.values()
-                if deeds.fence.spec.source != "Retirement"
+                if deeds.fence.spec.source not in _PLANNED
             )
             silent = cluster.clock.now - cluster.machines[other].heartbeats[-1] > ledger.heartbeat_late
-            if not requested and self._agent_speaks_for(other, name):
+            if not requested and (self._agent_speaks_for(other, name) or self._is_down_on_purpose(controller, other)):
                 continue
             if all(node and (requested or self._is_bad(node) or (silent and _found_unwell(node))) for node in nodes):
                 unhealthy.add(other)
@@ -201,7 +234,9 @@ class Restraint:
             nodes = ledger.believable(controller, other, fresh=False)
             heard = now - self._cluster.machines[other].heartbeats[-1] < ledger.heartbeat_late + STALE
             heard = heard or self._agent_speaks_for(other, name)
-            counts = other != name and heard and any(node and node.holds(keys.READY) for node in nodes)
+            ending = self._told_to_stop.get(other)
+            up = any(node and node.holds(keys.READY) and node.boot_id != ending for node in nodes)
+            counts = other != name and heard and up
             members |= {other} if counts or all(nodes) else set()
             ready |= {other} if counts else set()
         labels = {each: self._cluster.machines[each].labels for each in self._members}
@@ -217,7 +252,7 @@ class Restraint:
     def _judge_repeats(self, fence: NodeFence) -> None:
         limit, kept = self._ledger.policy.limits.max_fences_per_node, self._cluster.api.all(NodeFence)
         since = self._cluster.clock.now - seconds(limit.within) / 2
-        earlier = self._ledger.acted[fence.spec.node_name]
+        earlier = [deeds for deeds in self._ledger.acted[fence.spec.node_name] if deeds.fence.spec.source != "Drill"]
         recent = sum(deeds.cut is not None and deeds.cut > since and deeds.fence.name in kept for deeds in earlier)
         if recent + 1 >= limit.count and fence.status.action == "Reboot":
             raise Violation(LIMITS, f"{fence.spec.node_name} has reached maxFencesPerNode, and is to be rebooted again")

@@ -280,7 +280,9 @@ class Engine:
             name = new.metadata.name
             self.freshness.heard_from(name, self._now)
             health = self.context.memory.health.get(name)
-            if old is None or (health and (health.unhealthy or health.suspect)) or self.cache.active_fence(name):
+            # A node that planned work has stopped can be late without counting as unhealthy.
+            awaited = health and (health.unhealthy or health.suspect or health.late_at is not None)
+            if old is None or awaited or self.cache.active_fence(name):
                 self._queue.wake("health", name)
 
     def _done(self, done: events.Done) -> None:

@@ -60,6 +60,11 @@ class ChangeContext:
         return self.rebooted and self.node.holds(keys.READY) and health.late_at is None
 
     @property
+    def never_stopped(self) -> bool:
+        """Whether the boot that was to end has been seen running during the present step."""
+        return not self.rebooted and self.ctx.heartbeats(self.name).running_after(self.seen.at)
+
+    @property
     def began(self) -> float:
         """When the present step began."""
         return (times.parse(self.change.since) or self.ctx.wall) - self.ctx.wall_offset
@@ -80,8 +85,7 @@ class ChangeContext:
         ctx, name, late = self.ctx, self.name, self.began + self.grace
         if self.back:
             return self.move("Done", "Back", ending, message=ending)
-        never_stopped = not self.rebooted and ctx.heartbeats(name).running_after(self.seen.at)
-        if not self.wanted and (ctx.now >= late or never_stopped):
+        if not self.wanted and (ctx.now >= late or self.never_stopped):
             return Next(None, None)
         # No watch of this task reports a heartbeat.
         again = At(ctx.now + (0.2 if self.rebooted and self.node.holds(keys.READY) else 5.0))

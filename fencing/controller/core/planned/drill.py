@@ -23,6 +23,10 @@ from fencing.controller.core.runtime.steps import Create
 def first_step(ctx: ReconcileContext, node: Node, change: PowerChange) -> Next:
     """With no change, if it may not start yet."""
     if fence := ctx.cache.active_fence(node.name):
+        # That fence waits for the maintenance to end, so each would wait for the other.
+        if fence.status.reason == "Maintenance" and not (fence.spec.force or fence.spec.confirmed_off):
+            why = f"{node.name} was not drilled: NodeFence {fence.name} asks for a real fence, which follows the roll."
+            return Next(replace(change, state="Failed", message=why), WaitReason("Failed", why))
         return Next(None, WaitReason("AwaitingFence", f"The drill of {node.name} waits for NodeFence {fence.name}."))
     if ctx.memory.health[node.name].unhealthy or not node.holds(keys.READY):
         why = f"{node.name} is not healthy, and stopping a machine that may be down already would prove nothing."

@@ -57,6 +57,8 @@ def advance(it: ChangeContext) -> Next:
             step = _begin_switching_on(it)
         case "SwitchingOn":
             step = _switch_on(it)
+        case _ if it.wanted and it.never_stopped:
+            step = _after_a_false_off(it)
         case _:
             how = " It did not shut down in time, so its power was cut." if it.change.level else ""
             step = it.await_boot(f"{it.name} is back on a new boot.{how}")
@@ -261,6 +263,13 @@ def _switch_on(it: ChangeContext) -> Next:
         why = f"{it.name} could not be switched on yet. {faults[0].message}"
         return it.stay(faults[0].reason, why, *parts, At(ctx.now + RETRY))
     return it.stay("SwitchingOn", f"{it.name} is being switched on.", *parts)
+
+
+def _after_a_false_off(it: ChangeContext) -> Next:
+    """No new boot will come. Another device is asked, or else an admin."""
+    why = f"{it.name} still runs on its old boot, though {' and '.join(it.change.devices)} read Off."
+    unable = tuple(dict.fromkeys((*it.change.unable, *it.change.devices)))
+    return it.move("AwaitingAdmin", "NotStopped", why, unable=unable, devices=(), level=0)
 
 
 def _state(it: ChangeContext, device_name: str) -> DeviceState:
