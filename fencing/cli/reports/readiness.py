@@ -1,5 +1,6 @@
 """What `check` finds: whether each node can be fenced, and what in the configuration needs a look."""
 
+import math
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -7,11 +8,12 @@ from msgspec import Struct
 from fencing.api import durations, keys, quorum, waits
 from fencing.api.device import FenceDevice
 from fencing.api.objects import Node
-from fencing.api.policy import FencingPolicy
+from fencing.api.policy import FencingPolicy, PolicySpec
 from fencing.cli.output import sentence
 from fencing.cli.reports import means, pauses
 from fencing.cli.reports.snapshot import Snapshot
 
+_CRASH_KERNEL_STARTS_WITHIN = 30.0  # an assumption, which the manual states
 _WEAKER = {
     "software": "The watchdog is software, which does not fire in a panicked kernel.",
     "virtual": "The watchdog is virtual, so it stands still while the VM is paused.",
@@ -111,6 +113,23 @@ def _policy_warnings(policy: FencingPolicy) -> Iterator[str]:
     if watchdog.enabled:
         yield from _too_low("isolationTimeout", watchdog.isolation_timeout, "10s", "a short network fault resets nodes")
         yield from _too_low("watchdogTimeout", watchdog.watchdog_timeout, "5s", "a short stall resets the node")
+        yield from _crash_dump_warnings(policy.spec)
+
+
+def _crash_dump_warnings(spec: PolicySpec) -> Iterator[str]:
+    """An armed watchdog runs on through a crash, until the crash kernel's notifier feeds it."""
+    if spec.crash_dump is None:
+        return
+    least, until = _CRASH_KERNEL_STARTS_WITHIN, "its crash kernel has started"
+    if spec.crash_dump.interrupt:
+        least += durations.seconds(spec.triggers.machine_silent)
+        until = f"the NMI, which waits for machineSilent, has been sent and {until}"
+    timeout = spec.self_fence.watchdog_timeout
+    if durations.seconds(timeout) < least:
+        yield (
+            f"watchdogTimeout is {timeout}, too low for crashDump: the watchdog may reset a machine before {until}. "
+            f"Use {math.ceil(least)}s or more."
+        )
 
 
 def _too_low(field: str, value: str, least: str, danger: str) -> Iterator[str]:
