@@ -11,6 +11,8 @@ _STATS = (
     ("Leaders", "sum(fencing_leader) or vector(0)", False),
     ("Unhealthy nodes", "sum(max by (policy) (fencing_unhealthy_nodes))", True),
     ("Cannot be fenced", "max(fencing_unfenceable_nodes)", True),
+    ("Failing devices", 'max(fencing_devices{state="failing"})', True),
+    ("Paused nodes", "max(fencing_paused_nodes)", True),
     ("Storms", "sum(max by (policy) (fencing_storm))", True),
     ("Left off", "sum(max by (reason) (fencing_nodes_left_off))", True),
     ("Void proofs", "max(fencing_void_proofs)", True),
@@ -34,6 +36,7 @@ _TABLES = (
                 ("left off", "fencing_node_left_off", "node, reason"),
                 ("cannot be fenced", "fencing_node_unfenceable", "node"),
                 ("device fails", "fencing_node_device_failing", "node, device"),
+                ("holds up a roll", "fencing_node_roll_stuck", "node, reason"),
             )
         ),
     ),

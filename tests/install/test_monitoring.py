@@ -79,6 +79,12 @@ def test_each_panel_and_example_is_valid_promql(tmp_path):
     promtool("check", "rules", tmp_path / "rules.yaml")
 
 
+def test_the_dashboard_shows_each_gauge_by_which_an_alert_names_a_node():
+    named = {name for alert in ALERTS for name in re.findall(r"fencing_node_\w+", alert["expr"])}
+    panels = (ROOT / "daemonset/monitoring/dashboard.json").read_text()
+    assert named and named <= set(re.findall(r"fencing_node_\w+", panels))
+
+
 def test_each_alert_has_a_runbook():
     assert re.findall(r"^### (Fencing\w+)$", RUNBOOKS, re.M) == [alert["alert"] for alert in ALERTS]
 
