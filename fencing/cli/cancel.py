@@ -1,6 +1,6 @@
 """Withdraw a node's fence, if it has not acted yet.
 
-A fence that has sent a power command, relies on the watchdog or has proof runs to its end.
+A fence that has sent a power command, relies on the watchdog, has blocked the storage or has proof runs to its end.
 """
 
 import argparse

@@ -13,7 +13,7 @@ from functools import partial
 from fencing.api import durations, keys, times
 from fencing.api.changes import Listed, Scope, Seen
 from fencing.api.objects import Lease
-from fencing.cli import cluster, fences, options, output, several
+from fencing.cli import cluster, fences, options, output
 from fencing.cli.fences import Target
 from fencing.cli.heartbeat import Heartbeat
 from fencing.cli.several import Batch, Request, Stored
@@ -27,7 +27,7 @@ _HEARTBEAT_MARGIN, _LONGEST_LISTEN = 2.0, 30.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    several.add_arguments(parser, "the nodes whose machines are off")
+    options.add_nodes(parser, "the nodes whose machines are off")
     parser.add_argument("--reason", type=fences.reason, default="", metavar="TEXT", help="how you know, for the record")
     options.add_wait(parser, "the node's pods are released")
     fences.add_arguments(parser)

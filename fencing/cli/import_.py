@@ -7,11 +7,10 @@ the passwords.
 """
 
 import argparse
-import re
 from collections.abc import Callable
 
 from fencing.cli import options, output
-from fencing.errors import FencingError, UsageError
+from fencing.errors import FencingError
 
 EXAMPLES = """\
   fencing import inventory.csv | kubectl apply --server-side -f -
@@ -35,8 +34,6 @@ def run(args: argparse.Namespace) -> int:
     from fencing.inventory import checks, files, manifests
     from fencing.inventory.model import FORMATS, Findings
 
-    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", args.namespace):
-        raise UsageError(f"{args.namespace[:70]!r} is not a namespace's name")
     findings = Findings()
     devices = checks.checked(files.devices(args.files, args.driver or "", findings), findings)
     if findings.errors:

@@ -24,7 +24,7 @@ _ACTIONS = {"reboot": "Reboot", "poweroff": "PowerOff"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    several.add_arguments(parser, "the nodes to fence")
+    options.add_nodes(parser, "the nodes to fence")
     parser.add_argument(
         "--action",
         type=lambda text: _ACTIONS.get(text.lower(), text),

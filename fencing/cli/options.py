@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from collections.abc import Callable
 
 from fencing.api import durations
 
@@ -37,6 +38,15 @@ def add_node(parser: argparse.ArgumentParser, help: str = "the node", *, optiona
     """The positional NAME, as `args.name`, which the shell completes from the cluster."""
     action = parser.add_argument("name", metavar="NAME", nargs="?" if optional else None, help=help)
     action.completer = node_names  # type: ignore[attr-defined]
+
+
+def add_nodes(parser: argparse.ArgumentParser, help: str, read_selector: Callable[[str], object] = str) -> None:
+    """Any number of NAMEs, as `args.names`, or else `-l`, as `args.selector`."""
+    action = parser.add_argument("names", metavar="NAME", nargs="*", help=help)
+    action.completer = node_names  # type: ignore[attr-defined]
+    parser.add_argument(
+        "-l", "--selector", type=read_selector, metavar="SELECTOR", help="the nodes with these labels, as for kubectl"
+    )
 
 
 def node_names(parsed_args: argparse.Namespace, **_: object) -> list[str]:

@@ -7,7 +7,7 @@ only once it has booted anew and its old pods and their volumes are gone.
 import argparse
 
 from fencing.api.fence import NodeFence
-from fencing.cli import fences, options, output, several
+from fencing.cli import fences, options, output
 from fencing.cli.fences import Target
 from fencing.cli.reports.state import needs_a_hand
 from fencing.cli.several import Batch, Request, Stored
@@ -20,7 +20,7 @@ EXAMPLES = """\
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    several.add_arguments(parser, "the fenced nodes")
+    options.add_nodes(parser, "the fenced nodes")
     options.add_wait(parser, "the node has rejoined")
     fences.add_arguments(parser)
 

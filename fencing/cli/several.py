@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Node
-from fencing.cli import cluster, fences, options, output
+from fencing.cli import cluster, fences, output
 from fencing.cli.fences import Target
 from fencing.errors import FencingError, UsageError
 
@@ -33,12 +33,6 @@ class Request(NamedTuple):
     @staticmethod
     def done_already(fence: NodeFence, said: str) -> Request:
         return Request(fence.spec.node_name, lambda: (fence, said), asks=False)
-
-
-def add_arguments(parser: argparse.ArgumentParser, help: str) -> None:
-    action = parser.add_argument("names", metavar="NAME", nargs="*", help=help)
-    action.completer = options.node_names  # type: ignore[attr-defined]
-    parser.add_argument("-l", "--selector", metavar="SELECTOR", help="the nodes with these labels, as for kubectl")
 
 
 class Batch:

@@ -12,7 +12,7 @@ from fencing.inventory.model import Device, Findings, Unclear
 from fencing_drivers._agent_input import SECRET_KEYS, USER_KEYS
 
 _IPMI = ("ipmilan", "ipmilanplus", "idrac", "ilo3", "ilo4", "ilo5", "imm")
-ONE_MACHINE = (*_IPMI, "redfish")
+HAVE_OWN_DRIVER = (*_IPMI, "redfish")
 _OLD_NAMES = {"ipaddr": "ip", "login": "username", "passwd": "password", "port": "plug", "module_name": "plug"}
 _DECIDED_BY_FENCING = re.compile(
     r"action|method|delay|power_wait|retry_on|stonith_status_sleep|missing_as_off|quiet|verbose(_level)?|debug(_file)?"
@@ -65,7 +65,7 @@ def _as_own_driver(
     rest: dict[str, str],
     findings: Findings,
 ) -> tuple[str, dict[str, str]] | None:
-    if agent not in ONE_MACHINE:
+    if agent not in HAVE_OWN_DRIVER:
         return None
     plug, ip = rest.pop("plug", ""), rest.pop("ip", "")
     if _flag(rest, "port_as_ip") and plug:

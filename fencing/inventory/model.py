@@ -8,8 +8,9 @@ import msgspec
 from fencing.errors import FencingError
 
 FORMATS = (
-    "The formats are: CSV with the columns node and address, NetBox's CSV export of devices, Metal3 BareMetalHosts, "
-    "OpenShift's install-config.yaml, Fence Agents Remediation templates, and a Pacemaker CIB from `cibadmin --query`"
+    "The formats are: CSV with the columns node and address, NetBox's CSV export of devices with Name and OOB IP, "
+    "Metal3 BareMetalHosts, OpenShift's install-config.yaml, Fence Agents Remediation templates, "
+    "and a Pacemaker CIB from `cibadmin --query`"
 )
 
 

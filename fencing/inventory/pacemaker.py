@@ -179,7 +179,7 @@ def _for_node(resource: _Resource, node: str, findings: Findings) -> list[Device
         if hidden := [name for name, value in parameters.items() if value == "lrm://"]:
             raise Unclear(f"its {hidden[0]} is kept outside the CIB. Put the value from `cibsecret get` in the file")
         name = resource.plug_parameter
-        wanted = name != "plug" or resource.agent not in agents.ONE_MACHINE or "port_as_ip" in parameters
+        wanted = name != "plug" or resource.agent not in agents.HAVE_OWN_DRIVER or "port_as_ip" in parameters
         plug, by_uuid = resource.plugs.get(node, node), name == "plug" and "uuid" in parameters
         if name != "none" and wanted and parameters.get(name, "dynamic") == "dynamic" and not by_uuid:
             parameters[name] = plug

@@ -1,1 +1,1 @@
-"""Shared by `maintain`, `resume`, `retire` and `lease`."""
+"""Shared by `maintain`, `resume`, `reboot`, `drill`, `retire` and `lease`."""

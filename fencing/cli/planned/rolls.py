@@ -22,11 +22,7 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser, help: str) -> None:
-    action = parser.add_argument("names", metavar="NAME", nargs="*", help=help)
-    action.completer = options.node_names  # type: ignore[attr-defined]
-    parser.add_argument(
-        "-l", "--selector", type=selectors.parse, metavar="SELECTOR", help="the nodes with these labels, as for kubectl"
-    )
+    options.add_nodes(parser, help, selectors.parse)
     parser.add_argument(
         "--max-unavailable",
         type=_count,

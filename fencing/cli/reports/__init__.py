@@ -1,1 +1,1 @@
-"""What `status`, `why` and `check` say, as functions of a snapshot of the cluster."""
+"""What `status`, `why`, `check` and `history` say, as functions of a snapshot of the cluster."""
