@@ -1,4 +1,4 @@
-"""The quick start's lab, typed into two terminals."""
+"""The quick start: its lab, typed into two terminals, and its steps on a cluster of your own."""
 
 import os
 import re
@@ -9,6 +9,10 @@ from pathlib import Path
 
 import yaml
 
+from fencing.api.fence import NodeFence
+from fencing.api.policy import PolicySpec
+from simulation.model import rolls
+from simulation.story import Story
 from tests.support.manual import blocks
 from tests.support.terminal import typed
 from tests.support.wait import wait_for
@@ -34,3 +38,12 @@ def test_the_inventory_gives_a_device_for_each_row(tmp_path):
     (tmp_path / "inventory.csv").write_text(blocks("docs/quick-start.md", "csv")[0].text)
     objects = yaml.safe_load_all(typed(f"fencing import {tmp_path}/inventory.csv", os.devnull))
     assert [each["spec"]["nodeName"] for each in objects if each["kind"] == "FenceDevice"] == ["worker-1", "worker-2"]
+
+
+def test_a_drill_fences_for_real_under_a_dry_run_such_as_the_shipped_policy():
+    story = Story(policy=PolicySpec(dry_run=True))
+    rolls.begin(story, "Drill", "n2")
+    story.run(120)
+    (fence,) = story.api.all(NodeFence).values()
+    assert (fence.status.phase, fence.status.proof.kind) == ("Recovered", "PowerOff")
+    assert not rolls.under_way(story) and not story.node("n2").spec.unschedulable

@@ -83,7 +83,7 @@ def test_the_chart_installs_upgrades_and_is_removed(empty, follow):
     shared = empty.client.request("GET", f"/api/v1/namespaces/{keys.MAINTENANCE_LEASES}")
     assert shared["status"]["phase"] == "Active"
 
-    follow(example("helm uninstall"))
+    follow(example("helm uninstall", "docs/uninstall.md"))
     kinds = "crds,daemonsets,secrets,roles,clusterroles,validatingadmissionpolicies"
     assert "fencing" not in empty.kubectl("get", kinds, "-A", "-o", "name").stdout
 
