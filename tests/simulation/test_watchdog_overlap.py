@@ -1,5 +1,7 @@
 """Methods side by side, and a watchdog's wait that overlaps detection."""
 
+import math
+
 import pytest
 from msgspec.structs import replace
 
@@ -157,7 +159,25 @@ def test_a_fence_that_a_limit_holds_back_revokes_nothing_however_old_the_suspens
     story.until("agent-n2: revoked")
     revoked = story.now
     story.until("WatchdogDeadline")
-    assert 3 <= story.now - revoked < 4
+    assert 8 <= story.now - revoked < 9
+
+
+def test_a_new_boot_that_starts_its_pods_just_before_the_taint_has_time_to_report_itself():
+    """It has reset itself behind a partition, and its kubelet reports the boot only at its next try, seconds later."""
+    story = cluster(replace(PATIENT, triggers=Triggers(machine_silent="10m", conditions=())), wiring="none")
+    machine, mend = story.machines["n2"], story.network.cut(("n2", API), (API, "n2"))
+    story.network.cut(*(link for other in ("n1", "n3", OUTSIDE) for link in (("n2", other), (other, "n2"))))
+    story.until("starts n2-boot-2")
+    story.agents["n2"].installed = False
+    story.run(30)
+    machine.stuck_until = math.inf
+    mend()
+    while not machine.boot.pods:
+        story.run(0.1)
+    story.clock.after(6, machine.start_kubelet)
+    story.admin.fence("n2")
+    story.until("Fenced/")
+    assert story.admin.active_fence("n2").status.proof.kind == "NewBoot"
 
 
 @pytest.mark.parametrize(
