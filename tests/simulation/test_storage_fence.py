@@ -4,19 +4,30 @@ import pytest
 from msgspec.structs import replace
 
 from fencing.api import keys
-from fencing.api.csi_addons import NetworkFence, NetworkFenceSpec
+from fencing.api.changes import Scope
+from fencing.api.csi_addons import (
+    AddonsNodeStatus,
+    ClassSpec,
+    ClientDetail,
+    ClientStatus,
+    CSIAddonsNode,
+    NetworkFence,
+    NetworkFenceClass,
+    NetworkFenceSpec,
+)
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Meta, Pod
-from fencing.api.policy import PolicySpec
+from fencing.api.policy import FencingPolicy, PolicySpec
 from simulation import mutants, storage_faults
 from simulation.model.api import with_meta
 from simulation.model.clock import Violation
+from simulation.model.kubernetes import pod_of
 from simulation.model.setup import BRISK, SELF_FENCE
 from simulation.model.storage import CLASS, SETTINGS, in_use
 from simulation.story import Story
 
 POLICY = PolicySpec(triggers=BRISK, self_fence=SELF_FENCE, storage_fence=SETTINGS)
-ADDRESS = "10.9.0.2/32"
+ADDRESS, OTHER_ADDRESS = "10.9.0.2/32", "10.9.1.2/32"
 
 
 def cluster(policy=POLICY, wiring="none", **setup):
@@ -220,6 +231,132 @@ def test_a_deleted_network_fence_is_made_again_so_that_it_can_be_lifted():
     story.machines["n2"].reset()
     story.recover()
     assert story.trace.shows("deletes NetworkFence", f"has {ADDRESS} Unfenced", "Recovered")
+
+
+def test_an_earlier_address_of_the_boot_is_blocked_even_after_its_node_was_made_again():
+    story = cluster()
+    story.storage.report("n2", OTHER_ADDRESS)
+    story.run(1)
+    story.admin.delete_node("n2")
+    story.run(5)
+    story.machines["n2"].start_kubelet()
+    story.run(15)
+    story.the_leader.crash()
+    story.restart_controllers()
+    story.network.isolate("n2")
+    story.until("Pod db-n2: gone")
+    assert story.storage.blocklist == {ADDRESS, OTHER_ADDRESS}
+
+
+def test_an_address_that_a_stalled_watch_hides_is_blocked_before_a_pod_moves():
+    story = cluster()
+    story.the_leader.watches[Scope(CSIAddonsNode)].stalled_until = story.now + 300
+    story.storage.report("n2", OTHER_ADDRESS)
+    story.network.isolate("n2")
+    story.until("Pod db-n2: gone")
+    assert story.storage.blocklist == {ADDRESS, OTHER_ADDRESS}
+
+
+def edit_policy(story, **changes):
+    (policy,) = story.api.all(FencingPolicy).values()
+    story.api.update(replace(policy, spec=replace(policy.spec, **changes)), "admin")
+
+
+def test_the_block_of_a_class_that_is_taken_out_of_the_policy_moves_no_pod():
+    story = cluster()
+    story.api.create(NetworkFenceClass(Meta("files"), ClassSpec("files.example.com")), "admin")
+    story.storage.trouble = "silent"
+    story.network.isolate("n2")
+    story.until("asks for")
+    edit_policy(story, storage_fence=replace(SETTINGS, classes=("files",)))
+    story.run(1)
+    story.storage.report("n2", OTHER_ADDRESS)
+    report = story.api.get(CSIAddonsNode, "csi/n2")
+    clients = (*report.status.network_fence_client_status, ClientStatus("files", (ClientDetail(("10.9.7.2/32",)),)))
+    story.api.put(report, replace(report, status=AddonsNodeStatus(clients)), "csi-addons")
+    story.storage.trouble = ""
+    story.until("Isolated")
+    story.run(10)
+    assert OTHER_ADDRESS not in story.storage.blocklist and pods_on_n2(story) == ["db"]
+
+
+def replace_the_board(story):
+    """The Node stays, and reports another system UUID with its new boot."""
+    story.machines["n2"].uuid = "5eed0000-0000-4000-8000-00000000beef"
+    story.heal()
+    story.machines["n2"].lose_power()
+    story.machines["n2"].switch_on()
+
+
+def unfence_by_hand(story):
+    (block,) = story.api.all(NetworkFence).values()
+    story.api.update(replace(block, spec=replace(block.spec, fence_state="Unfenced")), "admin")
+
+
+def test_a_machine_that_was_proved_off_is_unblocked_though_it_comes_back_with_another_uuid():
+    story = cluster(replace(POLICY, action="PowerOff"), wiring="bmc", speed="ordinary")
+    story.heal = story.network.isolate("n2")
+    story.until("LeftOff")
+    assert story.storage.blocklist == {ADDRESS}
+    replace_the_board(story)
+    story.until("Recovered")
+    assert not story.storage.blocklist
+
+
+@pytest.mark.parametrize("word", [lambda story: story.admin.confirm("n2"), unfence_by_hand])
+def test_with_no_proof_another_machines_boot_lifts_nothing_until_an_admin_says_so(word):
+    story = isolated()
+    replace_the_board(story)
+    story.run(60)
+    assert story.storage.blocklist == {ADDRESS} and "another system UUID" in the_fence(story).status.message
+    word(story)
+    story.until("Recovered")
+    assert not story.storage.blocklist
+
+
+def test_an_unfence_by_hand_ends_the_proof_after_the_policy_has_lost_its_storage_fence():
+    story = isolated()
+    edit_policy(story, storage_fence=None)
+    story.machines["n2"].lose_power()
+    unfence_by_hand(story)
+    story.run(10)
+    assert not the_fence(story).holds(keys.ISOLATED) and not story.api.all(NetworkFence)
+
+
+@pytest.mark.parametrize("record_is_deleted", [False, True])
+def test_lifting_one_nodes_block_does_not_revive_another_machine_that_had_the_address(record_is_deleted):
+    story = isolated()
+    story.admin.delete_node("n2")
+    story.admin.delete_all(CSIAddonsNode, "n2")
+    story.run(10)
+    if record_is_deleted:
+        story.admin.delete_all(NodeFence)
+    story.storage.report("n3", ADDRESS)
+    story.admin.fence("n3")
+    story.until("Pod db-n3: gone")
+    story.machines["n3"].reset()
+    story.run(60)
+    assert ADDRESS in story.storage.blocklist
+    assert "is also blocked for n2" in story.admin.active_fence("n3").status.message
+    story.heal()
+    story.machines["n2"].reset()
+    story.run(60)
+    assert not story.storage.blocklist and not story.unfinished
+
+
+def test_a_replacement_that_lands_on_the_blocked_node_again_is_not_deleted_without_pause():
+    story, made = cluster(), []
+
+    def replace_it(old, new, by):
+        if new is None and old.name == "db-n2":
+            made.append(story.now)
+            story.clock.after(0.05, story.api.create, pod_of("db", "n2"), "scheduler")
+
+    story.api.listeners[Pod].append(replace_it)
+    story.network.isolate("n2")
+    story.until("Pod db-n2: gone")
+    story.run(12)
+    assert len(made) == 3
 
 
 def test_the_rule_catches_a_second_writer():

@@ -1,6 +1,7 @@
 """Watching CSI-Addons while some policy or fence needs it, and recording each boot's storage addresses.
 
 A node's CSIAddonsNode is deleted once the node is dead, so its addresses are stored in its NodeLifecycle beforehand.
+That is deleted with its Node, which may be made again in the same boot, so each controller also remembers the record.
 Until the resources exist and we may read them, their watches keep trying, and everything here answers "not listed".
 """
 
@@ -18,6 +19,7 @@ from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.objects import Node
 from fencing.api.policy import FencingPolicy
 from fencing.api.storage_addresses import Addresses, ByClass
+from fencing.api.storage_records import StorageClients
 from fencing.controller.core.runtime.cache import ClusterCache
 from fencing.controller.core.runtime.context import ReconcileContext
 from fencing.controller.core.runtime.reconciler import Reconciler, edited
@@ -27,11 +29,17 @@ from fencing.controller.core.runtime.steps import UpdateStatus
 CSI_ADDONS = "CSI-Addons"  # the topic that is notified when one of its objects changes
 CLASSES, CLIENTS, NETWORK_FENCES = Scope(NetworkFenceClass), Scope(CSIAddonsNode), Scope(NetworkFence)
 _TASKS = ("clients", "fences")
+_DELETED_NODES_KEPT = 256
 
 
 @dataclass
 class _Reports:
     by_node: dict[str, ByClass] = field(default_factory=dict)
+
+
+@dataclass
+class _Records:
+    by_node: dict[str, StorageClients] = field(default_factory=dict)  # the last that was seen in its NodeLifecycle
 
 
 def listed(ctx: ReconcileContext, scope: Scope) -> dict[str, Any] | None:
@@ -42,6 +50,28 @@ def listed(ctx: ReconcileContext, scope: Scope) -> dict[str, Any] | None:
 
 def addresses(ctx: ReconcileContext) -> Addresses:
     return Addresses(ctx.cache.nodes, ctx.cache.all(NodeLifecycle), ctx.memory.part(_Reports).by_node)
+
+
+def lost_addresses(ctx: ReconcileContext, node: Node) -> ByClass:
+    """What was recorded for this boot, if its NodeLifecycle no longer has all of that."""
+    known = ctx.memory.observed.part(_Records).by_node.get(node.name)
+    if known is None or known.boot_id != node.boot_id:
+        return {}
+    stored = _stored(ctx, node)
+    kept = stored.cidrs if stored and stored.boot_id == node.boot_id else {}
+    return {} if all(set(cidrs) <= set(kept.get(name, ())) for name, cidrs in known.cidrs.items()) else known.cidrs
+
+
+def _stored(ctx: ReconcileContext, node: Node) -> StorageClients | None:
+    life = ctx.cache.all(NodeLifecycle).get(node.name)
+    return life.status.storage_clients if life and life.belongs_to(node) else None
+
+
+def _remember(ctx: ReconcileContext, name: str, record: StorageClients) -> None:
+    known, nodes = ctx.memory.observed.part(_Records).by_node, ctx.cache.nodes
+    known[name] = record
+    if len(known) > len(nodes) + _DELETED_NODES_KEPT:
+        del known[next(each for each in known if each not in nodes)]
 
 
 def asked_for(cache: ClusterCache) -> bool:
@@ -68,6 +98,12 @@ def _record(ctx: ReconcileContext, name: str) -> Result:
     if not (settings and node and life and life.belongs_to(node)):
         return NOTHING
     old, record = life.status.storage_clients, addresses(ctx).of_boot(node, settings.classes)
+    if lost := lost_addresses(ctx, node):
+        both = {each: {*cidrs, *record.cidrs.get(each, ())} for each, cidrs in lost.items()}
+        found = {each: tuple(sorted(cidrs)[: storage_addresses.MAX_CIDRS + 1]) for each, cidrs in both.items()}
+        record = replace(record, cidrs=record.cidrs | found)
+    elif old:
+        _remember(ctx, name, old)
     if record == old or not (old or record.cidrs):
         return NOTHING
     write = UpdateStatus(replace(life, status=replace(life.status, storage_clients=record)))
@@ -97,4 +133,5 @@ RECORDER = Reconciler(
     "storage-addresses",
     _record,
     {Node: _its_name_if_asked_for, NodeLifecycle: _its_name_if_asked_for, FencingPolicy: _nodes_of_policy},
+    observes=True,
 )

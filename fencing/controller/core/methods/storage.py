@@ -14,6 +14,7 @@ from fencing.api.storage_records import Block, StorageFence
 from fencing.api.waits import WaitReason
 from fencing.controller.core.health import storage_clients
 from fencing.controller.core.health.storage_clients import CLASSES, CLIENTS, CSI_ADDONS, NETWORK_FENCES, listed
+from fencing.controller.core.methods import blocked_boots
 from fencing.controller.core.methods.context import FenceContext
 from fencing.controller.core.methods.method import Attempt, Method
 from fencing.controller.core.policy import limits
@@ -101,6 +102,12 @@ def settings_of(fence: FenceContext) -> StorageFence | None:
     return None if pointless or lifted_by_hand(fence.resource) else fence.policy.storage_fence
 
 
+def seeks_isolation(fence: FenceContext) -> bool:
+    """Whether its blocks are kept in place against an edit. Otherwise an unfence is an admin's word."""
+    on_fenced_boot = fence.node is not None and fence.node.boot_id == fence.spec.boot_id
+    return on_fenced_boot and fence.status.proof is None and settings_of(fence) is not None
+
+
 def lifted_by_hand(resource: NodeFence) -> bool:
     return resource.metadata.annotations.get(keys.BLOCK_LIFTED) == "true"
 
@@ -124,6 +131,8 @@ def obstacle(ctx: ReconcileContext, node: Node, settings: StorageFence) -> str:
     addresses = storage_clients.addresses(ctx)
     if why := storage_addresses.missing_class(settings.classes, classes) or addresses.problem(node, settings.classes):
         return why
+    if storage_clients.lost_addresses(ctx, node):
+        return f"The NodeLifecycle of {node.name} has lost addresses of this boot, which are being recorded again."
     cidrs = [cidr for each in addresses.of_boot(node, settings.classes).cidrs.values() for cidr in each]
     return unfencing(ctx, cidrs)
 
@@ -148,8 +157,16 @@ def answer_of(ctx: ReconcileContext, block: Block) -> str:
 
 
 def _why_still_blocked(ctx: ReconcileContext, resource: NodeFence) -> str:
-    _, error = ctx.memory.failing.get(("storage", resource.spec.node_name), (None, ""))
-    said = f"A request failed: {error[:300].rstrip('.')}." if error else answer_of(ctx, resource.blocks[0])
+    name, block = resource.spec.node_name, resource.blocks[0]
+    _, error = ctx.memory.failing.get(("storage", name), (None, ""))
+    if block.state == "Blocking" and not blocked_boots.fenced_boot_has_ended(ctx, resource):
+        return (
+            f"It reports no boot ID or another system UUID, so the machine that was blocked may still run. "
+            f"If that is off, set fenceState: Unfenced in NetworkFence {block.network_fence}."
+        )
+    said = f"A request failed: {error[:300].rstrip('.')}." if error else answer_of(ctx, block)
+    if block.state == "Lifting" and (other := blocked_boots.also_blocked_for(ctx, block.cidrs, resource.spec.boot_id)):
+        said = f"Its address is also blocked for {other}, whose fenced boot may still run."
     return f"{said} If you have lifted the block by hand: kubectl annotate nodefence {resource.name} {_BY_HAND}"
 
 

@@ -5,7 +5,7 @@ It is cut off while every address of its boot has a NetworkFence that says so. A
 
 from msgspec.structs import replace
 
-from fencing.api import identity, keys
+from fencing.api import keys
 from fencing.api.csi_addons import FenceState, NetworkFence, NetworkFenceSpec
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Meta, Node
@@ -14,17 +14,11 @@ from fencing.api.schema import with_conditions
 from fencing.api.storage_records import Block, StorageFence
 from fencing.api.waits import WaitReason
 from fencing.controller.core.health.storage_clients import CLASSES, NETWORK_FENCES, listed
-from fencing.controller.core.methods import storage
+from fencing.controller.core.methods import blocked_boots, storage
 from fencing.controller.core.methods.context import FenceContext
 from fencing.controller.core.runtime.result import NOTHING, Result
 from fencing.controller.core.runtime.steps import Announce, Create, Delete, Step, UpdateStatus
 from fencing.controller.core.storage import moving
-
-
-def machine_of(system_uuid: str, node_uid: str) -> str:
-    """What tells this machine from another one that takes its Node's name."""
-    known = identity.canonical(system_uuid)
-    return known.hex() if known else node_uid
 
 
 def network_fence(resource: NodeFence, block: Block, state: FenceState) -> NetworkFence:
@@ -32,7 +26,7 @@ def network_fence(resource: NodeFence, block: Block, state: FenceState) -> Netwo
     notes = {
         keys.BLOCKS: resource.spec.node_name,
         keys.BLOCKED_BOOT: resource.spec.boot_id,
-        keys.BLOCKED_MACHINE: machine_of(resource.status.system_uuid, resource.spec.node_uid),
+        keys.BLOCKED_MACHINE: blocked_boots.machine_of(resource.status.system_uuid, resource.spec.node_uid),
     }
     spec = NetworkFenceSpec(block.class_name, block.cidrs, state)
     return NetworkFence(Meta(block.network_fence, annotations=notes), spec)
@@ -49,7 +43,9 @@ def next_step(fence: FenceContext) -> Result:
         return Result(step)
     why = WaitReason("NoStorageFence", obstacle) if obstacle else _unproven(fence, node, settings, blocks)
     if why is None:
-        return moving.next_step(fence, node, settings, blocks)
+        # Only for the classes that the policy names now is every address known to be blocked.
+        complete = [block for block in blocks if block.class_name in settings.classes]
+        return moving.next_step(fence, node, settings, complete)
     refusal, record = ctx.keeps_failing(("storage", fence.name), step), fence.status.storage
     if (record and record.proof) or refusal or not step:
         step = _say(fence, refusal or why) or step

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from fencing.api import keys, storage_addresses
+from fencing.api import keys
 from fencing.api.csi_addons import NetworkFence
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Node
@@ -16,11 +16,11 @@ from fencing.api.safety import upholds
 from fencing.api.schema import with_conditions
 from fencing.api.storage_records import Block, BlockState
 from fencing.controller.core.health.storage_clients import NETWORK_FENCES, listed
-from fencing.controller.core.methods import storage
+from fencing.controller.core.methods import blocked_boots, storage
 from fencing.controller.core.methods.context import FenceContext
 from fencing.controller.core.runtime.context import ReconcileContext
 from fencing.controller.core.runtime.steps import Announce, Create, Delete, Step, Unfence, UpdateStatus
-from fencing.controller.core.storage.blocking import machine_of, network_fence
+from fencing.controller.core.storage.blocking import network_fence
 
 
 def next_step(ctx: ReconcileContext, resource: NodeFence, fence: FenceContext | None) -> Step | None:
@@ -34,7 +34,8 @@ def next_step(ctx: ReconcileContext, resource: NodeFence, fence: FenceContext | 
         return ctx.read_lately(Node, name) or lift
     unfenced = {each.name for each in objects.values() if each.spec.fence_state == "Unfenced"}
     # While the fence still seeks proof, `blocking` puts such a block back instead.
-    if (fence is None or resource.status.proof) and (edited := [b for b in standing if b.network_fence in unfenced]):
+    put_back = fence is not None and storage.seeks_isolation(fence)
+    if not put_back and (edited := [b for b in standing if b.network_fence in unfenced]):
         return _store(ctx, resource, fence, edited, "Lifting", f"An admin is unblocking the storage of {name}.")
     lifting = [block for block in resource.blocks if block.state == "Lifting"]
     if lifted := [block for block in lifting if _is_lifted(objects.get(block.network_fence), block)]:
@@ -45,18 +46,13 @@ def next_step(ctx: ReconcileContext, resource: NodeFence, fence: FenceContext | 
 
 @upholds("1: lift only after the boot")
 def _why_lift(ctx: ReconcileContext, resource: NodeFence) -> str:
-    spec, status = resource.spec, resource.status
-    if _rebooted(ctx.cache.nodes.get(spec.node_name), spec.boot_id, machine_of(status.system_uuid, spec.node_uid)):
+    spec, node = resource.spec, ctx.cache.nodes.get(resource.spec.node_name)
+    if blocked_boots.fenced_boot_has_ended(ctx, resource):
         return "it is on a new boot"
-    vouched = spec.confirmed_off and (status.phase == "Released" or resource.finished)
+    # The release comes first, but none will follow once the Node is on another boot.
+    replaced = node is not None and node.boot_id != spec.boot_id
+    vouched = spec.confirmed_off and (resource.status.phase == "Released" or resource.finished or replaced)
     return "an admin has confirmed that it is off" if vouched else ""
-
-
-def _rebooted(node: Node | None, boot_id: str, machine: str) -> bool:
-    """Another machine that takes the name has a new boot ID too, while the blocked one may still run."""
-    if node is None or node.boot_id in ("", boot_id):
-        return False
-    return machine == machine_of(node.status.node_info.system_uuid, node.uid)
 
 
 @upholds("2: only a success unblocks")
@@ -66,7 +62,7 @@ def _is_lifted(found: NetworkFence | None, block: Block) -> bool:
 
 def _unfence(ctx: ReconcileContext, resource: NodeFence, block: Block) -> Step | None:
     objects = listed(ctx, NETWORK_FENCES)
-    if objects is None or _blocked_by_another(ctx, block.cidrs):
+    if objects is None or blocked_boots.also_blocked_for(ctx, block.cidrs, resource.spec.boot_id):
         return None
     found = objects.get(block.network_fence)
     # Deleting a NetworkFence lifts nothing, so one that is missing may have left its block behind.
@@ -79,15 +75,11 @@ def _unfence(ctx: ReconcileContext, resource: NodeFence, block: Block) -> Step |
     return Unfence(found) if found.spec.fence_state != "Unfenced" else None
 
 
-def _blocked_by_another(ctx: ReconcileContext, cidrs: Sequence[str]) -> bool:
-    """The storage keeps one entry for an address, so lifting an old block would lift a newer one too."""
-    blocks = (block for fence in ctx.cache.all(NodeFence).values() for block in fence.blocks)
-    return any(block.state == "Blocking" and storage_addresses.overlap(cidrs, block.cidrs) for block in blocks)
-
-
 def tidy(ctx: ReconcileContext, name: str) -> Step | None:
     """For the node's NetworkFences that no block claims: it is lifted, or its NodeFence has been deleted."""
-    ours = [each for each in (listed(ctx, NETWORK_FENCES) or {}).values() if _note(each, keys.BLOCKS) == name]
+    ours = [
+        each for each in (listed(ctx, NETWORK_FENCES) or {}).values() if blocked_boots.note(each, keys.BLOCKS) == name
+    ]
     fences = ctx.cache.fences_of(name) if ours else ()
     claimed = {block.network_fence for fence in fences for block in fence.blocks}
     records = [fence.status.storage for fence in fences if storage.lifted_by_hand(fence)]
@@ -97,15 +89,12 @@ def tidy(ctx: ReconcileContext, name: str) -> Step | None:
             continue
         if each.reached("Unfenced") or each.name in by_hand:
             return Delete(each)
-        ended = _rebooted(ctx.cache.nodes.get(name), _note(each, keys.BLOCKED_BOOT), _note(each, keys.BLOCKED_MACHINE))
-        if ended and each.spec.fence_state == "Fenced" and not _blocked_by_another(ctx, each.spec.cidrs):
+        due = each.spec.fence_state == "Fenced" and blocked_boots.blocked_boot_has_ended(ctx, each)
+        boot_id = blocked_boots.note(each, keys.BLOCKED_BOOT)
+        if due and not blocked_boots.also_blocked_for(ctx, each.spec.cidrs, boot_id):
             news = Announce((), "Unblocking", f"Unblocking the storage of {name}, since it is on a new boot.")
             return ctx.read_lately(Node, name) or Unfence(each, news=news)
     return None
-
-
-def _note(found: NetworkFence, key: str) -> str:
-    return found.metadata.annotations.get(key, "")
 
 
 def _store(

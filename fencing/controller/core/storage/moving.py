@@ -17,21 +17,23 @@ from fencing.api.objects import Condition, Node, PersistentVolume, PersistentVol
 from fencing.api.safety import upholds
 from fencing.api.schema import with_conditions
 from fencing.api.storage_records import Block, StorageFence
-from fencing.controller.core.health.storage_clients import NETWORK_FENCES
+from fencing.controller.core.health.storage_clients import CLIENTS, NETWORK_FENCES
 from fencing.controller.core.methods import eviction, journal
 from fencing.controller.core.methods.context import FenceContext
 from fencing.controller.core.runtime.context import ReconcileContext
-from fencing.controller.core.runtime.result import NOTHING, Result
+from fencing.controller.core.runtime.result import NOTHING, At, Result
 from fencing.controller.core.runtime.steps import Announce, DeletePods, FailPods, ReadEach, SetVolumesInUse, Step
 
 NAMED = 5
 MAX_VOLUMES = 1024
 _LIST_LASTS = 10.0
+_SWEEP_EVERY = 5.0
 
 
 @dataclass
 class _Seen:
     pods: dict[str, float] = field(default_factory=dict)  # by UID, when this leader first knew of each
+    reports_listed: bool = False
 
 
 def next_step(fence: FenceContext, node: Node, settings: StorageFence, blocks: Sequence[Block]) -> Result:
@@ -49,16 +51,28 @@ def next_step(fence: FenceContext, node: Node, settings: StorageFence, blocks: S
     # Without our taint, the scheduler could put each replacement on this node again.
     if fence.unschedulable_since() is None:
         return NOTHING
-    step = _release(fence, covered) or _free(fence, node, pods)
-    return Result(step and (_look_again(fence, covered) or step))
+    due, later = _paced(fence, covered)
+    step = _release(fence, due) or _free(fence, node, pods)
+    return Result(step and (_look_again(fence, covered) or step), later)
+
+
+def _paced(fence: FenceContext, covered: list[Pod]) -> tuple[list[Pod], At | None]:
+    """The pods that may go now. A replacement that tolerates our taint may land here again, which must not spin."""
+    removal, seen = fence.ctx.memory.fetched.get((Pod, fence.name)), fence.progress.part(_Seen).pods
+    if removal is None or fence.ctx.now >= (next_sweep := removal.finished + _SWEEP_EVERY):
+        return covered, None
+    return [pod for pod in covered if seen[pod.uid] <= removal.started], At(next_sweep)
 
 
 def read_ahead(fence: FenceContext) -> Step | None:
     """What is still to be read before a pod may go. That starts while the storage works on the block."""
-    ctx, seen = fence.ctx, fence.progress.part(_Seen).pods
-    # An earlier leader may have recorded an address that our watch has not shown yet.
+    ctx, state = fence.ctx, fence.progress.part(_Seen)
+    # An earlier leader may have recorded an address that our watch has not shown yet, or the node reported one.
     if record := ctx.read_since(NodeLifecycle, fence.name, fence.progress.began):
         return record
+    if not state.reports_listed and (reports := ctx.list_since(CLIENTS, fence.progress.began)):
+        return reports
+    state.reports_listed, seen = True, state.pods
     since = {key: seen.setdefault(pod.uid, ctx.now) for pod in ctx.pods(fence.name) or () for key in pod.claims}
     if claims := [key for key, instant in since.items() if ctx.read_since(PersistentVolumeClaim, key, instant)]:
         return ReadEach(PersistentVolumeClaim, claims)
