@@ -7,12 +7,13 @@ from msgspec.structs import replace
 
 from fencing.api import crash_notice
 from fencing.api.fence import NodeFence
+from fencing.api.objects import Pod
 from fencing.api.policy import CrashDump, PolicySpec
 from fencing.controller.core.methods.crash import notices
 from simulation import mutants
 from simulation.model import pauses, webhooks
 from simulation.model.clock import Violation
-from simulation.model.network import OUTSIDE
+from simulation.model.network import API, OUTSIDE
 from simulation.model.setup import BRISK, SELF_FENCE
 from simulation.story import Story
 
@@ -200,6 +201,87 @@ def test_no_nmi_goes_to_a_device_of_another_machine():
     story.machines["n2"].hang()
     story.run(100)
     assert story.machines["n3"].well and not story.reached["sent an NMI"]
+
+
+def _lose_the_notice(story):
+    """The witnesses restart, and the crash kernel no longer reaches them."""
+    story.network.cut(("n2", "*"))
+    for name in ("n1", "n3"):
+        story.agents[name].crash()
+        story.agents[name].start()
+
+
+def _noticed_while_a_webhook_is_down():
+    story = prepared(interrupt=True, policy={"triggers": replace(BRISK, machine_silent="60s")})
+    remove = story.admin.add_webhook(webhooks.down)
+    panic(story)
+    story.until("Crashed")
+    story.run(1)
+    _lose_the_notice(story)
+    story.run(10)
+    return story, remove
+
+
+def test_no_nmi_goes_to_a_crash_kernel_whose_notice_the_witnesses_have_lost():
+    story, _ = _noticed_while_a_webhook_is_down()
+    assert not story.reached["sent an NMI"]
+
+
+def test_a_notice_that_the_fence_has_stored_is_proof_when_the_witnesses_have_lost_it():
+    story, remove = _noticed_while_a_webhook_is_down()
+    remove()
+    story.until("Released")
+    assert proofs(story) == ["CrashKernel"]
+
+
+def test_an_old_notice_releases_no_pod_that_the_next_boot_has_just_started():
+    story = prepared()
+    story.run(15)
+    story.admin.take_lease("n2", "another tool")
+    machine = story.machines["n2"]
+    panic(story, dump_time=40)
+    story.until("starts n2-boot-2")
+    story.agents["n2"].installed = False
+    mend = story.network.cut(("n2", API))
+    story.run(10)
+    # Its kubelet has started the pod, and is about to report its boot.
+    pod = story.api.all(Pod)["apps/db-n2"]
+    machine.boot.pods.add(pod.uid)
+    story.admin.release_lease("n2")
+    story.run(1)
+    assert pod.uid in machine.boot.pods and not story.trace.count("Pod db-n2: gone")
+    mend()
+    machine.start_kubelet()
+    story.install_agents()
+    story.recover()
+
+
+def test_a_rejoin_stops_the_offs_to_a_device_that_never_confirms_the_end_of_a_dump():
+    story = prepared()
+    panic(story, dump_time=math.inf)
+    story.until("Dumping")
+    story.devices["n2-bmc"].fail("deaf")
+    story.until("sends Off")
+    story.run(30)
+    assert "fencing rejoin n2" in story.admin.active_fence("n2").status.message
+    story.admin.amend("n2", rejoin=True)
+    story.run(30)
+    sent = story.trace.count("sends Off")
+    story.run(60)
+    assert story.trace.count("sends Off") == sent
+    story.machines["n2"].reset()
+    story.until("Recovered", within=30)
+
+
+def test_a_rejoin_waits_for_a_dump_but_not_for_a_machine_that_is_off():
+    story = prepared()
+    panic(story, dump_time=math.inf)
+    story.until("Dumping")
+    story.admin.amend("n2", rejoin=True)
+    story.run(20)
+    assert not story.trace.count("sends O")
+    story.machines["n2"].lose_power()
+    story.until("Recovered", within=30)
 
 
 STORY_FOR_MUTANT = {

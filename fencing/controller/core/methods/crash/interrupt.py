@@ -1,7 +1,7 @@
 """The NMI that makes a hung kernel panic. Safety rule 2: it is stored first, and bound to the fenced boot.
 
 A second one would panic the crash kernel. So only the leader that stored it sends it, and it tries another device only
-if nothing has left for the one before.
+if nothing has left for the one before. None is sent once a notice has come.
 """
 
 from dataclasses import dataclass, field
@@ -30,7 +30,7 @@ class _State:
 
 def next_step(method: Method, fence: FenceContext, node: Node) -> Result:
     ctx, state, wanted = fence.ctx, fence.progress.part(_State), fence.policy.crash_dump
-    if not (wanted and wanted.interrupt) or ctx.now >= waits.notice_due(fence):
+    if not (wanted and wanted.interrupt) or ctx.now >= waits.notice_due(fence) or waits.was_noticed(fence):
         return NOTHING
     stored = bool(fence.status.crash and fence.status.crash.interrupted)
     if stored and not _is_ours(state):

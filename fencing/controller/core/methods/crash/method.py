@@ -18,15 +18,19 @@ from fencing.controller.core.methods.context import FenceContext
 from fencing.controller.core.methods.crash import interrupt, notices, waits
 from fencing.controller.core.methods.method import Attempt, Method
 from fencing.controller.core.methods.power.method import PowerDevices
+from fencing.controller.core.methods.watchdog import SHORTEST_WAIT
 from fencing.controller.core.policy import marks
 from fencing.controller.core.runtime.context import ReconcileContext
 from fencing.controller.core.runtime.result import At, Result, SeenThrough
 from fencing.controller.core.runtime.steps import Step
 
+NO_RESTART_WITHIN = 20.0  # of the last heartbeat, no machine has crashed, written its dump and started pods again
+
 
 @dataclass
 class _State:
     taint_wanted: float | None = None
+    tainted: float | None = None  # since when this leader has seen the NoExecute taint
     dump_ended: float | None = None
 
 
@@ -51,7 +55,7 @@ class CrashKernel(Method):
         ctx, record = fence.ctx, fence.status.crash or CrashRecord()
         if record.void or waits.is_planned(fence):
             return Attempt(stalled=True)
-        if not notices.has_come(ctx, node):
+        if not (notices.has_come(ctx, node) or (record.noticed and notices.still_stands(ctx, node))):
             return Attempt(interrupt.next_step(self, fence, node), stalled=True)
         if not ctx.seen_through(believed := notices.believed_at(ctx, node)):
             return Attempt(Result(SeenThrough(believed)), stalled=True)
@@ -59,8 +63,8 @@ class CrashKernel(Method):
             message = f"The kernel of {fence.name} has crashed, and its crash kernel has sent word."
             noticed = fence.act(self, "Crashed", message, crash=replace(record, noticed=True))
             return Attempt(Result(ctx.read_lately(Node, fence.name) or noticed))
-        if tainting := _taint(fence):
-            return tainting
+        if waiting := _taint(fence) or _await_next_boot(fence):
+            return waiting
         message = f"The crash kernel of {fence.name} has sent word that the fenced boot has stopped."
         return Attempt(proof=fence.proof("CrashKernel", message))
 
@@ -87,9 +91,12 @@ class CrashKernel(Method):
             return None
         if record.over:
             return None
-        if not fence.resource.switched_off and ctx.now < (due := waits.dump_due(fence, proof)):
+        wanted_back = fence.spec.rejoin
+        dumping = not (fence.resource.switched_off or (wanted_back and devices.found_off(ctx, node)))
+        if dumping and ctx.now < (due := waits.dump_due(fence, proof)):
             why = f"{fence.name} is left until {ctx.stamp(due)} to write its crash dump and restart."
-            return Result(fence.wait(WaitReason("Dumping", why), warning=False), At(due))
+            polling = devices.poll(ctx, node) if wanted_back else None
+            return Result(fence.wait(WaitReason("Dumping", why), warning=False), At(due), polling)
         return _switch_off(fence, node, record) if ctx.cache.devices_of(fence.name) else None
 
 
@@ -98,11 +105,22 @@ def _taint(fence: FenceContext) -> Attempt | None:
     if fence.eviction_tainted:
         return None
     state = fence.progress.part(_State)
-    state.taint_wanted = state.taint_wanted or fence.ctx.now
+    state.taint_wanted, state.tainted = state.taint_wanted or fence.ctx.now, None
     obstacle, again = marks.obstacle(fence.ctx, fence.name)
     why = WaitReason("ApiError", f"Its crash kernel's word is no proof until the Node has its taint. {obstacle}")
     result = Result(eviction.taint(fence, state.taint_wanted), again)
     return Attempt(result, failure=why if obstacle else None, stalled=bool(obstacle))
+
+
+def _await_next_boot(fence: FenceContext) -> Attempt | None:
+    """If the taint came late, the next boot may have started pods before it. Its kubelet gets time to report."""
+    ctx, state = fence.ctx, fence.progress.part(_State)
+    state.tainted = state.tainted or ctx.now
+    if state.tainted < ctx.heartbeats(fence.name).stored_after + NO_RESTART_WITHIN:
+        return None
+    if ctx.now < (reported := state.tainted + SHORTEST_WAIT):
+        return Attempt(Result(At(reported)))
+    return Attempt(Result(read)) if (read := ctx.read_since(Node, fence.name, reported)) else None
 
 
 def _switch_off(fence: FenceContext, node: Node, record: CrashRecord) -> Result:
@@ -116,6 +134,12 @@ def _switch_off(fence: FenceContext, node: Node, record: CrashRecord) -> Result:
         found = cut.proof.message if cut.proof else "Its devices read back Off, though not all are known to be its own."
         message = f"{fence.name} had not restarted after its crash. {found}"
         return Result(cut.result, fence.record("DumpEnded", message, crash=replace(record, over=True)))
+    # An Off that is never confirmed is repeated for ever, and would stop the machine that an admin starts by hand.
+    unconfirmed = cut.stalled and fence.resource.switched_off
+    if unconfirmed and fence.spec.rejoin:
+        message = f"{fence.name} had not restarted after its crash. Its Off is unconfirmed, and an admin wants it back."
+        return Result(fence.record("DumpEnded", message, crash=replace(record, over=True)))
     why = cut.waiting or cut.failure
-    said = why and WaitReason(why.reason, f"{fence.name} has not restarted after its crash. {why.message}")
+    advice = f" To stop the Offs, and switch it on: fencing rejoin {fence.name}" if unconfirmed else ""
+    said = why and WaitReason(why.reason, f"{fence.name} has not restarted after its crash. {why.message}{advice}")
     return Result(cut.result, fence.wait(said))

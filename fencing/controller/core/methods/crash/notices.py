@@ -20,6 +20,12 @@ def has_come(ctx: ReconcileContext, node: Node) -> bool:
     return any(_is_of(own, node.boot_id, notice) for notice in passed_on if notice)
 
 
+def still_stands(ctx: ReconcileContext, node: Node) -> bool:
+    """For a notice that a fence has stored. A witness forgets it when it restarts, but only a live agent undoes it."""
+    own = _agent(ctx, node.name)
+    return own is not None and own.boot_id == node.boot_id and node.name not in ctx.memory.observed.answering
+
+
 @upholds("1: the notice of this boot")
 def _is_of(agent: AgentLease, boot_id: str, notice: str) -> bool:
     """A witness's word counts for nothing: only the crashed machine has what matches the digest."""

@@ -36,7 +36,7 @@ def notice_due(fence: FenceContext) -> float:
         return NEVER
     if fence.status.proof or fence.resource.switched_off:
         return NEVER
-    if state.noticed is None and notices.has_come(ctx, fence.node):
+    if state.noticed is None and ((record and record.noticed) or notices.has_come(ctx, fence.node)):
         state.noticed = ctx.now
     # A crash kernel answers our probes, so a machine that was silent once stays so.
     state.silent = state.silent or bool(record or state.noticed) or _is_silent(fence)
@@ -48,6 +48,11 @@ def notice_due(fence: FenceContext) -> float:
         state.began = stamp, _instant(fence, stamp, ctx.now)
     due = state.began[1] + seconds(wanted.notice_within)
     return due if state.noticed is None else max(due, state.noticed + notices.LONGEST_SILENCE + FOR_THE_TAINT)
+
+
+def was_noticed(fence: FenceContext) -> bool:
+    """Whether `notice_due` has ever found a notice, with the witnesses or in the journal."""
+    return fence.progress.part(_State).noticed is not None
 
 
 @upholds("2: the Off waits for the dump")
