@@ -11,6 +11,7 @@ from fencing.controller.core.runtime.steps import MARKS, DeletePods, FailPods
 from simulation.model import webhooks
 from simulation.model.admin import FOREIGN_FINALIZER
 from simulation.model.api import with_meta
+from simulation.model.network import API
 from simulation.model.setup import BRISK, SELF_FENCE
 from simulation.story import Story
 
@@ -80,6 +81,22 @@ def test_a_lease_that_is_renewed_after_the_proof_is_left_alone():
         story.api.update(replace(lease, spec=replace(lease.spec, renew_time=story.clock.stamp())), "kubernetes")
     story.run(20)
     assert story.trace.shows("Released") and scheduler(story).spec.holder_identity == "n2_7d0e"
+
+
+@pytest.mark.parametrize("reported", [True, False])
+def test_a_lease_that_the_next_boot_holds_is_left_alone_after_an_outage(reported):
+    story = Story(policy=policy(expire_leader_leases=True, rejoin="Manual"))
+    story.admin.fence("n2")
+    story.until("starts n2-boot-2")
+    if not reported:
+        story.network.cut(("n2", API))
+    story.run(15)
+    renewed = LeaseSpec("n2_next", renew_time=story.clock.stamp())
+    story.api.create(Lease(Meta("kube-scheduler", "kube-system"), renewed), "kubernetes")
+    story.run(1)
+    story.api_outage(8)
+    story.run(30)
+    assert scheduler(story).spec.holder_identity == "n2_next"
 
 
 # Webhooks on Nodes

@@ -6,7 +6,7 @@ task of its own, so that it and the release never wait for each other.
 
 from msgspec.structs import replace
 
-from fencing.api import keys
+from fencing.api import keys, times
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Lease, Node
 from fencing.api.safety import upholds
@@ -30,7 +30,9 @@ def reconcile(ctx: ReconcileContext, name: str) -> Result:
 
 @upholds("1: only a stopped host's Lease")
 def _has_stopped(fence: NodeFence, node: Node) -> bool:
-    return fence.status.proof is not None and fence.spec.node_uid == node.uid
+    """The fence may outlast the boot that it stopped, and the next boot may lead again."""
+    proof = fence.status.proof
+    return proof is not None and (fence.spec.node_uid, proof.boot_id) == (node.uid, node.boot_id)
 
 
 def _held_by(ctx: ReconcileContext, lease: Lease, node: Node) -> bool:
@@ -48,6 +50,10 @@ def _free(ctx: ReconcileContext, fence: NodeFence, node: Node, lease: Lease) -> 
     """A holder that still renews is alive, whatever its name. The write fails if it has renewed unseen."""
     progress, renewed = ctx.memory.progress.get(fence.uid), ctx.heartbeats(lease.key).seen
     if progress and progress.proof_since and renewed > progress.proof_since:
+        return None
+    # A new leader has seen no renewal arrive, and a new boot may lead before its kubelet reports.
+    stamped, proven = times.parse(lease.spec.renew_time), fence.status.proof and times.parse(fence.status.proof.time)
+    if stamped and proven and stamped > proven + QUIET:
         return None
     if ctx.now < renewed + QUIET:
         return At(renewed + QUIET)
