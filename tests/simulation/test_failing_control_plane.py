@@ -5,6 +5,7 @@ import pytest
 from fencing.api import keys
 from fencing.api.objects import Condition
 from fencing.api.policy import ConditionTrigger, Limits, PolicySpec, SelfFence, Triggers
+from simulation.model.api_servers import KUBELET_NOTICES_WITHIN
 from simulation.model.network import API, OUTSIDE
 from simulation.model.requests import with_conditions
 from simulation.story import Story
@@ -180,6 +181,24 @@ def test_an_announced_shutdown_keeps_its_grace_when_the_message_is_overwritten(t
     assert (seconds_until(story, "sends Off to n2") > 70) == (then != "it is Ready again")
 
 
+def test_a_standby_that_missed_the_announcement_goes_by_what_the_leader_stored():
+    unknown = ConditionTrigger("Ready", "Unknown", "10s")
+    story = Story(policy=policy(conditions=(unknown,), planned_grace="100s"), controllers=(OUTSIDE, "n3"))
+    story.run(5)
+    mend = story.network.cut(("n3", API))
+    for watch in story.controllers[1].watches.values():
+        watch.interrupt(expired=True)
+    announcement = Condition(keys.READY, "False", "KubeletNotReady", "node is shutting down")
+    story.api.edit_node("n2", "kubelet", lambda node: with_conditions(node, [announcement]))
+    story.machines["n2"].hang()
+    story.run(22)
+    assert story.node("n2").condition(keys.READY).status == "Unknown"
+    mend()
+    story.run(5)
+    story.the_leader.stop()
+    assert seconds_until(story, "sends Off to n2") > 70
+
+
 # A restore
 
 
@@ -191,3 +210,31 @@ def test_fencing_goes_on_after_a_restore():
     story.until("from a snapshot")
     story.admin.fence("n2")
     assert seconds_until(story, "sends Off to n2") < 20
+
+
+def _restored_to_the_middle_of_a_fence():
+    story = Story()
+    story.admin.fence("n2")
+    story.until("PoweringOff")
+    node, fence = story.node("n2"), story.admin.active_fence("n2")
+    story.recover()
+    story.servers.restore(story.servers.back_up())
+    story.run(1)
+    story.machines["n2"].stuck_until = story.now + KUBELET_NOTICES_WITHIN
+    for old in (node, fence):
+        story.api.put(story.api.get(type(old), old.key), old, "")
+    return story
+
+
+def test_a_fence_that_a_restore_brings_back_does_not_switch_off_the_boot_that_followed_it():
+    story = _restored_to_the_middle_of_a_fence()
+    story.until("Recovered")
+    assert story.trace.count("sends Off") == 1
+    story.admin.fence("n2")
+    assert seconds_until(story, "sends Off to n2") < 1
+
+
+def test_a_node_that_dies_before_it_has_corrected_its_restored_boot_id_is_still_fenced():
+    story = _restored_to_the_middle_of_a_fence()
+    story.machines["n2"].hang()
+    assert 60 < seconds_until(story, "sends Off to n2") < 100

@@ -29,6 +29,7 @@ from fencing.controller.core.runtime.steps import Announce
 
 LIMITS = "limits"
 """The topic that is notified when a limit may have lifted."""
+_BOOTS_KEPT = 8
 
 
 class _Count(NamedTuple):
@@ -92,6 +93,8 @@ def _examine(ctx: ReconcileContext, node: Node, health: NodeHealth) -> SeenThrou
     health.policy = policy_for(node, ctx.cache.policies.values())
     spec = health.policy.spec
     if health.boot_id != node.boot_id:
+        if node.boot_id not in health.ended_boots:  # After a restore of etcd the Node may go back to one.
+            health.ended_boots = (*health.ended_boots, health.boot_id)[-_BOOTS_KEPT:]
         health.boot_id, health.silence = node.boot_id, None
         health.boot_seen = health.restarted = ctx.now
     health.was_ready = health.was_ready or node.holds(keys.READY)
@@ -105,6 +108,9 @@ def _examine(ctx: ReconcileContext, node: Node, health: NodeHealth) -> SeenThrou
 
     if health.term != ctx.memory.term:
         health.term = ctx.memory.term
+        # Our watch may have missed an announcement that an earlier leader has stored.
+        if not (health.shutdown_boot or node.holds(keys.READY)):
+            health.shutdown_boot = None
         # A node that an earlier leader found unwell stays so until we hear from it.
         if health.late_at is None and node.holds(keys.TRIAGED) and _unheard(ctx, name, health):
             health.late_at = ctx.now

@@ -21,6 +21,8 @@ from fencing.controller.core.runtime.freshness import LONGEST_GAP
 from fencing.controller.core.runtime.result import At, Blocked, Result
 from fencing.controller.core.runtime.steps import HandOver
 
+KUBELET_REPORTS_WITHIN = 60.0  # it takes up to 45 s to leave a dead API server, and checks its Node every 10 s
+
 
 @dataclass
 class _PlannedClaims:
@@ -45,7 +47,7 @@ def may_cut(ctx: ReconcileContext, node: Node, fence: NodeFence) -> Blocked | No
 
     A fence that was admitted as harmless meets the limits here, should one of its devices read On after all.
     """
-    if (blocked := _own_node(ctx, node)) or fence.spec.force:
+    if (blocked := _own_node(ctx, node) or _boot_has_ended(ctx, node)) or fence.spec.force:
         return blocked
     return _quorum(ctx, node) if fence.touched_machine else _with_override(_too_many(ctx, node, fence), node)
 
@@ -53,7 +55,7 @@ def may_cut(ctx: ReconcileContext, node: Node, fence: NodeFence) -> Blocked | No
 @upholds("planned: quorum and our own node")
 def may_shut_down(ctx: ReconcileContext, node: Node) -> Blocked | None:
     """What must hold before planned work sends a shutdown or an Off."""
-    return planned_quorum(ctx, node) or _own_node(ctx, node)
+    return planned_quorum(ctx, node) or _own_node(ctx, node) or _boot_has_ended(ctx, node)
 
 
 def planned_quorum(ctx: ReconcileContext, node: Node, also_down: Collection[str] = ()) -> Blocked | None:
@@ -115,6 +117,18 @@ def _own_node(ctx: ReconcileContext, node: Node) -> Blocked | None:
         return None
     why = f"The leader runs on {node.name}, and waits for a controller on another node to take over."
     return Blocked(WaitReason("OwnNode", f"{why} Start one, if there is none."), Result(HandOver(), At(ctx.now + 1.0)))
+
+
+def _boot_has_ended(ctx: ReconcileContext, node: Node) -> Blocked | None:
+    """Safety rule 2: a restore of etcd can bring back a Node's earlier boot ID, along with the fence of that boot."""
+    health = ctx.memory.health[node.name]
+    end = max(health.boot_seen, ctx.freshness.since) + KUBELET_REPORTS_WITHIN
+    if not node.boot_id or node.boot_id not in health.ended_boots or ctx.seen_through(end):
+        return None
+    why = (
+        f"{node.name} names a boot that we have seen end, as after a restore of etcd. Its kubelet may yet correct that."
+    )
+    return Blocked(WaitReason("BootEnded", why), Result(At(ctx.now + 1.0)))
 
 
 @upholds("7: storm")

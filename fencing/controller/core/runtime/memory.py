@@ -29,6 +29,7 @@ class NodeHealth:
     boot_id: str
     boot_seen: float
     restarted: float  # no wait counts from before this
+    ended_boots: tuple[str, ...] = ()  # the latest that we have seen another follow
     late_at: float | None = None  # when its heartbeat turned late
     bad_since: dict[str, float] = field(default_factory=dict)  # by condition type
     silence: Silent | None = None
