@@ -234,6 +234,21 @@ def test_a_notice_that_the_fence_has_stored_is_proof_when_the_witnesses_have_los
     assert proofs(story) == ["CrashKernel"]
 
 
+def test_a_stored_notice_is_no_proof_once_the_agent_answers_again():
+    story = prepared()
+    remove = story.admin.add_webhook(webhooks.down)
+    story.agents["n2"].crash()
+    story.machines["n2"].stop_kubelet()
+    story.run(5)
+    story.crash_kernels.send("n2", story.crash_kernels.notice_of("n2"))
+    story.until("Crashed")
+    story.agents["n2"].start()
+    story.run(8)
+    remove()
+    story.until("Released")
+    assert proofs(story) == ["PowerOff"]
+
+
 def test_an_old_notice_releases_no_pod_that_the_next_boot_has_just_started():
     story = prepared()
     story.run(15)
