@@ -10,9 +10,9 @@ from collections.abc import Iterable
 from fencing.inventory import addresses, values
 from fencing.inventory.model import Device, Findings, Unclear
 from fencing_drivers._agent_input import SECRET_KEYS, USER_KEYS
+from fencing_drivers._agent_kinds import IPMI
 
-_IPMI = ("ipmilan", "ipmilanplus", "idrac", "ilo3", "ilo4", "ilo5", "imm")
-HAVE_OWN_DRIVER = (*_IPMI, "redfish")
+HAVE_OWN_DRIVER = IPMI | {"redfish"}
 _OLD_NAMES = {"ipaddr": "ip", "login": "username", "passwd": "password", "port": "plug", "module_name": "plug"}
 _DECIDED_BY_FENCING = re.compile(
     r"action|method|delay|power_wait|retry_on|stonith_status_sleep|missing_as_off|quiet|verbose(_level)?|debug(_file)?"

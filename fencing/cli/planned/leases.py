@@ -81,7 +81,7 @@ def _store(client: Client, lease: Lease) -> Lease | None:
             return None
         if error.status == 404:
             raise FencingError(
-                f"there is no namespace {keys.MAINTENANCE_LEASES}. Install it: fencing manifests | kubectl apply -f -"
+                f"there is no namespace {keys.MAINTENANCE_LEASES}. Install fencing. See: fencing manifests --help"
             ) from None
         raise
 
