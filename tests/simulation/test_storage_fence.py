@@ -359,6 +359,16 @@ def test_a_replacement_that_lands_on_the_blocked_node_again_is_not_deleted_witho
     assert len(made) == 3
 
 
+def test_the_rule_catches_an_earlier_address_that_is_left_open():
+    broken = next(each for each in mutants.MUTANTS if each.name == "storage: an older address stays open")
+    with mutants.applied(broken), pytest.raises(Violation, match=f"can write from {ADDRESS}"):
+        story = cluster()
+        story.storage.report("n2", OTHER_ADDRESS)
+        story.run(1)
+        story.admin.fence("n2")
+        story.run(10)
+
+
 def test_the_rule_catches_a_second_writer():
     broken = next(each for each in mutants.MUTANTS if each.name == "storage: a missing result is proof")
     with mutants.applied(broken), pytest.raises(Violation, match="n2-boot-1 can write"):

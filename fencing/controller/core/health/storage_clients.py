@@ -52,19 +52,23 @@ def addresses(ctx: ReconcileContext) -> Addresses:
     return Addresses(ctx.cache.nodes, ctx.cache.all(NodeLifecycle), ctx.memory.part(_Reports).by_node)
 
 
-def lost_addresses(ctx: ReconcileContext, node: Node) -> ByClass:
-    """What was recorded for this boot, if its NodeLifecycle no longer has all of that."""
-    known = ctx.memory.observed.part(_Records).by_node.get(node.name)
-    if known is None or known.boot_id != node.boot_id:
-        return {}
-    stored = _stored(ctx, node)
-    kept = stored.cidrs if stored and stored.boot_id == node.boot_id else {}
-    return {} if all(set(cidrs) <= set(kept.get(name, ())) for name, cidrs in known.cidrs.items()) else known.cidrs
-
-
-def _stored(ctx: ReconcileContext, node: Node) -> StorageClients | None:
+def lost_addresses(ctx: ReconcileContext, node: Node) -> bool:
+    """Whether its NodeLifecycle lacks an address that was once recorded for this boot."""
     life = ctx.cache.all(NodeLifecycle).get(node.name)
-    return life.status.storage_clients if life and life.belongs_to(node) else None
+    stored = life.status.storage_clients if life and life.belongs_to(node) else None
+    kept = stored.cidrs if stored and stored.boot_id == node.boot_id else {}
+    return any(set(cidrs) - set(kept.get(name, ())) for name, cidrs in _remembered(ctx, node).items())
+
+
+def _remembered(ctx: ReconcileContext, node: Node) -> ByClass:
+    known = ctx.memory.observed.part(_Records).by_node.get(node.name)
+    return known.cidrs if known and known.boot_id == node.boot_id else {}
+
+
+def _with_remembered(ctx: ReconcileContext, node: Node, record: StorageClients) -> StorageClients:
+    both = {name: {*cidrs, *record.cidrs.get(name, ())} for name, cidrs in _remembered(ctx, node).items()}
+    merged = {name: tuple(sorted(cidrs)[: storage_addresses.MAX_CIDRS + 1]) for name, cidrs in both.items()}
+    return replace(record, cidrs=record.cidrs | merged)
 
 
 def _remember(ctx: ReconcileContext, name: str, record: StorageClients) -> None:
@@ -97,13 +101,9 @@ def _record(ctx: ReconcileContext, name: str) -> Result:
     settings = health.policy.spec.storage_fence if health else None
     if not (settings and node and life and life.belongs_to(node)):
         return NOTHING
-    old, record = life.status.storage_clients, addresses(ctx).of_boot(node, settings.classes)
-    if lost := lost_addresses(ctx, node):
-        both = {each: {*cidrs, *record.cidrs.get(each, ())} for each, cidrs in lost.items()}
-        found = {each: tuple(sorted(cidrs)[: storage_addresses.MAX_CIDRS + 1]) for each, cidrs in both.items()}
-        record = replace(record, cidrs=record.cidrs | found)
-    elif old:
+    if (old := life.status.storage_clients) and not lost_addresses(ctx, node):
         _remember(ctx, name, old)
+    record = _with_remembered(ctx, node, addresses(ctx).of_boot(node, settings.classes))
     if record == old or not (old or record.cidrs):
         return NOTHING
     write = UpdateStatus(replace(life, status=replace(life.status, storage_clients=record)))
