@@ -7,6 +7,7 @@ takes a watchdog's deadline for no proof: that the machine does reset is what th
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from fencing.api import keys
 from fencing.api.objects import Node
 from fencing.api.planned_power import WATCHDOG
 from fencing.api.safety import upholds
@@ -18,6 +19,7 @@ from fencing.controller.core.policy import intent, limits
 from fencing.controller.core.runtime.result import At, Result
 
 _DEVICE, _WATCHDOG, _CONFIRMATION = "Device", "Watchdog", "Confirmation"
+REVOKED = "AwaitingReset"  # the step after which a new boot is the watchdog's doing
 AWAIT_ARMING = 10.0
 AWAIT_WITNESSES = 120.0
 
@@ -39,6 +41,8 @@ def attempt(fence: FenceContext, method: Method, node: Node) -> Attempt:
     chosen = (_DEVICE, _WATCHDOG) if not through else (_WATCHDOG,) if through == WATCHDOG else (_DEVICE,)
     if method.name not in (_CONFIRMATION, *chosen):
         return Attempt(stalled=True)
+    if method.name == _WATCHDOG and _is_revoked(fence) and not fence.resource.step(REVOKED):
+        return Attempt(Result(fence.record(REVOKED, f"From now on, a new boot of {fence.name} passes the drill.")))
     tried = method.attempt(fence, node)
     if tried.proof is None or tried.proof.kind != "WatchdogDeadline":
         return tried
@@ -46,6 +50,12 @@ def attempt(fence: FenceContext, method: Method, node: Node) -> Attempt:
     waits.deadline = waits.deadline or ctx.now
     why = f"The watchdog's deadline has passed. The drill passes once {fence.name} is on a new boot."
     return Attempt(Result(tried.result, At(ctx.now + 1.0)), waiting=WaitReason("AwaitingBoot", why))
+
+
+def _is_revoked(fence: FenceContext) -> bool:
+    lease = fence.ctx.cache.agent_lease(fence.name)
+    revoked = lease and lease.metadata.annotations.get(keys.REVOKED_BOOT)
+    return fence.status.watchdog is not None and revoked == fence.spec.boot_id
 
 
 def judge(fence: FenceContext, node: Node, attempts: Sequence[Attempt]) -> Result | None:

@@ -13,7 +13,9 @@ from fencing.api.fence import FenceSpec, NodeFence
 from fencing.api.maintenance import NodeMaintenance
 from fencing.api.objects import Meta, Node
 from fencing.api.planned_power import DRILLS_KEPT, WATCHDOG, DrillResult, PowerChange
+from fencing.api.safety import upholds
 from fencing.api.waits import WaitReason
+from fencing.controller.core.fence.drill import REVOKED
 from fencing.controller.core.health import devices
 from fencing.controller.core.planned.change import ChangeContext, Next
 from fencing.controller.core.runtime.context import ReconcileContext
@@ -54,11 +56,13 @@ def advance(it: ChangeContext) -> Next:
         return it.stay(*said)
     if not (it.wanted or fence.acted):
         return Next(None, None)
-    proof = fence.status.proof
-    stopped_by_us = proof is not None and (proof.kind == "NewBoot" or (proof.kind == "PowerOff" and fence.switched_off))
-    if not stopped_by_us or fence.status.drill_failure:
-        return _failed(it, fence)
-    return _passed(it, fence)
+    return _passed(it, fence) if _stopped_by_us(fence) and not fence.status.drill_failure else _failed(it, fence)
+
+
+@upholds("planned: a drill passes only if it stopped the machine")
+def _stopped_by_us(fence: NodeFence) -> bool:
+    kind = fence.status.proof and fence.status.proof.kind
+    return bool(fence.step(REVOKED)) if kind == "NewBoot" else kind == "PowerOff" and fence.switched_off
 
 
 def _open(it: ChangeContext) -> Next:

@@ -51,8 +51,7 @@ def advance(it: ChangeContext) -> Next:
         case "Cutting":
             step = _cut(it)
         case "Off" if it.wanted:
-            state = "has been started again, by someone else" if it.rebooted else "is off"
-            step = it.stay("Off", f"{it.name} {state}. To bring it back: fencing resume {it.change.maintenance}")
+            step = _stay_off(it)
         case "Off":
             step = _begin_switching_on(it)
         case "SwitchingOn":
@@ -265,11 +264,26 @@ def _switch_on(it: ChangeContext) -> Next:
     return it.stay("SwitchingOn", f"{it.name} is being switched on.", *parts)
 
 
+def _stay_off(it: ChangeContext) -> Next:
+    """Someone opens the machine on the word `Off`, so that is not said of one that is seen running."""
+    resume = f"fencing resume {it.change.maintenance}"
+    if it.rebooted:
+        return it.stay("StartedAgain", f"{it.name} has been started again, by someone else. To end the work: {resume}")
+    # No watch of this task reports a heartbeat.
+    again = At(it.ctx.now + RETRY)
+    if it.never_stopped and _runs(it):
+        return it.stay("NotStopped", f"{_still_runs(it)} Shut it down yourself, or end the work: {resume}", again)
+    return it.stay("Off", f"{it.name} is off. To bring it back: {resume}", again)
+
+
+def _still_runs(it: ChangeContext) -> str:
+    return f"{it.name} still runs on its old boot, though {' and '.join(it.change.devices)} read Off."
+
+
 def _after_a_false_off(it: ChangeContext) -> Next:
     """No new boot will come. Another device is asked, or else an admin."""
-    why = f"{it.name} still runs on its old boot, though {' and '.join(it.change.devices)} read Off."
     unable = tuple(dict.fromkeys((*it.change.unable, *it.change.devices)))
-    return it.move("AwaitingAdmin", "NotStopped", why, unable=unable, devices=(), level=0)
+    return it.move("AwaitingAdmin", "NotStopped", _still_runs(it), unable=unable, devices=(), level=0)
 
 
 def _state(it: ChangeContext, device_name: str) -> DeviceState:

@@ -40,7 +40,10 @@ def _in_roll(ctx: ReconcileContext, maintenance: NodeMaintenance) -> Iterator[tu
 
 def _overdue(ctx: ReconcileContext, node: Node, change: PowerChange, wall: float) -> str:
     health, ready = ctx.memory.health.get(node.name), node.condition(keys.READY)
-    if health is None or change.state == "Off":
+    if change.state == "Off":
+        life = intent.lifecycle_of(ctx, node)
+        return "NotDown" if life and life.status.reason == "NotStopped" else ""
+    if health is None:
         return ""
     grace, since = seconds(health.policy.spec.triggers.planned_grace), times.parse(change.since) or wall
     if change.state == "AwaitingAdmin":

@@ -37,7 +37,7 @@ from fencing.controller.core.runtime.result import At, RestartWaits, Result, Wak
 from fencing.controller.core.runtime.steps import Announce, Step, UpdateStatus
 
 _WARNINGS = ("ApiError", "DisruptionBudget", "EvictionRefused", "Finalizer", "NodeSilent", "Terminating")
-_WARNINGS_OF_POWER = ("CuttingPower", "Failed", "FellBack", "NoDevice", "NotBack", "NotStopped")
+_WARNINGS_OF_POWER = ("CuttingPower", "Failed", "FellBack", "NoDevice", "NotBack", "NotStopped", "StartedAgain")
 
 
 class Work(NamedTuple):

@@ -11,12 +11,13 @@ from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.maintenance import NodeMaintenance
 from fencing.api.objects import Node
 from fencing.api.planned_power import PowerChange
+from fencing.api.safety import upholds
 from fencing.api.waits import WaitReason
 from fencing.controller.core.planned import drill, shutdown
 from fencing.controller.core.planned.change import ChangeContext, Next, Seen, Sightings
-from fencing.controller.core.policy import limits, volumes
+from fencing.controller.core.policy import intent, limits, volumes
 from fencing.controller.core.runtime.context import ReconcileContext
-from fencing.controller.core.runtime.result import At, Result
+from fencing.controller.core.runtime.result import At, Blocked, Result
 
 
 def advance(
@@ -44,6 +45,13 @@ def _is_its_turn(maintenance: NodeMaintenance, node: Node) -> bool:
     return place is not None and place.state == "Working" and place.uid == node.uid
 
 
+@upholds("planned: drills count against quorum")
+def _quorum(ctx: ReconcileContext, node: Node) -> Blocked | None:
+    """A drill's fence does not know who has been invited to reboot a node, and is not counted until it is admitted."""
+    changes = ((name, intent.power_change(ctx, other)) for name, other in ctx.cache.control_plane.items())
+    return limits.planned_quorum(ctx, node, [name for name, change in changes if change and change.state == "Drilling"])
+
+
 def _start(ctx: ReconcileContext, node: Node, life: NodeLifecycle, maintenance: NodeMaintenance) -> Next:
     spec, old = maintenance.spec, life.status.power
     fresh = PowerChange(
@@ -56,6 +64,8 @@ def _start(ctx: ReconcileContext, node: Node, life: NodeLifecycle, maintenance: 
         spec.shutdown_timeout,
     )
     first = (drill.first_step if spec.then == "Drill" else shutdown.first_step)(ctx, node, fresh)
+    if first.change and (blocked := _quorum(ctx, node)):
+        first = Next(None, blocked.why, blocked.result)
     if first.change is None:
         return Next(old, first.said, Result(first.result, At(ctx.now + 1.0)))
     attached, watching = volumes.left_attached(ctx, node.name, ctx.memory.began)
