@@ -1,122 +1,59 @@
-"""The seeds that reboot, switch off or drill their nodes, and what can go wrong with that."""
+"""Maintenances and retirements, and what holds them up."""
 
 from functools import partial
-from typing import Any
 
-from fencing.api.fence import NodeFence
+from fencing.api.drain import PodDisruptionBudget
+from fencing.api.lifecycle import Hook, Hooks
 from fencing.api.maintenance import NodeMaintenance
-from fencing.api.planned_power import WATCHDOG, Then
 from simulation.faults import Mend, fault
-from simulation.model import rolls
 from simulation.story import Story
 
-ONE_SEED_IN = 8
-_THEN: tuple[Then, ...] = ("Reboot", "Reboot", "Reboot", "Reboot", "PowerOff", "Drill", "Drill", "None")
-_LONGEST_DRILL = 90
+
+@fault(needs="planned", cause=1, harmless=True)
+def maintenance_begins(story: Story, name: str) -> Mend:
+    admin, random = story.admin, story.random
+    work = admin.maintain(random.choice((name, name, None)), random.choice(("Idle", "Cordon", "Drain", "Drain")))
+    story.clock.after(story.between(0.0, 5.0), admin.advance, work, "Drain")
+    return random.choice((partial(admin.advance, work, "Complete"), partial(admin.delete_all, NodeMaintenance, work)))
 
 
-@fault(needs="rolls")
-def roll_begins(story: Story, name: str) -> Mend:
-    """Each of these seeds has one. It mostly outlasts the faults, and must then finish."""
-    random, names = story.random, list(story.machines)
-    then, other = random.choice(_THEN), random.choice([each for each in names if each != name])
-    spec: dict[str, Any] = {"shutdown_timeout": random.choice(("5s", "15s", "30s"))}
-    spec["max_unavailable"] = 1 if then == "None" else random.choice((None, None, 2, "50%", "100%"))
-    if then == "Drill":
-        spec["through"] = random.choice(("", "1", "1", "2", *[WATCHDOG] * (4 if story.agents else 1)))
-    for machine in story.machines.values():
-        machine.ignores_shutdown |= random.random() < 0.15
-    roll = rolls.begin(story, then, random.choice((name, (name, other), (name, other), None)), **spec)
-    return partial(_end, story, roll) if random.random() < 0.25 else None
+@fault(needs="planned", cause=1)
+def node_retires(story: Story, name: str) -> Mend:
+    mend = hooks_are_added(story, name) if story.random.random() < 0.5 else None
+    story.admin.edit_lifecycle(name, retire=True)
+    return mend
 
 
-def _end(story: Story, roll: str) -> None:
-    if story.random.random() < 0.5:
-        story.admin.advance(roll, "Complete")
-    else:
-        story.admin.delete_all(NodeMaintenance, roll)
+@fault(needs="planned", harmless=True)
+def hooks_are_added(story: Story, name: str) -> Mend:
+    first, second = (Hook("Migrate", "app"),), (Hook("Quorum", "etcd"),)
+    hooks = story.random.choice((Hooks(first), Hooks((), second), Hooks(first, second)))
+    story.admin.edit_lifecycle(name, lifecycle_hooks=hooks)
+
+    def remove() -> None:
+        story.admin.edit_lifecycle(name, lifecycle_hooks=Hooks((), hooks.pre_terminate))
+        story.clock.after(story.between(0.0, 5.0), partial(story.admin.edit_lifecycle, name, lifecycle_hooks=Hooks()))
+
+    return remove
 
 
-@fault(needs="rolls")
-def roll_is_withdrawn(story: Story, name: str) -> Mend:
-    for roll in rolls.under_way(story):
-        _end(story, roll.name)
+@fault(needs="planned", harmless=True)
+def retirement_is_withdrawn(story: Story, name: str) -> Mend:
+    story.admin.edit_lifecycle(name, retire=False)
     return None
 
 
-@fault(needs="rolls")
-def max_unavailable_changes(story: Story, name: str) -> Mend:
-    for roll in rolls.under_way(story):
-        rolls.edit(story, roll.name, max_unavailable=story.random.choice((1, 2, "100%")))
-    return None
+@fault(needs="planned", harmless=True)
+def budget_forbids_evictions(story: Story, name: str) -> Mend:
+    story.admin.forbid_evictions()
+    return partial(story.admin.delete_all, PodDisruptionBudget)
 
 
-@fault(needs="rolls")
-def node_leaves_its_roll(story: Story, name: str) -> Mend:
-    for roll in rolls.under_way(story):
-        if others := tuple(each for each in roll.spec.node_names or () if each != name):
-            rolls.edit(story, roll.name, node_names=others)
-    return None
-
-
-@fault(needs="rolls")
-def every_node_gets_its_own_reboot(story: Story, name: str) -> Mend:
-    """No maxUnavailable spans them, so only quorum keeps the control plane up."""
-    for each in list(story.machines)[:3]:
-        rolls.begin(story, "Reboot", each)
-    return None
-
-
-@fault(needs="rolls")
-def machines_ignore_the_shutdown(story: Story, name: str) -> Mend:
-    for machine in story.machines.values():
-        machine.ignores_shutdown = True
-    return None
-
-
-@fault(needs="rolls")
-def machine_hangs_on_the_way_down(story: Story, name: str) -> Mend:
-    story.machines[name].hangs_in_shutdown = True
-    return None
-
-
-@fault(needs="rolls")
-def shutdown_is_slow(story: Story, name: str) -> Mend:
-    """So it may end just as the power is cut, or after the work was withdrawn."""
-    story.machines[name].longest_shutdown = 35.0
-    return None
-
-
-@fault(needs="rolls")
-def machine_does_not_come_back(story: Story, name: str) -> Mend:
-    story.machines[name].fails_to_boot = True
-    return partial(setattr, story.machines[name], "fails_to_boot", False)
-
-
-@fault(needs="rolls")
-def drained_node_is_uncordoned(story: Story, name: str) -> Mend:
-    """The scheduler puts its pods back before our cordon is back."""
-    story.admin.cordon(name, False)
-    story.kubernetes.tend(name)
-    return None
-
-
-@fault(needs="watchdog drills")
-def watchdog_fails_its_drill(story: Story, name: str) -> Mend:
-    """It does not fire until the drill has ended. Later the machine hangs, and its watchdog must give no proof."""
-    roll, watchdog = rolls.begin(story, "Drill", name, through=WATCHDOG), story.agents[name].watchdog
-
-    def drills() -> list[NodeFence]:
-        fences = story.api.all(NodeFence).values()
-        return [each for each in fences if (each.spec.source, each.spec.node_name) == ("Drill", name)]
-
-    watchdog.stuck = lambda: any(each.status.watchdog and not each.finished for each in drills())
-    for _ in range(_LONGEST_DRILL):
-        if any(each.finished for each in drills()):
-            break
-        story.run(1.0)
-    story.admin.advance(roll, "Complete")
-    story.run(20.0)
-    story.machines[name].hang()
-    story.admin.fence(name)
-    return None
+@fault(needs="planned", cause=1)
+def drained_node_stays_down(story: Story, name: str) -> Mend:
+    """Often for longer than plannedGrace."""
+    work = story.admin.maintain(name)
+    story.run(story.between(0.0, 10.0))
+    story.machines[name].lose_power()
+    story.run(story.between(30.0, 80.0))
+    return partial(story.admin.advance, work, "Complete")

@@ -23,6 +23,7 @@ from simulation.rules.ledger import Ledger
 PATIENCE = 600.0
 _ROUND = 3.0
 _NOT_AUTOMATIC = ("Storm", "Quorum", "Excluded", "DryRun")
+_AS_OFF_AS_IT_GETS = ("Off", "PoweredOff", "AwaitingShutdown", "NotStopped", "StartedAgain")
 _PLANNED_TAINTS = (keys.RETIRING_TAINT, keys.DRAINING_TAINT)
 _OUR_TAINTS = (keys.TRIAGED_TAINT, keys.REQUIRED_TAINT, keys.COMPLETE_TAINT, keys.OUT_OF_SERVICE)
 
@@ -36,6 +37,7 @@ class Recovery:
     def __init__(self, cluster: Cluster, ledger: Ledger) -> None:
         self._cluster, self._ledger, self._api = cluster, ledger, cluster.api
         self._admin = Admin(cluster)
+        self._edited: dict[str, float] = {}  # when each node's devices were last edited
 
     def run(self) -> None:
         cluster = self._cluster
@@ -119,7 +121,7 @@ class Recovery:
         lives = [life for life in self._api.all(NodeLifecycle).values() if roll.place_of(life.name)]
         if _rolled(roll).reason == "Failed":
             return True
-        if any(life.status.reason in ("Off", "PoweredOff", "AwaitingShutdown") for life in lives):
+        if any(life.status.reason in _AS_OFF_AS_IT_GETS for life in lives):
             return roll.spec.then == "PowerOff"
         blocked = _rolled(roll).reason == "Quorum" or any(life.status.reason == "Quorum" for life in lives)
         return blocked and self._cluster.setup.roles.get("n2") == (keys.ETCD_LABEL,) and self._all_well()
@@ -131,7 +133,7 @@ class Recovery:
         reason, change = life.status.reason, life.status.power
         if reason == "AwaitingReboot" and change and machine.boot and machine.boot.id == change.boot_id:
             machine.reset()
-        elif reason in ("AwaitingReboot", "NotBack", "NotReady", "NodeSilent"):
+        elif reason in ("AwaitingReboot", "NotBack", "NotReady", "NodeSilent", "Quorum"):
             self._repair(machine)
 
     def _help_node(self, machine: Machine) -> None:
@@ -142,6 +144,10 @@ class Recovery:
             self._repair(machine)
         if node is None and machine.well and machine.boot and not machine.boot.may_register:
             machine.start_kubelet()
+        # A block outlives a fence whose Node was deleted, and the fence says that only a new boot lifts it.
+        blocked = (each.spec.boot_id for each in self._api.all(NodeFence).values() if each.finished and each.blocks)
+        if node and machine.boot and machine.boot.id in blocked:
+            machine.reset()
 
     def _help_fence(self, fence: NodeFence, machine: Machine) -> None:
         admin, name, status = self._admin, machine.name, fence.status
@@ -164,13 +170,20 @@ class Recovery:
         elif status.reason == "AwaitingUnblock":
             return
         elif status.reason == "Distrusted":
-            for device in self._cluster.devices_of(name):
-                admin.edit_device(device.name)
+            self._edit_devices(name)
         elif (
             status.all_levels_failed and status.phase == "Fencing" and not self._can_be_proven(machine, status.message)
         ):
             machine.lose_power()
             admin.confirm(name)
+
+    def _edit_devices(self, name: str) -> None:
+        """An edit voids the reading that is under way, so a slow device is given time to answer."""
+        cluster = self._cluster
+        if cluster.clock.now > self._edited.get(name, -PATIENCE) + 3 * cluster.setup.device_timeout:
+            self._edited[name] = cluster.clock.now
+            for device in cluster.devices_of(name):
+                self._admin.edit_device(device.name)
 
     def _lost_supply(self, fence: NodeFence, machine: Machine) -> bool:
         """Its outlets are off, and not by this fence: another node's devices may have had their address."""

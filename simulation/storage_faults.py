@@ -62,7 +62,7 @@ def network_fences_are_deleted(story: Story, name: str) -> Mend:
     return None
 
 
-@fault(cause=True, needs="storage")
+@fault(cause=1, needs="storage")
 def an_old_unfence_is_left_behind(story: Story, name: str) -> Mend:
     """By another tool, and then the node is cut off.
 
@@ -83,7 +83,7 @@ def an_old_unfence_is_left_behind(story: Story, name: str) -> Mend:
     return mend
 
 
-@fault(cause=True, needs="storage")
+@fault(cause=1, needs="storage")
 def two_nodes_lose_power(story: Story, name: str) -> Mend:
     """Their fences pass the limits as harmless, which gives them no right to block."""
     for each in (name, story.random.choice([other for other in story.machines if other != name])):

@@ -81,6 +81,7 @@ class AgentHost:
         self.installed = True
         self.of_release_1 = False  # the same code, which is shown no suspension, and whose new fields are dropped
         self.writes_are_lost = False
+        self.last_spoke = -math.inf  # when it last sent a datagram
         self.leave_ends: dict[str, float] = {}  # by boot: until when it may feed its watchdog, in the model's time
         self._must_lift: Agent | None = None
         self._rate, self._zero = base.between(1 - DRIFT, 1 + DRIFT), -100.0
@@ -245,6 +246,7 @@ class AgentHost:
             send = replace(send, message=replace(send.message, suspendable=False))
         elif self.of_release_1 and isinstance(send.message, Status):
             send = replace(send, message=replace(send.message, vouched_ago=None))
+        self.last_spoke = self._clock.now
         if callable(send.route):
             send.route(self.name, mine, theirs, send.message)
         elif send.to != CONTROLLER:

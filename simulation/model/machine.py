@@ -58,6 +58,7 @@ class Machine:
         self.stuck_until = 0.0  # its kubelet's connection leads to an API server that has failed
         self.ignores_shutdown = self.hangs_in_shutdown = self.fails_to_boot = False
         self.longest_shutdown = 4.0
+        self.haste = 0.2  # the share of its boots that are `hasty`
         self.log: list[tuple[float, str]] = []  # what its BMC has logged, and when
         base.machines_by_address[self.address] = self
         self._boots = 0
@@ -158,7 +159,7 @@ class Machine:
             self._base.trace.note(self.name, "fails to boot")
             boot.hung = True
         elif boot is self.boot:
-            boot.up, boot.hasty = True, self._base.random.random() < 0.2
+            boot.up, boot.hasty = True, self._base.random.random() < self.haste
             self.start_kubelet()
             self._base.booted(self)
 

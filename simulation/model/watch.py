@@ -10,6 +10,8 @@ from fencing.api.changes import Broken, Change, Gone, Listed, Scope, Seen
 from simulation.model.api import Actor, covers
 from simulation.model.base import Base
 
+FAR_BEHIND = 9.0
+
 
 class Watch:
     def __init__(self, base: Base, scope: Scope, place: str, deliver: Callable[["Watch", list[Change]], None]) -> None:
@@ -18,8 +20,9 @@ class Watch:
         self.lag = 0.0
         self.stalled_until = 0.0
         self.told = 0  # the version up to which the engine has been told everything
+        self._far_behind: list[tuple[float, float]] = []  # from when to when
         self._whole = not (scope.namespace or scope.fields)
-        self._pending: deque[tuple[float, Change]] = deque()
+        self._pending: deque[tuple[float, float, Change]] = deque()  # when it is due, and when it was stored
         self._listed = self._flushing = self._restored = self.closed = False
         base.api.listeners[scope.kind].append(self._changed)
         base.clock.after(base.network.delay(), base.network.when_api_answers, place, self._list)
@@ -44,6 +47,13 @@ class Watch:
         else:
             self._deliver(self, [Broken(self.scope, "the connection was lost")])
 
+    def longest_live(self, since: float) -> float:
+        """The longest time for which it has not been far behind."""
+        longest = 0.0
+        for stored, delivered in self._far_behind:
+            longest, since = max(longest, stored - since), delivered
+        return max(longest, self._base.clock.now - since)
+
     def find_restored(self) -> None:
         self.interrupt(expired=True)
         self._restored = True
@@ -59,7 +69,7 @@ class Watch:
 
     def _push(self, change: Change) -> None:
         base = self._base
-        self._pending.append((base.clock.now + self.lag, change))
+        self._pending.append((base.clock.now + self.lag, base.clock.now, change))
         if not self._flushing:
             self._flushing = True
             base.clock.after(self.lag + base.network.delay(), self._flush)
@@ -72,7 +82,10 @@ class Watch:
             return
         changes = []
         while pending and pending[0][0] <= now >= self.stalled_until:
-            changes.append(pending.popleft()[1])
+            _, stored, change = pending.popleft()
+            changes.append(change)
+            if now - stored > FAR_BEHIND:
+                self._far_behind.append((stored, now))
             # A backlog comes in pieces, and the engine decides between them.
             if pending and base.random.random() < 0.3:
                 break

@@ -22,7 +22,7 @@ def lets_all_pass(old: Node, new: Node) -> Node:
 
 def keeps_the_taints(old: Node, new: Node) -> Node:
     """It also stamps the Node, so that every write makes a new version."""
-    stamps = {**old.metadata.annotations, "example.com/reviewed": old.metadata.resource_version}
+    stamps = {**new.metadata.annotations, "example.com/reviewed": old.metadata.resource_version}
     return with_meta(replace(new, spec=replace(new.spec, taints=old.spec.taints)), annotations=stamps)
 
 

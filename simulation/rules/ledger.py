@@ -19,6 +19,7 @@ from simulation.model.api import Actor
 from simulation.model.cluster import Cluster
 from simulation.model.controller import Controller
 from simulation.model.power import Device
+from simulation.rules.drained import DrainedPods
 
 STALE = 13.0
 """How old a fresh read may be when it is acted on: a slow reply, a pause within the leader's term, and two seconds."""
@@ -69,6 +70,7 @@ class Ledger:
         self.policy = cluster.setup.policy or PolicySpec()
         self.heartbeat_late = seconds(self.policy.triggers.heartbeat_late)
         self.versions = {name: [Version(0, 0.0, node)] for name, node in cluster.api.all(Node).items()}
+        self.drained = DrainedPods(cluster.api)
         self.deeds: dict[str, Deeds] = {}  # by the fence's UID
         self.acted: defaultdict[str, list[Deeds]] = defaultdict(list)  # by node, oldest first
         self.read_off: dict[tuple[str, str], Reading] = {}  # the last Off reading, by term and device

@@ -32,7 +32,7 @@ class PlannedWork:
                 self._judge_lease(controller, node.name, "cordons")
             case steps.SetConditions(node, conditions) if not node.holds(keys.DRAINED):
                 if any(each.type == keys.DRAINED and each.holds for each in conditions):
-                    self._judge_drained(node, "is called Drained")
+                    self._judge_drained(controller, node, "is called Drained")
             case steps.Delete(Node() as node):
                 self._judge_deletion(controller, node, retires=job.task[0] == "planned")
             case steps.PatchNode(node, finalizers=()) if node.deleting:
@@ -58,14 +58,14 @@ class PlannedWork:
         if life and life.spec.lifecycle_hooks.pre_drain and not self._api.all(NodeMaintenance):
             raise Violation(PLANNED, f"it drains {name} while a preDrain hook is left")
 
-    def _judge_drained(self, node: Node, deed: str) -> None:
+    def _judge_drained(self, controller: Controller, node: Node, deed: str) -> None:
         boot, stored = self._cluster.machines[node.name].boot, self._api.get(Node, node.name)
         deeds = self._ledger.last_acted(node.name)
         if not (boot and stored and stored.metadata == node.metadata) or (deeds and deeds.deceived):
             return
         for pod in self._api.all(Pod).values():
-            may_stay = pod.spec.tolerations or pod.metadata.owner_references  # its owner may have put it back
-            if pod.uid in boot.pods and not may_stay and not pod.deleting:
+            put_back = pod.metadata.owner_references  # its owner may have done that
+            if pod.uid in boot.pods and not (put_back or self._ledger.drained.may_stay(controller, pod)):
                 raise Violation(PLANNED, f"{node.name} {deed} while {pod.name} runs on it")
 
     def _judge_deletion(self, controller: Controller, node: Node, *, retires: bool) -> None:
@@ -88,7 +88,7 @@ class PlannedWork:
             if life and life.spec.lifecycle_hooks.all:
                 raise Violation(PLANNED, f"it switches the retiring {name} off while a hook is left")
             if node := self._api.get(Node, name):
-                self._judge_drained(node, "is switched off to retire")
+                self._judge_drained(controller, node, "is switched off to retire")
             return
         if fence.spec.source == "Drill":
             return

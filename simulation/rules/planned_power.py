@@ -1,7 +1,6 @@
 """The commands of a planned reboot or power-off: what must be true when one is decided, and the On that is owed."""
 
 from fencing.api import keys
-from fencing.api.changes import pods_on
 from fencing.api.durations import seconds
 from fencing.api.fence import NodeFence
 from fencing.api.lifecycle import NodeLifecycle
@@ -10,7 +9,6 @@ from fencing.api.planned_power import PowerChange
 from fencing.controller.core.runtime import steps
 from fencing.controller.core.runtime.steps import Job, Operate
 from fencing_drivers import Power
-from simulation.model.api import Actor
 from simulation.model.clock import Violation
 from simulation.model.cluster import Cluster
 from simulation.model.controller import Controller
@@ -30,17 +28,11 @@ class PlannedPower:
         self._cluster, self._ledger, self._api = cluster, ledger, cluster.api
         self._began: dict[tuple[str, str], float] = {}  # when a change was first decided on, by maintenance and boot
         self._awaited: dict[Order, float] = {}  # until when we must expect each shutdown or Off to act
-        self._pods_made: dict[str, int] = {}  # the version at which each pod was created
         cluster.decided.append(self._decided)
         cluster.commanded.append(self._commanded)
         cluster.obeyed.append(self._obeyed)
         cluster.switched_on.append(self._switched_on)
         cluster.was_read.append(self._read)
-        cluster.api.listeners[Pod].append(self._pod_stored)
-
-    def _pod_stored(self, old: Pod | None, new: Pod | None, by: Actor) -> None:
-        if new and not old:
-            self._pods_made[new.uid] = self._api.version
 
     def _decided(self, controller: Controller, job: Job) -> None:
         match step := job.step:
@@ -85,11 +77,9 @@ class PlannedPower:
     def _judge_drained(self, controller: Controller, name: str, deed: str) -> None:
         if not any(life and life.holds(keys.DRAINED) for life in self._ledger.believable_lives(controller, name)):
             raise Violation(PLANNED, f"{name} {deed} before it is stored as drained")
-        boot, watch = self._cluster.machines[name].boot, controller.watches.get(pods_on(name))
-        deeds = self._ledger.last_acted(name)
+        boot, deeds = self._cluster.machines[name].boot, self._ledger.last_acted(name)
         for pod in self._api.all(Pod).values() if boot and not (deeds and deeds.deceived) else ():
-            known = watch is None or self._pods_made.get(pod.uid, 0) <= watch.told
-            if boot and pod.uid in boot.pods and known and not (pod.spec.tolerations or pod.deleting):
+            if boot and pod.uid in boot.pods and not self._ledger.drained.may_stay(controller, pod):
                 raise Violation(PLANNED, f"{name} {deed} while {pod.name} runs on it")
 
     def _commanded(self, controller: Controller, job: Job, device: Device, order: Order) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from fencing.api import keys
 from fencing.api.fence import NodeFence
 from fencing.api.lifecycle import NodeLifecycle
-from fencing.api.objects import Pod
+from fencing.api.objects import Node, Pod
 from fencing.controller.core.runtime import steps
 from fencing.controller.core.runtime.steps import Job, Operate
 from fencing_drivers import Power
@@ -76,8 +76,9 @@ class PowerOrder:
             raise Violation(WRITE_AHEAD, f"a new leader switches {device} on before one time-out has passed")
         self._judge_settled(fence, "switches the machine on")
         node = self._ledger.versions[step.node][-1].node
-        # A fence whose Node or boot has gone before its release owes the On, and releases nothing.
-        if node and (node.uid, node.boot_id) == (fence.spec.node_uid, fence.spec.boot_id):
+        # A failed drill, and a fence whose Node or boot has gone before its release, owe the On and release nothing.
+        gives_up = fence.status.drill_failure and not fence.status.proof
+        if node and not gives_up and (node.uid, node.boot_id) == (fence.spec.node_uid, fence.spec.boot_id):
             for pod in cluster.api.all(Pod).values():
                 ended = pod.deleting and pod.stopped and pod.metadata.finalizers == (FOREIGN_FINALIZER,)
                 if pod.spec.node_name == step.node and not (pod.spec.tolerations or ended):
@@ -118,6 +119,9 @@ class PowerOrder:
             self._unsettled[device.name].clear()
         elif power is Power.ON and isinstance(job.step, Operate) and job.step.operation == "on":
             self._ledger.owed_on.discard(device.owner.name)
+            # Once its Node is gone, nothing shows that an edit has given it the address of another node's device.
+            if not self._cluster.api.get(Node, job.step.node):
+                self._ledger.owed_on.discard(job.step.node)
 
     def _booted(self, machine: Machine) -> None:
         self._ledger.owed_on.discard(machine.name)

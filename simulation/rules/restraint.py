@@ -4,6 +4,7 @@ import math
 from collections import Counter
 
 from fencing.api import keys, locks
+from fencing.api.changes import Scope
 from fencing.api.durations import seconds
 from fencing.api.fence import NodeFence
 from fencing.api.lifecycle import NodeLifecycle
@@ -21,6 +22,7 @@ from simulation.model.machine import Machine
 from simulation.rules.ledger import FENCES, STALE, Ledger, is_planned
 
 INCARNATION, BLIND, LIMITS = "4 one incarnation", "6 blind means idle", "7 limits"
+_ASKED_WITHIN = 4.0  # the last sign of life that the controller knows of may be so much older than the true one
 _PLANNED = ("Retirement", "Drill")
 
 
@@ -55,6 +57,14 @@ class Restraint:
     def _life_stored(self, old: NodeLifecycle | None, new: NodeLifecycle | None, by: Actor) -> None:
         if old and not (new and new.status.power and new.status.power.active and new.status.power.devices):
             self._told_to_stop.pop(old.name, None)
+
+    def _judge_invitations(self, controller: Controller, name: str) -> None:
+        """Someone who has been invited to reboot a node may do so at any moment, so no drill may count on that node."""
+        for other in set(self._members) - {name} if name in self._members and len(self._members) == 3 else ():
+            changes = [life and life.status.power for life in self._ledger.believable_lives(controller, other)]
+            invited = all(each and each.state == "AwaitingAdmin" and not each.unable for each in changes)
+            if invited and not self._cluster.setup.roles:
+                raise Violation(LIMITS, f"{name} is drilled while someone is invited to reboot {other}")
 
     def _decided(self, controller: Controller, job: Job) -> None:
         step = job.step
@@ -99,6 +109,8 @@ class Restraint:
         self._judge_turn(controller, fence)
         if spec.source != "Drill":
             self._judge_repeats(fence)
+        else:
+            self._judge_invitations(controller, name)
 
     def _judge_incarnation(self, controller: Controller, fence: NodeFence) -> None:
         bound = (fence.spec.node_uid, fence.spec.boot_id)
@@ -132,11 +144,14 @@ class Restraint:
             (controller.term, device.name) in ledger.read_off for device in cluster.devices_of(name)
         ):
             waits.append(ledger.heartbeat_late)
-        if cluster.agents and self._may_be_silent(name):
+        watched = now - controller.started
+        if cluster.agents and self._may_be_silent(name) and not self._answered_within_the_wait(name):
             waits.append(seconds(triggers.machine_silent))
+        else:
+            watched = controller.watches[Scope(Lease)].longest_live(controller.started)
         if not waits:
             raise Violation(BLIND, f"{name} is fenced automatically, and has met no trigger")
-        if now - controller.started < max(min(waits), grace):
+        if watched < min(waits) or now - controller.started < grace:
             raise Violation(BLIND, f"{name} is fenced before this controller has watched it for a whole wait")
 
     def _drains_for_a_roll(self, controller: Controller, name: str) -> bool:
@@ -160,6 +175,22 @@ class Restraint:
         network, lately = self._cluster.network, self._cluster.clock.now - STALE
         cut_off = network.troubled or network.mended > lately or network.slowness or network.mishaps
         return bool(cut_off or not self._cluster.machines[name].up or self._booted.get(name, lately) > lately)
+
+    def _answered_within_the_wait(self, name: str) -> bool:
+        """Nothing had touched the network, the machine or its agent, until it stopped a moment ago."""
+        cluster, network = self._cluster, self._cluster.network
+        untouched = not (network.troubled or network.loss or network.slowness or name in self._booted)
+        if not untouched or network.mended > 0 or cluster.machines[name].up:
+            return False
+        wait = seconds(self._ledger.policy.triggers.machine_silent)
+        return cluster.clock.now - cluster.agents[name].last_spoke < wait - _ASKED_WITHIN
+
+    def _died_a_whole_wait_ago(self, other: str, judged: NodeFence) -> bool:
+        """If the wait for a silent machine is the longer, a storm that began with it has had time to show."""
+        wait, machine = seconds(self._ledger.policy.triggers.machine_silent), self._cluster.machines[other]
+        silent = judged.spec.source == "Policy" and "answers nobody" in judged.spec.reason
+        dead = not machine.up and self._cluster.clock.now - self._stopped[other] > wait + STALE
+        return silent and dead and wait > self._ledger.heartbeat_late
 
     def _agent_speaks_for(self, other: str, judged: str) -> bool:
         """A node whose agent may have answered lately is well, but only when a silent machine is judged."""
@@ -200,7 +231,8 @@ class Restraint:
             silent = cluster.clock.now - cluster.machines[other].heartbeats[-1] > ledger.heartbeat_late
             if not requested and (self._agent_speaks_for(other, name) or self._is_down_on_purpose(controller, other)):
                 continue
-            if all(node and (requested or self._is_bad(node) or (silent and _found_unwell(node))) for node in nodes):
+            certain = requested or self._died_a_whole_wait_ago(other, fence)
+            if all(node and (certain or self._is_bad(node) or (silent and _found_unwell(node))) for node in nodes):
                 unhealthy.add(other)
         if limits.topology_key:
             domains = {cluster.machines[each].labels[limits.topology_key] for each in unhealthy}

@@ -8,7 +8,7 @@ from fencing.api.device import FenceDevice
 from fencing.api.fence import NodeFence
 from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.maintenance import NodeMaintenance
-from fencing.api.objects import Node
+from fencing.api.objects import Lease, Node
 from fencing.api.planned_power import WATCHDOG
 from fencing.controller.core.runtime import steps
 from fencing.controller.core.runtime.steps import Job, Operate
@@ -81,6 +81,8 @@ class Drills:
         self._cluster, self._ledger, self._api = cluster, ledger, cluster.api
         self._through: dict[str, str] = {}  # what the admin asked for, by maintenance
         self._asked_by: dict[str, str] = {}  # the maintenance, by the name of its NodeFence
+        self._revoked: set[str] = set()  # the IDs of the boots
+        cluster.api.listeners[Lease].append(self._lease_stored)
         cluster.decided.append(self._decided)
         cluster.api.listeners[NodeMaintenance].append(self._maintenance_stored)
         cluster.api.listeners[NodeLifecycle].append(self._life_stored)
@@ -95,10 +97,17 @@ class Drills:
             return
         self._asked_by[change.fence] = change.maintenance
         if change.state == "Booting" and before and before.state == "Drilling":
-            deeds = next(each for each in reversed(self._ledger.acted[new.name]) if each.fence.name == change.fence)
+            deeds = next(each for each in reversed(self._ledger.deeds.values()) if each.fence.name == change.fence)
             boot = self._cluster.machines[new.name].boot
             if deeds.cut is None or (boot and boot.id == change.boot_id and not deeds.deceived):
                 raise Violation(DRILL, f"{new.name} passes its drill, and was not stopped by it")
+            proof = deeds.fence.status.proof
+            if not (proof and proof.devices) and change.boot_id not in self._revoked:
+                raise Violation(DRILL, f"the watchdog of {new.name} passes its drill, and its agent was never revoked")
+
+    def _lease_stored(self, old: Lease | None, new: Lease | None, by: Actor) -> None:
+        if new and keys.REVOKED_BOOT in new.metadata.annotations:
+            self._revoked.add(new.metadata.annotations[keys.REVOKED_BOOT])
 
     def _decided(self, controller: Controller, job: Job) -> None:
         match step := job.step:

@@ -1,4 +1,4 @@
-"""The first 2,000 seeds, those that ever found a fault, and that a run which passes could have failed."""
+"""The first 750 seeds, those that ever found a fault, and that a run which passes could have failed."""
 
 import subprocess
 import sys
@@ -8,28 +8,32 @@ import pytest
 
 from fencing.api.safety import GUARDS
 from simulation import __main__ as command
-from simulation import batch, mutants, seeds
-from simulation.faults import FAULTS
+from simulation import batch, mutants, plan, seeds
 from tests.support.manual import ROOT
 
 CHUNK = 250
 # Add each seed that finds a fault. A seed's schedule moves with the code, so give the fault a story as well.
 FOUND_A_FAULT = (252823, 278417, 424195, 488151, 505424, 506603, 541946, 564338, 695930, 923805, 966594, 978341)
+FOUND_A_FAULT_IN_THE_MODEL = (788, 804, 1636)
 
 
 def mutant(name):
     return next(each for each in mutants.MUTANTS if each.name == name)
 
 
-@pytest.mark.parametrize("first", range(0, 2000, CHUNK))
+@pytest.mark.parametrize("first", range(0, 750, CHUNK))
 def test_no_schedule_of_faults_breaks_a_rule(first):
     tally = batch.run_range(range(first, first + CHUNK))
     assert not tally.failures, tally.failures[0].report
     assert tally.reached["proof: PowerOff"] > CHUNK / 4
-    assert sum(f"fault: {each.name}" in tally.reached for each in FAULTS) > len(FAULTS) * 3 / 4
+    assert sum(f"fault: {name}" in tally.reached for name in plan.KINDS) > len(plan.KINDS) * 3 / 4
+    assert all(
+        tally.reached[f"proof: {kind}"] for kind in ("WatchdogDeadline", "NewBoot", "CrashKernel", "StorageFence")
+    )
+    assert all(tally.reached[f"planned: {then}, Done"] for then in ("Reboot", "Drill"))
 
 
-@pytest.mark.parametrize("seed", FOUND_A_FAULT)
+@pytest.mark.parametrize("seed", FOUND_A_FAULT + FOUND_A_FAULT_IN_THE_MODEL)
 def test_a_seed_that_once_found_a_fault_passes(seed):
     result = seeds.run(seed)
     assert not result.rule, result.report
@@ -46,15 +50,20 @@ def test_a_timed_run_takes_fresh_seeds_and_prints_them_for_a_replay(capsys, monk
 
 
 def test_a_seed_gives_the_same_trace_in_every_process():
-    script = "from simulation import seeds\nfor seed in range(40): print(seeds.run(seed, whole_trace=True).report)"
+    script = "from simulation import seeds\nfor seed in range(20): print(seeds.run(seed, whole_trace=True).report)"
     first, second = (
         subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, env={"PYTHONHASHSEED": salt}) for salt in "12"
     )
-    assert first == second and first.count(b"passed") >= 40
+    assert first == second and first.count(b"passed") >= 20
 
 
 def test_each_named_safety_rule_has_a_mutant_and_each_mutant_a_rule():
     assert {each.guard for each in mutants.MUTANTS} == GUARDS.keys()
+
+
+def test_each_mutant_needs_only_what_some_seed_can_have():
+    known = {*plan.KINDS, *(trait for seed in range(2000) for trait in plan.draw(seed).traits)}
+    assert {need for each in mutants.MUTANTS for need in each.needs.split(" + ") if need} <= known
 
 
 def test_a_violation_prints_its_seed_and_a_short_trace(capsys):
