@@ -173,6 +173,8 @@ class Candidate:
         if sent is None or lease.spec.holder_identity != self.identity or self._stopped:
             return []
         outputs = self._end_lapsed_term(now)
+        if sent > self._renewed + VALID:
+            self._begin_at = None  # A younger install may have missed us meanwhile.
         self._renewed = sent
         if not self.term:
             if not self._may_begin(now):
