@@ -33,4 +33,4 @@ def finish(guest):
 
 def _write(guest, path, text, mode):
     encoded = base64.b64encode(text.encode()).decode()
-    guest.sh(f"echo {encoded} | base64 -d | install -D -m {mode} /dev/stdin {path}")
+    guest.sh(f"echo {encoded} | base64 -d >/tmp/file; install -D -m {mode} /tmp/file {path}")

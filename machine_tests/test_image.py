@@ -66,9 +66,9 @@ def test_the_extras_add_the_clouds_and_the_fence_agents(with_extras):
 
 
 def agents_in_the_manual():
-    """Those that it says are refused are left out."""
+    """Those that it says are refused are left out, and so is a setting of Red Hat's kdump that looks like one."""
     manual = "".join(page.read_text() for page in (images.ROOT / "README.md", *images.ROOT.glob("docs/*.md")))
-    return sorted(set(re.findall(r"(?:`fence_|fence-agent://)([a-z][a-z0-9_]*)", manual)) - NO_POWER)
+    return sorted(set(re.findall(r"(?:`fence_|fence-agent://)([a-z][a-z0-9_]*)", manual)) - NO_POWER - {"kdump_nodes"})
 
 
 @pytest.mark.parametrize("agent", agents_in_the_manual())
