@@ -38,7 +38,7 @@ spec:
       terminationGracePeriodSeconds: 300
       containers:
       - name: agent
-        image: node-fencing:0.1.0
+        image: node-fencing:0.2.0
         imagePullPolicy: IfNotPresent
         args:
         - agent

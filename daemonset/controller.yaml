@@ -78,7 +78,7 @@ spec:
           type: RuntimeDefault
       containers:
       - name: controller
-        image: node-fencing:0.1.0
+        image: node-fencing:0.2.0
         imagePullPolicy: IfNotPresent
         args:
         - controller

@@ -13,4 +13,4 @@ resources:
 - policy.yaml
 images:
 - name: node-fencing
-  newTag: 0.1.0
+  newTag: 0.2.0

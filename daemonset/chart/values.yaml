@@ -2,7 +2,7 @@
 # For a parent chart's condition. If false, only CRDs are left.
 enabled: true
 # The image that you built and pushed.
-image: "node-fencing:0.1.0"
+image: "node-fencing:0.2.0"
 # Always makes a restart depend on the registry.
 imagePullPolicy: "IfNotPresent"
 # Each is {name: SECRET}.

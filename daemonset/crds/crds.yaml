@@ -846,7 +846,7 @@ spec:
                 - Pending
                 - Recovered
                 - Released
-                description: 'Failure is no phase: the fence keeps trying, and says why.'
+                description: 'There is no Failed phase: it keeps retrying, and says why.'
                 default: Pending
               reason:
                 type: string

@@ -89,7 +89,7 @@ class Entry(Model, frozen=True):
 
 
 class FenceStatus(Model, frozen=True):
-    phase: Annotated[Phase, doc("Failure is no phase: the fence keeps trying, and says why.", default="Pending")] = (
+    phase: Annotated[Phase, doc("There is no Failed phase: it keeps retrying, and says why.", default="Pending")] = (
         "Pending"
     )
     reason: Annotated[str, doc("What it is doing or waiting for, in one word.")] = ""

@@ -12,7 +12,7 @@ from fencing.errors import UsageError
 
 EXAMPLES = """\
   fencing manifests --crds | kubectl apply -f -
-  fencing manifests --image registry.example.com/node-fencing:0.1.0 | kubectl apply -f -
+  fencing manifests --image registry.example.com/node-fencing:0.2.0 | kubectl apply -f -
 """
 
 

@@ -52,7 +52,7 @@ def dry_run(plane):
 
 def test_the_manifests_apply_and_an_upgrade_leaves_fencing_on(empty, follow):
     assert follow(example("fencing manifests --image")) == ""
-    assert images(empty) == [f"{IMAGE}:0.1.0"] * 2
+    assert images(empty) == [f"{IMAGE}:0.2.0"] * 2
     assert dry_run(empty)
 
     empty.client.create(FencingPolicy(Meta("workers")))
@@ -62,7 +62,7 @@ def test_the_manifests_apply_and_an_upgrade_leaves_fencing_on(empty, follow):
 
 def test_the_kustomization_applies(empty, follow):
     assert follow(example("kubectl apply -k")) == ""
-    assert images(empty) == [f"{IMAGE}:0.1.0"] * 2
+    assert images(empty) == [f"{IMAGE}:0.2.0"] * 2
     assert dry_run(empty)
 
 
@@ -75,11 +75,11 @@ def test_the_chart_installs_upgrades_and_is_removed(empty, follow):
 
     assert follow(example("helm install")) == ""
     assert follow(example("kubectl label namespace")) == ""
-    assert images(empty) == [f"{IMAGE}:0.1.0"] * 2
+    assert images(empty) == [f"{IMAGE}:0.2.0"] * 2
     assert dry_run(empty)
 
     assert follow(example("helm upgrade")) == ""
-    assert images(empty) == [f"{IMAGE}:0.2.0"] * 2
+    assert images(empty) == [f"{IMAGE}:0.3.0"] * 2
     shared = empty.client.request("GET", f"/api/v1/namespaces/{keys.MAINTENANCE_LEASES}")
     assert shared["status"]["phase"] == "Active"
 
