@@ -28,6 +28,7 @@ from fencing.controller.core.runtime.result import Result
 from fencing_drivers import Outcome, Power
 from simulation import plan, seeds
 from simulation.model.api import with_meta
+from simulation.model.clock import BUSY_LOOP
 from simulation.model.controller import NO_CRASH
 
 Real = Callable[..., Any]
@@ -551,12 +552,12 @@ def worth_trying(mutant: Mutant) -> Iterator[int]:
 
 
 def hunt(index: int, most: int) -> tuple[int, seeds.Result | None]:
-    """How many seeds it ran, and the first that fails only with the mutant. A mutant that only raises is not caught."""
+    """How many seeds it ran, and the first that fails only with the mutant. To raise or spin is not to be caught."""
     tries = 0
     for tries, seed in enumerate(islice(worth_trying(MUTANTS[index]), most), 1):
         with applied(MUTANTS[index]):
             result = seeds.run(seed)
-        if result.rule not in ("", NO_CRASH) and not seeds.run(seed).rule:
+        if result.rule not in ("", NO_CRASH, BUSY_LOOP) and not seeds.run(seed).rule:
             return tries, result
     return tries, None
 

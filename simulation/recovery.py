@@ -119,7 +119,10 @@ class Recovery:
     def _needs_ending(self, roll: NodeMaintenance) -> bool:
         """It has failed, or has switched its nodes off as it was asked to, or the control plane can never spare one."""
         lives = [life for life in self._api.all(NodeLifecycle).values() if roll.place_of(life.name)]
-        if _rolled(roll).reason == "Failed":
+        in_the_dark = (
+            life.status.reason == "NoDevice" and not self._cluster.machines[life.name].boot for life in lives
+        )
+        if _rolled(roll).reason == "Failed" or any(in_the_dark):
             return True
         if any(life.status.reason in _AS_OFF_AS_IT_GETS for life in lives):
             return roll.spec.then == "PowerOff"
@@ -131,7 +134,11 @@ class Recovery:
 
     def _help_change(self, life: NodeLifecycle, machine: Machine) -> None:
         reason, change = life.status.reason, life.status.power
-        if reason == "AwaitingReboot" and change and machine.boot and machine.boot.id == change.boot_id:
+        if reason == "Unreachable" and not machine.fed:
+            # A failed drill sends no On to outlets that read On, and the BMC has gone with them.
+            for outlet in OUTLETS:
+                machine.switch(outlet, True)
+        elif reason in ("AwaitingReboot", "NoDevice") and change and machine.boot and machine.boot.id == change.boot_id:
             machine.reset()
         elif reason in ("AwaitingReboot", "NotBack", "NotReady", "NodeSilent", "Quorum"):
             self._repair(machine)

@@ -8,6 +8,7 @@ from fencing.api import times
 
 EPOCH = 1_800_000_000.0
 TICK = 1e-6
+BUSY_LOOP = "busy loop"
 _EVENTS_IN_A_RUN = 400_000
 
 
@@ -43,7 +44,7 @@ class Clock:
             instant, _, action, arguments = heappop(events)
             self.now = instant if instant > self.now else self.now + TICK
             action(*arguments)
-        raise Violation("busy loop", f"{_EVENTS_IN_A_RUN} events in less than {seconds:g} s")
+        raise Violation(BUSY_LOOP, f"{_EVENTS_IN_A_RUN} events in less than {seconds:g} s")
 
     def stamp(self) -> str:
         return times.stamp(EPOCH + self.now)

@@ -174,6 +174,18 @@ def test_a_machine_that_was_switched_off_gets_its_on_though_its_maintenance_and_
     assert boots(story) == [1, 2, 1] and not story.node("n2").spec.unschedulable
 
 
+def test_a_machine_that_an_admin_confirms_off_in_its_maintenance_still_gets_its_on():
+    story = Story()
+    roll = rolls.begin(story, "PowerOff", "n2")
+    story.until("n2 is off")
+    story.admin.confirm("n2")
+    story.run(60)
+    assert boots(story) == [1, None, 1] and story.admin.active_fence("n2").status.phase == "Released"
+    story.admin.advance(roll, "Complete")
+    story.run(60)
+    assert boots(story) == [1, 2, 1] and not story.unfinished and not story.node("n2").spec.unschedulable
+
+
 # Quorum
 
 
@@ -249,6 +261,13 @@ def test_a_drill_does_not_pass_on_a_false_off():
     story.devices["n2-bmc"].fail("feigns off")
     assert finish(story, rolls.begin(story, "Drill", "n2")) == "Failed"
     assert boots(story) == [1, 1, 1] and not any(each.proven for each in said(story).drills)
+
+
+def test_a_failed_drill_does_not_vouch_for_a_machine_that_its_off_may_have_stopped():
+    story = Story()
+    story.devices["n2-bmc"].fail("says on")
+    assert finish(story, rolls.begin(story, "Drill", "n2")) == "Failed"
+    assert boots(story) == [1, None, 1] and "may have lost its power" in said(story).message
 
 
 def test_a_watchdog_can_be_drilled_in_a_pause():

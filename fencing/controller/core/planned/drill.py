@@ -112,7 +112,10 @@ def _state_of(it: ChangeContext, fence: NodeFence) -> str:
     if it.back:
         return "is running on a new boot"
     if it.node.holds(keys.READY) and it.ctx.memory.health[it.name].late_at is None:
-        return "was running on its old boot when the drill ended"
+        # A device may have obeyed the Off and go on reading On, and one heartbeat may have been on its way.
+        unheard = fence.switched_off and not it.ctx.heartbeats(it.name).running_after(it.seen.at)
+        when = "last heard from, but may have lost its power since" if unheard else "the drill ended"
+        return f"was running on its old boot when {when}"
     on = fence.status.commands and all(each.state == "On" for each in fence.status.commands)
     return "is switched on, but is not Ready" if on else "is not Ready, and may be off or hung"
 

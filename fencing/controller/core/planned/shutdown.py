@@ -41,7 +41,7 @@ def first_step(ctx: ReconcileContext, node: Node, change: PowerChange) -> Next:
 
 
 def advance(it: ChangeContext) -> Next:
-    if blocked := _fence_in_the_way(it.ctx, it.node):
+    if (blocked := _fence_in_the_way(it.ctx, it.node)) and not _fence_awaits_our_on(it):
         return it.stay(*blocked.why)
     match it.change.state:
         case "AwaitingAdmin":
@@ -70,6 +70,14 @@ def _fence_in_the_way(ctx: ReconcileContext, node: Node) -> Blocked | None:
     if fence and (fence.status.phase != "Pending" or fence.spec.force or fence.spec.confirmed_off):
         return Blocked(WaitReason("AwaitingFence", f"The work on {node.name} goes on after NodeFence {fence.name}."))
     return None
+
+
+def _fence_awaits_our_on(it: ChangeContext) -> bool:
+    """A fence that has released a machine which we had switched off sends no On, and ends only on a new boot."""
+    fence = it.ctx.cache.active_fence(it.name)
+    if fence is None or fence.status.phase != "Released" or fence.status.awaits_taint or fence.switched_off:
+        return False
+    return it.change.owes_an_on and bool(fence.spec.rejoin or fence.status.action == "Reboot")
 
 
 def _trusted(ctx: ReconcileContext, node: Node, device: FenceDevice) -> bool:
@@ -118,7 +126,7 @@ def _held_back(it: ChangeContext) -> Next | None:
     """Asked before each shutdown and each Off, since a change may go on trying for a long time."""
     if not it.drained:
         return Next(it.change, None)
-    if blocked := limits.may_shut_down(it.ctx, it.node):
+    if blocked := _fence_in_the_way(it.ctx, it.node) or limits.may_shut_down(it.ctx, it.node):
         return it.stay(*blocked.why, blocked.result)
     read = it.ctx.read_lately(Node, it.name)
     return Next(it.change, None, Result(read)) if read else None
@@ -178,8 +186,9 @@ def _runs(it: ChangeContext) -> bool:
 def _next_level(it: ChangeContext) -> Next:
     levels = _levels(it.ctx, it.node)
     if not levels:
-        why = f"{it.name} has not shut down, and no level of its devices is trusted. See: fencing check {it.name}"
-        return it.stay("NoDevice", why, At(it.ctx.now + RETRY))
+        why = f"{it.name} has not been seen to shut down, and no level of its devices is trusted."
+        way_out = f"See: fencing check {it.name}. To give up, and switch it on: fencing resume {it.change.maintenance}"
+        return it.stay("NoDevice", f"{why} {way_out}", At(it.ctx.now + RETRY))
     number = next((each for each in levels if each > it.change.level), min(levels))
     owed = tuple(dict.fromkeys((*it.change.devices, *(device.name for device in levels[number]))))
     return it.move("Cutting", *_cutting(it, levels[number]), level=number, devices=owed)
