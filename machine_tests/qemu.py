@@ -19,8 +19,9 @@ class Qemu:
         self.resets = []
         self._replies, self._lines = queue.Queue(), queue.Queue()
         drives = [f"-drive file={path},format=raw,if=virtio,snapshot=on" for path in (boot_files / "disk", image_disk)]
+        # With two emulated processors, a kernel now and then locks up while it boots.
         flags = f"""
-            -nodefaults -display none -accel tcg -cpu max -smp 2 -m 2048
+            -nodefaults -display none -accel tcg -cpu max -smp 1 -m 2048
             -kernel {boot_files}/vmlinuz -initrd {boot_files}/initramfs {" ".join(drives)}
             -netdev tap,id=net,ifname={tap},script=no,downscript=no -device virtio-net-pci,netdev=net,id=nic,romfile=
             -device i6300esb -action watchdog=reset
