@@ -241,3 +241,15 @@ def test_many_duplicates_delay_no_fence_and_push_no_real_one_out_of_the_history(
     kept = [fence for fence in story.api.all(NodeFence).values() if fence.spec.node_name == "n1"]
     assert real in {fence.name for fence in kept}
     assert (sum(fence.acted for fence in kept), len(kept)) == (2, 12)
+
+
+def test_a_taint_that_a_webhook_put_back_is_still_ours_to_remove():
+    story = Story()
+    story.admin.fence("n2")
+    story.until("sends On")
+    remove = story.admin.add_webhook(webhooks.keeps_the_taints, 0)
+    story.run(40)
+    assert story.node("n2").tainted(keys.OUT_OF_SERVICE)
+    remove()
+    story.recover()
+    assert not story.node("n2").spec.taints and keys.OWNS_OUT_OF_SERVICE not in story.node("n2").metadata.annotations

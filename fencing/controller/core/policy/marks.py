@@ -115,8 +115,8 @@ def _taints(ctx: ReconcileContext, node: Node, marks: Marks) -> Step | None:
         *filter(stays, node.spec.taints),
         *(Taint(t.key, t.effect, t.value, ctx.stamp(ctx.now) if t.effect == "NoExecute" else None) for t in added),
     )
-    # The note of ownership travels in the same write as the taint, so the two never disagree.
-    owns = marks.out_of_service and (owned or OUT_OF_SERVICE in added)
+    # The note of ownership comes with the taint, and goes one write after it, since a webhook may put the taint back.
+    owns = OUT_OF_SERVICE in added or (owned and node.tainted(OUT_OF_SERVICE.key, OUT_OF_SERVICE.effect))
     if taints == node.spec.taints and owns == owned:
         return None
     return PatchNode(node, taints, {keys.OWNS_OUT_OF_SERVICE: "true" if owns else None})

@@ -54,8 +54,10 @@ def examine(fence: FenceContext, level: list[FenceDevice], since: float) -> Leve
         return Level(reads)
     if live := tuple(device for device in level if readings[device.name].outcome.power is not Power.OFF):
         return Level(live=live)
+    # A device that we have switched has read On since, which its check may not have stored yet.
+    switched = {each.device for each in fence.status.commands if each.state == "OffSent"}
     for device in level:
-        if why := devices.off_while_alive(fence.name, device):
+        if device.name not in switched and (why := devices.off_while_alive(fence.name, device)):
             return Level(failure=why)
 
     off_since = {device.name: devices.state_of(ctx, machine, device).off_since for device in level}
