@@ -236,6 +236,7 @@ def test_a_machine_that_hangs_gets_one_nmi_and_dumps_too(rig, bmc):
 
     wait_for_release_in_the_crash_kernel(rig, boot_id, "hanging")
     assert "NMI: Not continuing" in kdump.finish(rig.guest)
+    rig.wait_for_fence(boot_id, "Recovered")
     rig.lab.add_policy(**POLICY)
     rig.assert_rejoins(boot_id, ["hanging"])
     assert bmc.power_commands == ["interrupt"]

@@ -576,7 +576,7 @@ def main(argv: list[str] | None = None) -> int:
         for index, (tries, found) in zip(chosen, pool.imap(partial(hunt, most=args.most), chosen), strict=True):
             survivors += found is None
             verdict = found.report.partition("\n")[0] if found else "SURVIVED"
-            print(f"{MUTANTS[index].guard:44}{MUTANTS[index].name:49}{tries:5} tried  {verdict}", flush=True)
+            print(f"{MUTANTS[index].guard:43} {MUTANTS[index].name:48} {tries:5} tried  {verdict}", flush=True)
     print(f"The simulation caught {len(chosen) - survivors} of {len(chosen)} mutants.")
     return int(bool(survivors))
 
