@@ -17,6 +17,7 @@ from fencing.api.objects import (
     Toleration,
     VolumeAttachment,
 )
+from simulation.model import webhooks
 from simulation.model.api import with_meta
 from simulation.story import Story
 
@@ -90,6 +91,19 @@ def test_a_pod_that_slipped_past_the_cordon_is_evicted_again():
     story.admin.maintain("n2")
     story.run(60)
     assert workload.evicted == 2 and life(story).status.message == "n2 is drained."
+
+
+def test_a_pod_that_comes_while_a_lifted_cordon_cannot_be_put_back_is_evicted_again():
+    story = Story()
+    work = story.admin.maintain("n2")
+    story.run(30)
+    story.admin.cordon("n2", False)
+    remove = story.admin.add_webhook(webhooks.down)
+    story.run(10)
+    assert story.api.get(Pod, "apps/db-n2") and not life(story).holds(keys.DRAINED)
+    remove()
+    story.run(60)
+    assert not story.api.get(Pod, "apps/db-n2") and story.api.get(NodeMaintenance, work).status.nodes[0].drained
 
 
 def test_a_retirement_ends_though_a_workload_comes_back():

@@ -14,7 +14,7 @@ from tests.support.manual import ROOT
 CHUNK = 250
 # Add each seed that finds a fault. A seed's schedule moves with the code, so give the fault a story as well.
 FOUND_A_FAULT = (252823, 278417, 424195, 488151, 505424, 506603, 541946, 564338, 695930, 923805, 966594, 978341)
-FOUND_A_FAULT += (3413, 6852, 14844, 15044, 18188, 19060)
+FOUND_A_FAULT += (3413, 6852, 14844, 15044, 18188, 19060, 815576461540)
 FOUND_A_FAULT_IN_THE_MODEL = (788, 804, 1636, 3684, 4756, 6260)
 
 

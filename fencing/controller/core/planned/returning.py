@@ -62,5 +62,7 @@ def _ignores_cordon(node: Node, pod: Pod) -> bool:
     # The scheduler sets a condition as it binds a pod, so one that has none named its node itself.
     if not pod.status.conditions:
         return True
-    taints = (*node.spec.taints, *([_CORDON] if node.spec.unschedulable else []))
+    # A retirement has a taint in place of the cordon. Any other drain's cordon counts even while someone has it lifted.
+    cordoned = node.spec.unschedulable or not node.tainted(keys.RETIRING_TAINT)
+    taints = (*node.spec.taints, *([_CORDON] if cordoned else []))
     return all(pod.tolerates(taint) for taint in taints if taint.effect == "NoSchedule")
