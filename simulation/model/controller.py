@@ -22,6 +22,7 @@ from simulation.model.network import OUTSIDE
 from simulation.model.requests import carry_out
 from simulation.model.watch import Watch
 
+CLOCK_ERROR = 1.0  # of each controller's time of day
 NO_CRASH = "no decision raises"
 REQUEST_TIMEOUT = 5.0
 LATEST_LANDING = 20.0
@@ -40,7 +41,7 @@ class Controller:
             Settings(NAMESPACE, "" if place == OUTSIDE else place, new_key=base.new_key), reconcilers(base.methods)
         )
         self.watches = {scope: self._watch(scope) for scope in self.engine.cache.scopes}
-        self._wall = EPOCH + base.between(-1.0, 1.0)
+        self._wall = EPOCH + base.between(-CLOCK_ERROR, CLOCK_ERROR)
         self.ran, self.collects = Hook(), Hook()  # after each run of its engine; with each Collect job
         self._timer = math.inf
         self._backlog: list[tuple[bool, Callable[..., None], tuple[Any, ...]]] = []

@@ -7,14 +7,15 @@ from fencing.controller.core.runtime import steps
 from fencing.controller.core.runtime.steps import Job, Operate
 from simulation.model.clock import Violation
 from simulation.model.cluster import Cluster
-from simulation.model.controller import Controller
+from simulation.model.controller import CLOCK_ERROR, Controller
 from simulation.model.power import Device
 from simulation.rules.ledger import Ledger
 from simulation.rules.power import ORDER, OWN_NODE, RIGHT_MACHINE, WRITE_AHEAD
 from simulation.rules.proof import INCARNATION, PROOF
 
 DUMP = "the Off waits for a crash dump"
-_CLOCKS_DIFFER = 0.6
+# A new leader takes these waits from the journal, whose times were another controller's.
+_CLOCKS_DIFFER = 2 * CLOCK_ERROR
 
 
 class CrashDumps:
