@@ -13,6 +13,7 @@ State = Literal[
     "Asking", "ShuttingDown", "AwaitingAdmin", "Cutting", "Off", "SwitchingOn", "Booting", "Drilling", "Done", "Failed"
 ]
 WATCHDOG = "watchdog"
+REVOKED = "AwaitingReset"  # the step of a drill's fence after which a new boot is the watchdog's doing
 THROUGH = r"^(watchdog|[1-9][0-9]?|100)?$"
 DRILLS_KEPT = 32
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from fencing.api import keys
 from fencing.api.objects import Node
-from fencing.api.planned_power import WATCHDOG
+from fencing.api.planned_power import REVOKED, WATCHDOG
 from fencing.api.safety import upholds
 from fencing.api.waits import WaitReason
 from fencing.controller.core.fence import rejoin
@@ -19,7 +19,6 @@ from fencing.controller.core.policy import intent, limits
 from fencing.controller.core.runtime.result import At, Result
 
 _DEVICE, _WATCHDOG, _CONFIRMATION = "Device", "Watchdog", "Confirmation"
-REVOKED = "AwaitingReset"  # the step after which a new boot is the watchdog's doing
 AWAIT_ARMING = 10.0
 AWAIT_WITNESSES = 120.0
 

@@ -12,10 +12,9 @@ from fencing.api import keys, times
 from fencing.api.fence import FenceSpec, NodeFence
 from fencing.api.maintenance import NodeMaintenance
 from fencing.api.objects import Meta, Node
-from fencing.api.planned_power import DRILLS_KEPT, WATCHDOG, DrillResult, PowerChange
+from fencing.api.planned_power import DRILLS_KEPT, REVOKED, WATCHDOG, DrillResult, PowerChange
 from fencing.api.safety import upholds
 from fencing.api.waits import WaitReason
-from fencing.controller.core.fence.drill import REVOKED
 from fencing.controller.core.health import devices
 from fencing.controller.core.planned.change import ChangeContext, Next
 from fencing.controller.core.runtime.context import ReconcileContext
