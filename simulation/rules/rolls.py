@@ -48,7 +48,8 @@ class Rolls:
         down = {name for name, nodes in known.items() if all(node and not node.holds(keys.READY) for node in nodes)}
         if len(out := _places(new) | down) > limit:
             raise Violation(MAX_UNAVAILABLE, f"{new.name} allows {limit}, and has {', '.join(sorted(out))} out")
-        if old.status.roll and any(place.state == "Failed" for place in old.status.roll.places):
+        places = old.status.roll.places if old.status.roll else ()
+        if any(place.state == "Failed" and place.name in known for place in places):
             raise Violation(MAX_UNAVAILABLE, f"{new.name} takes another node after one has failed")
         self._allowed[new.name] = max(limit, len(_places(new)))
 
