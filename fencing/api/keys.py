@@ -50,7 +50,10 @@ OUT_OF_SERVICE = _key(
     "whoever set it",
 )
 OWNS_OUT_OF_SERVICE = _key(
-    "annotation", f"{GROUP}/out-of-service", "Node", "The out-of-service taint on this node is ours."
+    "annotation",
+    f"{GROUP}/out-of-service",
+    "Node",
+    "The out-of-service taint on this node is ours. As that comes off, `removing/1 TIME` names it by its `timeAdded`.",
 )
 EXCLUDE = _key("label", f"{GROUP}/exclude", "Node", "If `true`, the node is never fenced automatically.", ADMIN)
 MEDIK8S_EXCLUDE = _key(

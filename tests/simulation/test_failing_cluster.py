@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from fencing.api import keys
 from fencing.api.fence import NodeFence
-from fencing.api.objects import Lease, LeaseSpec, Meta, Pod
+from fencing.api.objects import Lease, LeaseSpec, Meta, Pod, Taint
 from fencing.api.policy import Limits, PolicySpec
 from fencing.controller.core.runtime.steps import MARKS, DeletePods, FailPods
 from simulation.model import webhooks
@@ -253,3 +253,13 @@ def test_a_taint_that_a_webhook_put_back_is_still_ours_to_remove():
     remove()
     story.recover()
     assert not story.node("n2").spec.taints and keys.OWNS_OUT_OF_SERVICE not in story.node("n2").metadata.annotations
+
+
+def test_an_admins_taint_that_comes_just_as_ours_goes_is_left_alone():
+    story = Story()
+    story.admin.fence("n2")
+    story.until("-out-of-service:NoExecute")
+    story.admin.taint("n2", Taint(keys.OUT_OF_SERVICE, "NoExecute", "nodeshutdown"))
+    story.run(10)
+    node = story.node("n2")
+    assert node.tainted(keys.OUT_OF_SERVICE) and keys.OWNS_OUT_OF_SERVICE not in node.metadata.annotations

@@ -20,6 +20,7 @@ OUT_OF_SERVICE = Taint(keys.OUT_OF_SERVICE, "NoExecute", "nodeshutdown")
 NO_EXECUTE = Taint(keys.REQUIRED_TAINT, "NoExecute", OUR_VALUE)
 _REQUIRED = Taint(keys.REQUIRED_TAINT, "NoSchedule", OUR_VALUE)
 _COMPLETE = Taint(keys.COMPLETE_TAINT, "NoSchedule")
+_REMOVING = "removing/1 "  # the note's value, before the time at which our taint was added
 
 
 class Marks(NamedTuple):
@@ -88,9 +89,10 @@ def _triage_news(node: Node, why: WaitReason | None) -> Announce | None:
 
 @upholds("9: our taints")
 def _taints(ctx: ReconcileContext, node: Node, marks: Marks) -> Step | None:
-    owned = keys.OWNS_OUT_OF_SERVICE in node.metadata.annotations
-    if not (node.spec.taints or owned or marks.triaged or marks.required):
+    note = node.metadata.annotations.get(keys.OWNS_OUT_OF_SERVICE)
+    if not (node.spec.taints or note is not None or marks.triaged or marks.required):
         return None
+    owned = _our_out_of_service(node, note)
     taints_if = {
         Taint(keys.TRIAGED_TAINT, marks.triaged_effect): marks.triaged and marks.triaged_effect != "None",
         _REQUIRED: marks.required,
@@ -116,7 +118,19 @@ def _taints(ctx: ReconcileContext, node: Node, marks: Marks) -> Step | None:
         *(Taint(t.key, t.effect, t.value, ctx.stamp(ctx.now) if t.effect == "NoExecute" else None) for t in added),
     )
     # The note of ownership comes with the taint, and goes one write after it, since a webhook may put the taint back.
-    owns = OUT_OF_SERVICE in added or (owned and node.tainted(OUT_OF_SERVICE.key, OUT_OF_SERVICE.effect))
-    if taints == node.spec.taints and owns == owned:
+    # In between it names that very taint, so that one which an admin adds meanwhile is not taken for ours.
+    if marks.out_of_service:
+        wanted_note = "true" if owned or OUT_OF_SERVICE in added else None
+    else:
+        wanted_note = f"{_REMOVING}{owned.time_added}" if owned else None
+    if taints == node.spec.taints and wanted_note == note:
         return None
-    return PatchNode(node, taints, {keys.OWNS_OUT_OF_SERVICE: "true" if owns else None})
+    return PatchNode(node, taints, {keys.OWNS_OUT_OF_SERVICE: wanted_note})
+
+
+def _our_out_of_service(node: Node, note: str | None) -> Taint | None:
+    for taint in node.spec.taints if note is not None else ():
+        if (taint.key, taint.effect) == (OUT_OF_SERVICE.key, OUT_OF_SERVICE.effect):
+            names_another = note and note.startswith(_REMOVING) and note != f"{_REMOVING}{taint.time_added}"
+            return None if names_another else taint
+    return None
