@@ -5,6 +5,9 @@ import pytest
 from fencing.api.device import FenceDevice
 from fencing.api.fence import NodeFence
 from fencing.api.policy import PolicySpec
+from fencing.controller.core.runtime.memory import DeviceState
+from fencing.controller.core.runtime.steps import Operate
+from fencing_drivers import Outcome, Power
 from simulation.model import power
 from simulation.model.setup import BRISK
 from simulation.story import Story
@@ -91,3 +94,22 @@ def test_an_off_that_is_still_being_tried_is_withdrawn_when_the_label_changes():
     story.devices["n2-bmc"].fail("")
     story.run(60)
     assert not story.trace.shows("sends Off")
+
+
+def test_an_off_is_not_settled_by_readings_of_another_address():
+    story = story_with("label")
+    operations = []
+    story.decided.append(lambda _, job: operations.append(job.step) if isinstance(job.step, Operate) else None)
+    story.admin.fence("n2")
+    story.until("Recovered")
+    off = next(each for each in operations if each.operation == "off")
+    story.admin.address_through_node("n2-bmc", "n2", "beside-n2-bmc")
+    story.run(5)
+    elsewhere = [each for each in operations if each.node == "n2"][-1]
+    assert elsewhere.edition != off.edition
+
+    state = DeviceState()
+    state.take(off, Outcome(Power.ON, sent=True, error="no answer"), 0, 1)
+    for now in (2, 3):
+        state.take(elsewhere, Outcome(Power.OFF), now, now)
+    assert state.off_pending_until == 1 + off.timeout

@@ -87,6 +87,7 @@ class DeviceState:
     off_since: float = math.inf  # when its present run of Off readings began
     off_pending_until: float = NEVER  # an Off that we sent may take effect until then
     offs_pending: int = 0
+    off_edition: str = ""  # the device's settings when the last Off was sent
     last_off: tuple[float, float] = (NEVER, NEVER)  # when it began, and until when it may land, whatever is read since
     on_pending_until: float = NEVER
     shutdown: Reading | None = None  # how the last request for a graceful shutdown ended
@@ -109,9 +110,9 @@ class DeviceState:
         if outcome.sent and (step.operation == "off" or (step.operation == "shutdown" and outcome.error)):
             self.offs_pending = (self.offs_pending if started < self.off_pending_until else 0) + max(outcome.sends, 1)
             self.off_pending_until = now + step.timeout
-            self.last_off = (started, self.off_pending_until)
-        # Safety rule 2: an Off reading accounts for one Off. Any other may still land.
-        if off and same_device and self.offs_pending == 1:
+            self.last_off, self.off_edition = (started, self.off_pending_until), step.edition
+        # Safety rule 2: an Off reading accounts for one Off to that address. Any other may still land.
+        if off and same_device and step.edition == self.off_edition and self.offs_pending == 1:
             self.offs_pending, self.off_pending_until = 0, NEVER
         if step.operation == "on" and outcome.sent and outcome.error:
             self.on_pending_until = now + step.timeout
