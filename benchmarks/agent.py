@@ -1,4 +1,4 @@
-"""What an armed agent costs as it ships, with its metrics scraped. It talks only to its group, whatever the cluster."""
+"""What an armed agent costs as it ships, with its metrics scraped. The cluster's size does not change the cost."""
 
 import http.client
 import time

@@ -18,7 +18,7 @@ def run(quick: bool) -> Iterable[Row]:
     runs = 2 if quick else 10
     alone = deaths.death_to_release(runs, Machine.panic, triggers=deaths.FAST)
     yield Row("Panic to release, alone", alone)
-    # It takes connections, and never says a word.
+    # The webhook accepts connections and never answers.
     with deaths.cluster(3 * (runs + 1), triggers=deaths.FAST) as lab, socket.create_server(("127.0.0.1", 0)) as webhook:
         stuck, *victims = deaths.spread_over_groups(lab, runs + 1)
         _hang_deletions(lab, stuck, webhook.getsockname()[1])

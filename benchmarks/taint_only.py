@@ -1,4 +1,4 @@
-"""The other peer: Kubernetes alone, with the out-of-service taint added at the very moment of death."""
+"""A baseline: Kubernetes alone, with the out-of-service taint added at the very moment of death."""
 
 from collections.abc import Iterable
 

@@ -31,7 +31,7 @@ _POLICY = {
         "heartbeatLate": "6s",
         "conditions": [{"type": "Ready", "status": "Unknown", "for": "8s"}],
     },
-    "limits": {"maxFencesPerNode": {"count": 10, "within": "1s"}},
+    "limits": control_plane.NO_REPEAT_LIMIT,
     "selfFence": {"isolationTimeout": "8s", "watchdogTimeout": "6s", "witnesses": WORKERS + CONTROL_PLANE_NODES - 1},
 }
 

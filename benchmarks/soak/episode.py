@@ -24,7 +24,7 @@ class Outcome(NamedTuple):
 
 
 class Episode:
-    """At most two nodes fail, which leaves every other one half of its witnesses, whatever the API servers do.
+    """At most two nodes fail, so each healthy node keeps half of its witnesses, even with no API server.
 
     At most one of them is in the control plane, which leaves etcd its majority.
     """

@@ -1,4 +1,4 @@
-"""Every HTTP request of every driver is sent by `request`, whichever library built it. Its rules are:
+"""Built-in drivers send HTTP through `request`, except when a cloud library looks up its own credentials. Rules:
 
 - Time: a request has what is left of the call, is written only through the call's gate, and is never retried here.
 - Size: a reply may have 1 MiB, after decompression.

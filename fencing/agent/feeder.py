@@ -24,7 +24,7 @@ class Mode(enum.Enum):
 
 
 class Order(msgspec.Struct, frozen=True):
-    epoch: int = 0  # goes up with each change but one of `until`, so that a state can name the order it follows
+    epoch: int = 0  # rises when any field but `until` changes, so that a state can name the order it follows
     mode: Mode = Mode.OFF
     timeout: int = 0
     until: float = float("-inf")  # when the proof runs out

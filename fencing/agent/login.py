@@ -1,4 +1,4 @@
-"""Finding the API server and a login for it, without the `kubernetes` library, which alone is over the agent's size."""
+"""Finding the API server and a login for it, without the `kubernetes` library, which needs too much memory."""
 
 import base64
 import contextlib

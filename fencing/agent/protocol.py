@@ -62,7 +62,7 @@ class Agent:
         self._disk_trouble = ""
         self._stopped_at: float | None = None
         self._left_at: float | None = None
-        self._unguarded_edition = 0  # of the memory, from which it says that we disarm without a record
+        self._unguarded_edition = 0  # the first edition of the memory that has `unguarded_boot` set
         self._exit_check_at = math.inf
         self.order = Order()
         self.refusal = "starting"
@@ -91,7 +91,7 @@ class Agent:
 
     @property
     def _has_left(self) -> bool:
-        """Only once that is on the disk, so that the next process knows that the Lease is wrong about the watchdog."""
+        """Whether an uninstall was noticed and saved, so the next process knows that the Lease wrongly says armed."""
         return self._left_at is not None and self._notebook.saved >= self._unguarded_edition
 
     @property

@@ -1,4 +1,4 @@
-"""The agent's memory on the host's disk. A write is whole and durable before it counts."""
+"""The agent's files on the host: its memory, and the crash kernel's instructions. Writes are atomic and durable."""
 
 import fcntl
 import hashlib

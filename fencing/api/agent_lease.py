@@ -99,7 +99,7 @@ class Report(msgspec.Struct, frozen=True, rename="camel"):
     pod_uid: Name = ""
     service_account: Name = ""
     service_account_uid: Name = ""
-    suspendable: bool = False  # it takes no read of a suspended Lease as proof, which release 1 does
+    suspendable: bool = False  # it honours a suspension; release 1 agents do not
     crash_digest: Digest = ""  # of the notice that this boot's crash kernel would send
     crash_notices: Notices = {}  # those that it has had from its group, by node
 
@@ -231,9 +231,6 @@ class AgentLease(msgspec.Struct, frozen=True):
     def wait(self) -> float:
         """Seconds from the agent's last possible proof until the machine must have reset."""
         return self.isolation_timeout + 3 * self.watchdog_timeout + 2
-
-    def to_ask(self) -> tuple[str, ...]:
-        return self.witnesses
 
     @upholds("1: acknowledgements")
     def enough(self, acks: Set[str]) -> bool:

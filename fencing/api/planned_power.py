@@ -34,7 +34,7 @@ class PowerChange(Model, frozen=True):
 
     @property
     def active(self) -> bool:
-        """Until then the node stays cordoned, even if the maintenance is gone."""
+        """While it is active the node stays cordoned, even if the maintenance is gone."""
         return self.state not in ("Done", "Failed")
 
     @property

@@ -53,7 +53,6 @@ class Resource(Object, frozen=True):
     """One of our own kinds. Any `Model` inside it may have `RULES`, the CEL rules for the whole of that part."""
 
     COLUMNS: ClassVar[tuple[Json, ...]] = ()
-    SHORT_NAMES: ClassVar[tuple[str, ...]] = ()
 
 
 class StatusCondition(Model, frozen=True):
@@ -98,8 +97,6 @@ def crd(resource: type[Resource]) -> Json:
         version["subresources"] = {"status": {}}
     version["additionalPrinterColumns"] = [*resource.COLUMNS, column("Age", ".metadata.creationTimestamp", "date")]
     names: Json = {"kind": kind.name, "plural": kind.plural, "singular": kind.name.lower(), "categories": ["fencing"]}
-    if resource.SHORT_NAMES:
-        names["shortNames"] = list(resource.SHORT_NAMES)
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",

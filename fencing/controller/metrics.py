@@ -1,6 +1,6 @@
 """The controller's metrics. Their number does not grow with the cluster. `node_metrics.py` has those that name a node.
 
-Counters are counted as things happen. Gauges are read from the engine at each scrape, and only the leader has them.
+Counters are counted as things happen. The cluster's gauges are read at each scrape, and only the leader has them.
 """
 
 import threading

@@ -75,7 +75,7 @@ class Controller:
         return time.monotonic() - self._ticked < _STUCK
 
     def ready(self) -> bool:
-        """Its snapshot is warm and current, so it leads or could lead at once."""
+        """Its cache is synced and current, so it leads or could lead at once."""
         return self._standing and self.healthy() and not self._blindness.blind
 
     def stop(self) -> None:

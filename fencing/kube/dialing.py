@@ -17,7 +17,7 @@ def connect_timeouts() -> Iterator[float]:
 
 
 def verify_as_kubectl_does(context: ssl.SSLContext) -> None:
-    """Python 3.13 refuses a CA that has no key usage, as MicroK8s' has not. kubectl also trusts an intermediate CA."""
+    """Python 3.13 refuses a CA with no key usage, such as MicroK8s' CA. kubectl also trusts an intermediate CA."""
     context.verify_flags = context.verify_flags & ~ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
 
 

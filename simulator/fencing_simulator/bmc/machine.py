@@ -191,7 +191,7 @@ class Machine:
 
     @property
     def power_commands(self) -> list[str]:
-        """The actions in `commands` that ask for a change of power, such as `["off", "on"]`."""
+        """The actions in `commands` that ask for a change of power or an NMI, such as `["off", "on"]`."""
         return [command.action for command in self.commands if command.action in get_args(PowerAction)]
 
     @property

@@ -34,7 +34,7 @@ def dig(value: Any, *names: str) -> Any:
 
 
 class Mockup:
-    """`switches` maps the target of each power action to its system or outlet. `machine` is the one that we play."""
+    """`switches` maps the target of each power action to its system or outlet. `machine` is the simulated one."""
 
     def __init__(self, directory: Path) -> None:
         self.files: dict[str, bytes] = {}

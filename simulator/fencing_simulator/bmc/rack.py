@@ -57,7 +57,7 @@ def entry(fields: dict[str, Any]) -> Entry:
 
 
 def read(path: str, flags: dict[str, Any]) -> list[Entry]:
-    """A machine's own fields come first, then the flags, then the file's defaults."""
+    """A machine's own fields override the flags, which override the file's defaults."""
     where = path
     try:
         text = userfiles.read_text(path, _MAX_MEGABYTES)

@@ -58,7 +58,7 @@ class ControlPlane:
         first_ip = loopback_block()
         self._node_ips = {f"control-{number + 1}": str(first_ip + number) for number in range(nodes)}
         self._serial = itertools.count()
-        self._members: list[Member] = []  # the same, or the one member that is on no node
+        self._members: list[Member] = []  # those of `members`, or the one on no node
         self._service: service.Service | None = None
         self._halted = False
         self._node_monitor_grace: float | None = None  # None while the workload controllers are not to run
@@ -176,7 +176,7 @@ class ControlPlane:
             member.sync()
 
     def _programs(self, member: Member) -> dict[str, Sequence[str]]:
-        """What should run on a member, with its flags. As with kubeadm, each talks only to its own machine's."""
+        """What should run on a member, with its flags. As with kubeadm, each uses the local etcd or API server."""
         if self._halted:
             return {}
         api_server = [

@@ -38,7 +38,7 @@ class Line(NamedTuple):
 
 
 class Timeline:
-    """Its clock starts when it is made. It works only inside its methods, on the scenario's own thread."""
+    """Its clock starts when it is made. It prints only while the scenario calls one of its methods."""
 
     def __init__(self, client: Client) -> None:
         self.lines: list[Line] = []

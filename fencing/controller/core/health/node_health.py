@@ -83,7 +83,7 @@ def _has_lease(ctx: ReconcileContext, name: str) -> bool:
 
 
 def _unheard(ctx: ReconcileContext, name: str, health: NodeHealth) -> bool:
-    """Whether we have seen no heartbeat for heartbeatLate, be it because we were blind."""
+    """Whether we have seen no heartbeat for heartbeatLate, even if only because we were blind."""
     late = seconds(health.policy.spec.triggers.heartbeat_late)
     return ctx.now - ctx.heartbeats(name).seen >= late and _has_lease(ctx, name)
 

@@ -179,7 +179,7 @@ def _last_vouch(agent: AgentLease, acks: dict[str, float]) -> float:
 
 
 def _collect(fence: FenceContext, state: _State, agent: AgentLease, acks: set[str]) -> Attempt:
-    now, missing, ask = fence.ctx.now, tuple(witness for witness in agent.to_ask() if witness not in acks), None
+    now, missing, ask = fence.ctx.now, tuple(witness for witness in agent.witnesses if witness not in acks), None
     if now >= state.collected + COLLECT_EVERY:
         state.collected, ask = now, Collect(fence.name, agent.uid, fence.spec.boot_id, missing)
     state.began = state.began or now

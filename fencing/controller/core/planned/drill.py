@@ -22,7 +22,7 @@ from fencing.controller.core.runtime.steps import Create
 
 
 def first_step(ctx: ReconcileContext, node: Node, change: PowerChange) -> Next:
-    """With no change, if it may not start yet."""
+    """The result's `change` is None if it may not start yet."""
     if fence := ctx.cache.active_fence(node.name):
         # That fence waits for the maintenance to end, so each would wait for the other.
         if fence.status.reason == "Maintenance" and not (fence.spec.force or fence.spec.confirmed_off):

@@ -30,7 +30,7 @@ QUICKEST_POLL, SLOWEST_POLL = 0.2, 1.0
 
 
 def first_step(ctx: ReconcileContext, node: Node, change: PowerChange) -> Next:
-    """With no change, if it may not start yet."""
+    """The result's `change` is None if it may not start yet."""
     asking = _to_ask(ctx, node, change)
     blocked = _fence_in_the_way(ctx, node) or (limits.may_shut_down if asking else limits.planned_quorum)(ctx, node)
     if blocked:

@@ -153,7 +153,7 @@ def forget(ctx: ReconcileContext, node_name: str) -> None:
 
 
 def added_to(ctx: ReconcileContext, node: Node, life: NodeLifecycle, status: LifecycleStatus) -> LifecycleStatus:
-    """The boot ID is stored with the incident, so each reboot is judged once, be it by a later leader."""
+    """The boot ID is stored with the incident, so each reboot is judged once, even by a later leader."""
     old = life.status
     by_time = {(each.time, each.kind): each for each in old.incidents}
     if (last := ctx.memory.part(_Verdicts).get(node.name)) and last.node_uid == node.uid:

@@ -72,7 +72,7 @@ class Done(Struct, frozen=True):
 
     @classmethod
     def merged(cls, job: Job, results: Sequence["Done"]) -> "Done":
-        """The end of a step that sent one request for each pod."""
+        """The end of a step that sent one request for each of several objects."""
         return cls(
             job,
             seen=[obj for each in results for obj in each.seen],

@@ -29,7 +29,7 @@ class NodeHealth:
     boot_id: str
     boot_seen: float
     restarted: float  # no wait counts from before this
-    ended_boots: tuple[str, ...] = ()  # the latest that we have seen another follow
+    ended_boots: tuple[str, ...] = ()  # the last few boot IDs that we saw replaced
     late_at: float | None = None  # when its heartbeat turned late
     bad_since: dict[str, float] = field(default_factory=dict)  # by condition type
     silence: Silent | None = None
@@ -91,7 +91,7 @@ class DeviceState:
     last_off: tuple[float, float] = (NEVER, NEVER)  # when it began, and until when it may land, whatever is read since
     on_pending_until: float = NEVER
     shutdown: Reading | None = None  # how the last request for a graceful shutdown ended
-    interrupt: Outcome | None = None  # how its last NMI ended. That is no reading: it may be unable, and still work
+    interrupt: Outcome | None = None  # how its last NMI ended. Not a reading: a working device may lack NMI
     seen_on: tuple[str, bool] = ("", False)  # a hash as in `status.seenOn`, and what this leader has found of it
 
     @upholds("1: only a reading is Off")
