@@ -89,6 +89,15 @@ def test_each_alert_has_a_runbook():
     assert re.findall(r"^### (Fencing\w+)$", RUNBOOKS, re.M) == [alert["alert"] for alert in ALERTS]
 
 
+def settled(text):
+    lines = {
+        'fencing_nodes{policy="default"} 1.0',
+        'fencing_devices{state="ready"} 1.0',
+        "fencing_unfenceable_nodes 0.0",
+    }
+    return lines <= set(text.splitlines())
+
+
 @pytest.fixture(scope="module")
 def exported(installed, tmp_path_factory):
     """What a real leader and a real agent serve."""
@@ -105,7 +114,8 @@ def exported(installed, tmp_path_factory):
                 return reply.read().decode()
 
         try:
-            leaders = wait_for(lambda: "fencing_nodes{" in (text := controller.metrics()) and text, "a leader")
+            # Until its device has passed a first check, the node cannot be fenced, and a gauge says so.
+            leaders = wait_for(lambda: settled(text := controller.metrics()) and text, "a leader to check the device")
             return leaders, wait_for(agents, agent.log)
         finally:
             agent.kill()
