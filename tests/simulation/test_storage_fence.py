@@ -257,6 +257,16 @@ def test_an_address_that_a_stalled_watch_hides_is_blocked_before_a_pod_moves():
     assert story.storage.blocklist == {ADDRESS, OTHER_ADDRESS}
 
 
+def test_an_address_that_a_stalled_watch_shows_as_one_nodes_own_is_not_blocked_if_another_has_it_too():
+    story = cluster()
+    story.the_leader.watches[Scope(CSIAddonsNode)].stalled_until = story.now + 300
+    story.storage.report("n3", ADDRESS)
+    story.network.isolate("n2")
+    story.until("n3 also uses the address", within=60)
+    story.run(30)
+    assert not story.storage.blocklist and pods_on_n2(story) == ["db"]
+
+
 def edit_policy(story, **changes):
     (policy,) = story.api.all(FencingPolicy).values()
     story.api.update(replace(policy, spec=replace(policy.spec, **changes)), "admin")

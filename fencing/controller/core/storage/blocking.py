@@ -13,7 +13,7 @@ from fencing.api.safety import upholds
 from fencing.api.schema import with_conditions
 from fencing.api.storage_records import Block, StorageFence
 from fencing.api.waits import WaitReason
-from fencing.controller.core.health.storage_clients import CLASSES, NETWORK_FENCES, listed
+from fencing.controller.core.health.storage_clients import CLASSES, CLIENTS, NETWORK_FENCES, listed
 from fencing.controller.core.methods import blocked_boots, storage
 from fencing.controller.core.methods.context import FenceContext
 from fencing.controller.core.runtime.result import NOTHING, Result
@@ -59,7 +59,9 @@ def _keep_in_place(fence: FenceContext, block: Block, *, may_create: bool) -> St
         return None
     rival, found = storage.unfencing(fence.ctx, list(block.cidrs)), objects.get(block.network_fence)
     if found is None:
-        return Create(wanted) if may_create and not rival else None
+        # A watch that has stalled would hide that another node has begun to use one of the addresses.
+        reports = fence.ctx.list_since(CLIENTS, max(fence.progress.began, fence.ctx.now - moving.LIST_LASTS))
+        return (reports or Create(wanted)) if may_create and not rival else None
     return Delete(found) if (rival or found.spec != wanted.spec) and not found.deleting else None
 
 

@@ -26,7 +26,7 @@ from fencing.controller.core.runtime.steps import Announce, DeletePods, FailPods
 
 NAMED = 5
 MAX_VOLUMES = 1024
-_LIST_LASTS = 10.0
+LIST_LASTS = 10.0
 _SWEEP_EVERY = 5.0
 
 
@@ -141,5 +141,5 @@ def _look_again(fence: FenceContext, covered: list[Pod]) -> Step | None:
     """A watch may be behind. A pod that we learned of after we last read the Node may belong to a later boot."""
     ctx, seen = fence.ctx, fence.progress.part(_Seen).pods
     newest = max((seen[pod.uid] for pod in covered), default=fence.progress.began)
-    listing = ctx.list_since(NETWORK_FENCES, ctx.now - _LIST_LASTS)
+    listing = ctx.list_since(NETWORK_FENCES, ctx.now - LIST_LASTS)
     return listing or ctx.read_since(Node, fence.name, newest) or ctx.read_lately(Node, fence.name)
