@@ -249,7 +249,8 @@ def test_a_stored_notice_is_no_proof_once_the_agent_answers_again():
     assert proofs(story) == ["PowerOff"]
 
 
-def test_an_old_notice_releases_no_pod_that_the_next_boot_has_just_started():
+@pytest.mark.parametrize("reports_after", [1, 7])
+def test_an_old_notice_releases_no_pod_that_the_next_boot_has_just_started(reports_after):
     story = prepared()
     story.run(15)
     story.admin.take_lease("n2", "another tool")
@@ -263,12 +264,23 @@ def test_an_old_notice_releases_no_pod_that_the_next_boot_has_just_started():
     pod = story.api.all(Pod)["apps/db-n2"]
     machine.boot.pods.add(pod.uid)
     story.admin.release_lease("n2")
-    story.run(1)
+    story.run(reports_after)
     assert pod.uid in machine.boot.pods and not story.trace.count("Pod db-n2: gone")
     mend()
     machine.start_kubelet()
     story.install_agents()
     story.recover()
+
+
+def test_a_taint_that_is_slow_to_be_stored_costs_no_dump():
+    story = prepared(policy={"crash_dump": CrashDump("1s", f"{DUMP_WITHIN}s")})
+    story.run(15)
+    remove = story.admin.add_webhook(webhooks.down)
+    panic(story, boot_time=0.5)
+    story.run(26)
+    remove()
+    story.recover()
+    assert proofs(story) == ["CrashKernel"] and not story.trace.count("sends O")
 
 
 def test_a_rejoin_stops_the_offs_to_a_device_that_never_confirms_the_end_of_a_dump():

@@ -12,6 +12,9 @@ from fencing.controller.core.methods.context import FenceContext
 from fencing.controller.core.runtime.result import SeenThrough
 from fencing.controller.core.runtime.steps import SetPodFinalizer, Step
 
+SHORTEST_REPORT, LONGEST_REPORT = 3.0, 8.0  # the wait for a kubelet to report its new boot
+QUICKEST_BOOT = 3.0
+
 
 @upholds("1: hold abrupt pods")
 def taint(fence: FenceContext, since: float) -> Step | None:
@@ -26,6 +29,14 @@ def taint(fence: FenceContext, since: float) -> Step | None:
     exposed = [pod for pod in abrupt if not (pod.mirror or pod.deleting or _held(pod))]
     fence.progress.may_evict = not exposed
     return SetPodFinalizer(exposed, True) if exposed else None
+
+
+def time_to_report(silent_for: float) -> float:
+    """The machine may have restarted in its silence, and its new kubelet started the pods just before our taint.
+
+    A kubelet that cannot register tries again after about as long as it has been trying, and at most 7 s later.
+    """
+    return min(max(silent_for - QUICKEST_BOOT, SHORTEST_REPORT), LONGEST_REPORT)
 
 
 def new_boot_is_lost(fence: FenceContext) -> tuple[bool, SeenThrough | None]:

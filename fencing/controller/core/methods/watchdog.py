@@ -32,8 +32,6 @@ from fencing.controller.core.runtime.steps import Announce, Collect, Step, Updat
 
 COLLECT_EVERY = 0.5
 LOOK_AGAIN = 5.0
-SHORTEST_WAIT, LONGEST_REPORT = 3.0, 8.0  # for a kubelet to report its new boot
-QUICKEST_BOOT = 3.0
 SINCE_LAST_LEAVE = "last had leave to feed it"
 
 
@@ -137,7 +135,7 @@ def _await_deadline(fence: FenceContext, state: _State, lease: Lease, agent: Age
     last_leave = max(suspension.in_force_since(ctx, fence.name), _last_vouch(agent, acks))
     overlaps = last_leave < acknowledged and not state.ever_doubted
     start = last_leave if overlaps else acknowledged
-    deadline = max(start + agent.wait(), acknowledged + _time_to_report(acknowledged - start))
+    deadline = max(start + agent.wait(), acknowledged + eviction.time_to_report(acknowledged - start))
     if ctx.now < deadline:
         when = f"{wait} after {'its witnesses acknowledged ' if agent.witnesses else ''}the revocation"
         when = f"at least {wait} after its agent {SINCE_LAST_LEAVE}" if overlaps else when
@@ -161,14 +159,6 @@ def _await_deadline(fence: FenceContext, state: _State, lease: Lease, agent: Age
     event = SINCE_LAST_LEAVE if overlaps else "was revoked"
     passed = f"The watchdog's deadline has passed: {wait} have gone by since the agent of {fence.name} {event}."
     return Attempt(proof=fence.proof("WatchdogDeadline", passed))
-
-
-def _time_to_report(silent_for: float) -> float:
-    """The machine may have restarted in its silence, and its new kubelet started the pods just before our taint.
-
-    A kubelet that cannot register tries again after about as long as it has been trying, and at most 7 s later.
-    """
-    return min(max(silent_for - QUICKEST_BOOT, SHORTEST_WAIT), LONGEST_REPORT)
 
 
 def _last_vouch(agent: AgentLease, acks: dict[str, float]) -> float:

@@ -18,7 +18,6 @@ from fencing.controller.core.methods.context import FenceContext
 from fencing.controller.core.methods.crash import interrupt, notices, waits
 from fencing.controller.core.methods.method import Attempt, Method
 from fencing.controller.core.methods.power.method import PowerDevices
-from fencing.controller.core.methods.watchdog import SHORTEST_WAIT
 from fencing.controller.core.policy import marks
 from fencing.controller.core.runtime.context import ReconcileContext
 from fencing.controller.core.runtime.result import At, Result, SeenThrough
@@ -116,9 +115,10 @@ def _await_next_boot(fence: FenceContext) -> Attempt | None:
     """If the taint came late, the next boot may have started pods before it. Its kubelet gets time to report."""
     ctx, state = fence.ctx, fence.progress.part(_State)
     state.tainted = state.tainted or ctx.now
-    if state.tainted < ctx.heartbeats(fence.name).stored_after + NO_RESTART_WITHIN:
+    silent_for = state.tainted - ctx.heartbeats(fence.name).stored_after
+    if silent_for < NO_RESTART_WITHIN:
         return None
-    if ctx.now < (reported := state.tainted + SHORTEST_WAIT):
+    if ctx.now < (reported := state.tainted + eviction.time_to_report(silent_for)):
         return Attempt(Result(At(reported)))
     return Attempt(Result(read)) if (read := ctx.read_since(Node, fence.name, reported)) else None
 
