@@ -23,6 +23,7 @@ from simulation.model.requests import carry_out
 from simulation.model.watch import Watch
 
 CLOCK_ERROR = 1.0  # of each controller's time of day
+CLOCKS_DIFFER = 2 * CLOCK_ERROR  # a new leader takes some waits from stored times, which were another controller's
 NO_CRASH = "no decision raises"
 REQUEST_TIMEOUT = 5.0
 LATEST_LANDING = 20.0

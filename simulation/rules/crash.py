@@ -7,15 +7,13 @@ from fencing.controller.core.runtime import steps
 from fencing.controller.core.runtime.steps import Job, Operate
 from simulation.model.clock import Violation
 from simulation.model.cluster import Cluster
-from simulation.model.controller import CLOCK_ERROR, Controller
+from simulation.model.controller import CLOCKS_DIFFER, Controller
 from simulation.model.power import Device
 from simulation.rules.ledger import Ledger
 from simulation.rules.power import ORDER, OWN_NODE, RIGHT_MACHINE, WRITE_AHEAD
 from simulation.rules.proof import INCARNATION, PROOF
 
 DUMP = "the Off waits for a crash dump"
-# A new leader takes these waits from the journal, whose times were another controller's.
-_CLOCKS_DIFFER = 2 * CLOCK_ERROR
 
 
 class CrashDumps:
@@ -52,7 +50,7 @@ class CrashDumps:
             since, wait = "Fencing", self._wanted.notice_within
         else:
             return
-        if self._cluster.clock.now < self._first[fence.uid, since] + seconds(wait) - _CLOCKS_DIFFER:
+        if self._cluster.clock.now < self._first[fence.uid, since] + seconds(wait) - CLOCKS_DIFFER:
             raise Violation(DUMP, f"{fence.spec.node_name} is switched off less than {wait} after {since}")
 
     def _judge_interrupt(self, controller: Controller, step: Operate) -> None:

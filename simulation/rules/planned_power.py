@@ -11,7 +11,7 @@ from fencing.controller.core.runtime.steps import Job, Operate
 from fencing_drivers import Power
 from simulation.model.clock import Violation
 from simulation.model.cluster import Cluster
-from simulation.model.controller import Controller
+from simulation.model.controller import CLOCKS_DIFFER, Controller
 from simulation.model.machine import Machine
 from simulation.model.power import Device, Order
 from simulation.rules.ledger import Ledger, is_planned
@@ -19,7 +19,6 @@ from simulation.rules.planned import PLANNED
 from simulation.rules.power import ORDER, OWN_NODE, RIGHT_MACHINE, WRITE_AHEAD
 from simulation.rules.proof import INCARNATION
 
-_CLOCKS_DIFFER = 2.0
 _STORED_AS = {"shutdown": "Asking", "off": "Cutting", "on": "SwitchingOn"}
 
 
@@ -70,7 +69,7 @@ class PlannedPower:
         if device not in ledger.read_live:
             raise Violation(RIGHT_MACHINE, f"{device} is to stop {name}, and has never read On")
         due = self._began[change.maintenance_uid, change.boot_id] + seconds(change.shutdown_timeout)
-        if step.operation == "off" and self._cluster.clock.now < due - _CLOCKS_DIFFER:
+        if step.operation == "off" and self._cluster.clock.now < due - CLOCKS_DIFFER:
             raise Violation(PLANNED, f"the power of {name} is cut before its shutdownTimeout has passed")
         self._judge_drained(controller, name, "is stopped")
 
@@ -92,7 +91,7 @@ class PlannedPower:
         life = self._api.get(NodeLifecycle, step.node)
         if life and life.status.power and device.machine.name == step.node:
             self._cluster.reached["planned: " + ("shutdown" if order.graceful else "hard Off")] += 1
-            patience = seconds(life.status.power.shutdown_timeout) - _CLOCKS_DIFFER if order.graceful else order.timeout
+            patience = seconds(life.status.power.shutdown_timeout) - CLOCKS_DIFFER if order.graceful else order.timeout
             self._awaited[order] = order.sent + patience
 
     def _obeyed(self, device: Device, order: Order) -> None:

@@ -51,7 +51,6 @@ class Machine:
         self.boots = 0
         self.watchdog_resets = 0
         self.dump_time: float | None = 5.0  # of its crash kernel. With None, a dump never ends
-        self.dumps = 0
         self.state_dir: Path | None = None  # of its agent
         self._crash_kernel: CrashKernel | None = None
         self.agent: Process | None = None
@@ -176,11 +175,7 @@ class Machine:
                 self._start_crash_kernel()
 
     def _start_crash_kernel(self) -> None:
-        self._crash_kernel = CrashKernel(self.ip, self.state_dir, self.dump_time, self._on_dumped)
-
-    def _on_dumped(self) -> None:
-        self.dumps += 1
-        self.bmc.reset()
+        self._crash_kernel = CrashKernel(self.ip, self.state_dir, self.dump_time, self.bmc.reset)
 
     def _stop_kernel(self) -> bool:
         """Whether it was running."""

@@ -11,16 +11,15 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fencing.api.agent_lease import endpoint
 from fencing.api.witness import HELLO_PERIOD, Freshness, Poll, Revocation, Send, Sighting, Status
 from fencing.controller.core.agents.roster import Roster
 from fencing.controller.core.agents.silence import Suspicion
+from fencing.controller.core.health.symptoms import kubelet_address
 from fencing.controller.core.runtime.context import ReconcileContext
 from fencing.controller.core.runtime.events import Acknowledged, AgentReached, Answering, Silent
 from fencing.controller.core.runtime.memory import NEVER
 from fencing.controller.core.runtime.steps import Collect
 
-KUBELET_PORT = 10250
 HELLOS_PER_SECOND = 1000
 ROUNDS_PER_SECOND = 100
 _TRIES, _RETRY_AFTER = 3, 0.2
@@ -219,11 +218,7 @@ class WitnessMonitor:
 
     def _kubelet_of(self, name: str) -> tuple[str, int] | None:
         node = self.ctx.cache.nodes.get(name)
-        if node is None:
-            return None
-        port = node.status.daemon_endpoints.kubelet_endpoint.port or KUBELET_PORT
-        addresses = sorted(node.status.addresses, key=lambda each: each.type != "InternalIP")
-        return next(filter(None, (endpoint(f"{each.address}:{port}") for each in addresses)), None)
+        return kubelet_address(node) if node else None
 
     def _probe(self, now: float, name: str, about: str) -> list[Output]:
         address, entry = self._kubelet_of(name), self.roster.entries.get(about or name)

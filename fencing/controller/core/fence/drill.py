@@ -7,7 +7,7 @@ takes a watchdog's deadline for no proof: that the machine does reset is what th
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fencing.api import keys
+from fencing.api.agent_lease import AgentLease
 from fencing.api.objects import Node
 from fencing.api.planned_power import REVOKED, WATCHDOG
 from fencing.api.safety import upholds
@@ -53,8 +53,8 @@ def attempt(fence: FenceContext, method: Method, node: Node) -> Attempt:
 
 def _is_revoked(fence: FenceContext) -> bool:
     lease = fence.ctx.cache.agent_lease(fence.name)
-    revoked = lease and lease.metadata.annotations.get(keys.REVOKED_BOOT)
-    return fence.status.watchdog is not None and revoked == fence.spec.boot_id
+    agent = AgentLease.parse(lease) if lease and fence.status.watchdog else None
+    return agent is not None and agent.revoked_boot == fence.spec.boot_id
 
 
 def judge(fence: FenceContext, node: Node, attempts: Sequence[Attempt]) -> Result | None:

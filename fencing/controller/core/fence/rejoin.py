@@ -1,18 +1,17 @@
 """After the release: undoing what the methods did, waiting for the new boot, and taking our marks off."""
 
 from fencing.api import keys
-from fencing.api.changes import Scope, pods_on
+from fencing.api.changes import pods_on
 from fencing.api.fence import Proof
-from fencing.api.objects import Node, PersistentVolumeClaim, VolumeAttachment
+from fencing.api.objects import Node
 from fencing.api.requests import request_on
 from fencing.api.waits import WaitReason
 from fencing.controller.core.fence import release, triage
 from fencing.controller.core.methods import eviction
 from fencing.controller.core.methods.context import FenceContext
 from fencing.controller.core.methods.method import method_of, stays_off
-from fencing.controller.core.policy import intent, marks
-from fencing.controller.core.runtime.result import NOTHING, RestartWaits, Result, Watch
-from fencing.controller.core.runtime.steps import Step
+from fencing.controller.core.policy import intent, marks, volumes
+from fencing.controller.core.runtime.result import NOTHING, RestartWaits, Result
 
 
 def next_step(fence: FenceContext, proof: Proof) -> Result:
@@ -49,7 +48,7 @@ def _bring_back(fence: FenceContext, proof: Proof, rebooted: bool) -> Result:
         how = f": fencing rejoin {name}" if fence.evicts_pods and fence.ctx.cache.devices_of(name) else "."
         advice = "" if ours else f" We did not switch it off, so if it is off, switch it on{how}"
         return Result(fence.wait(WaitReason("AwaitingBoot", why + advice), warning=False))
-    return Result(Watch(Scope(VolumeAttachment)), _rejoin_once_detached(fence))
+    return _rejoin_once_detached(fence)
 
 
 def undo(fence: FenceContext, *, patient: bool) -> Result | None:
@@ -89,22 +88,15 @@ def _kept_out(fence: FenceContext, proof: Proof, back: bool) -> WaitReason | Non
     return None
 
 
-def _rejoin_once_detached(fence: FenceContext) -> Step | None:
-    """It waits for the volumes that the released pods left attached. Pods that stayed keep theirs."""
-    ctx, name = fence.ctx, fence.name
-    attachments, pods = ctx.watched(Scope(VolumeAttachment)), ctx.pods(name)
-    if attachments is None or pods is None:
-        return None
-    volumes = {each.spec.source.persistent_volume_name for each in attachments if each.spec.node_name == name}
-    for key in sorted({key for pod in pods if volumes and not pod.stopped for key in pod.claims}):
-        if step := ctx.read_since(PersistentVolumeClaim, key, fence.progress.began):
-            return step
-        if claim := ctx.fetched(PersistentVolumeClaim, key):
-            volumes.discard(claim.spec.volume_name)
-    if attached := sorted(volumes - {""})[: release.NAMED]:
-        why = f"{name} is back, and rejoins once these volumes are detached: {', '.join(attached)}."
-        return fence.wait(WaitReason("AwaitingVolumes", why), warning=False)
-    return fence.record("Rejoining", f"{name} is back on a new boot.", ending="Recovered")
+def _rejoin_once_detached(fence: FenceContext) -> Result:
+    attached, watching = volumes.left_attached(fence.ctx, fence.name, fence.progress.began)
+    if attached is None:
+        return watching
+    if attached:
+        named = ", ".join(attached[: release.NAMED])
+        why = f"{fence.name} is back, and rejoins once these volumes are detached: {named}."
+        return Result(watching, fence.wait(WaitReason("AwaitingVolumes", why), warning=False))
+    return Result(watching, fence.record("Rejoining", f"{fence.name} is back on a new boot.", ending="Recovered"))
 
 
 def finish(fence: FenceContext) -> Result:

@@ -47,7 +47,10 @@ def _is_its_turn(maintenance: NodeMaintenance, node: Node) -> bool:
 
 @upholds("planned: drills count against quorum")
 def _quorum(ctx: ReconcileContext, node: Node) -> Blocked | None:
-    """A drill's fence does not know who has been invited to reboot a node, and is not counted until it is admitted."""
+    """A drill's fence does not know who has been invited to reboot a node, and is not counted until it is admitted.
+
+    Only a change that has yet to start counts drills. One that is under way would wait for a drill that waits for it.
+    """
     changes = ((name, intent.power_change(ctx, other)) for name, other in ctx.cache.control_plane.items())
     return limits.planned_quorum(ctx, node, [name for name, change in changes if change and change.state == "Drilling"])
 
