@@ -6,8 +6,9 @@ import pytest
 from msgspec.structs import replace
 
 from fencing.api import crash_notice
+from fencing.api.changes import Scope
 from fencing.api.fence import NodeFence
-from fencing.api.objects import Pod
+from fencing.api.objects import Lease, Pod
 from fencing.api.policy import CrashDump, PolicySpec
 from fencing.controller.core.methods.crash import notices
 from simulation import mutants
@@ -270,6 +271,22 @@ def test_an_old_notice_releases_no_pod_that_the_next_boot_has_just_started(repor
     machine.start_kubelet()
     story.install_agents()
     story.recover()
+
+
+def test_a_notice_waits_while_the_leader_is_blind_and_names_no_time():
+    story = prepared()
+    story.run(15)
+    panic(story, boot_time=0.5)
+    story.run(4)
+    story.admin.fence("n2")
+    story.until("That is proof at")
+    heartbeats = story.the_leader.watches[Scope(Lease)]
+    heartbeats.stalled_until = story.now + 4
+    heartbeats.interrupt(expired=False)
+    story.run(3)
+    assert "That is proof once its kubelet has been silent" in story.admin.active_fence("n2").status.message
+    story.recover()
+    assert proofs(story) == ["CrashKernel"]
 
 
 def test_a_taint_that_is_slow_to_be_stored_costs_no_dump():

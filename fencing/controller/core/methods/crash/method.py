@@ -4,6 +4,7 @@ The machine restarts by itself once its dump is written, so the NoExecute taint 
 restarted after `dumpWithin`, its devices switch it off and on.
 """
 
+import math
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -76,8 +77,10 @@ class CrashKernel(Method):
             return Attempt(result)
         why = f"The Off of {fence.name} waits until {ctx.stamp(due)} for word from its crash kernel."
         if notices.has_come(ctx, node):
-            believed = ctx.stamp(notices.believed_at(ctx, node))
-            why = f"The crash kernel of {fence.name} has sent word. That is proof at {believed}, if no heartbeat comes."
+            when = "once its kubelet has been silent on a live watch"
+            if (believed := notices.believed_at(ctx, node)) < math.inf:
+                when = f"at {ctx.stamp(believed)}, if no heartbeat comes"
+            why = f"The crash kernel of {fence.name} has sent word. That is proof {when}."
         return Attempt(result, waiting=WaitReason("AwaitingCrashKernel", why))
 
     def void(self, fence: FenceContext, proof: Proof, why: str) -> Step:
