@@ -72,7 +72,8 @@ def test_only_root_can_read_the_notice_and_it_goes_with_the_policy(tmp_path, wit
 
 @pytest.mark.system
 def test_in_a_crash_kernel_it_sends_the_notice_and_feeds_the_watchdog(tmp_path, witness):
-    watchdog = leave_notice(tmp_path, witness)
+    # The fourth notice needs time to be left after three rounds, which bash may count as four seconds or more.
+    watchdog = leave_notice(tmp_path, witness, dump_within=10)
     done = as_in_a_crash_kernel(KDUMP / "node-fencing-notify", tmp_path / "absent", tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
     assert [crash_notice.parse(witness.recv(100)) for _ in range(4)] == [NOTICE] * 4
