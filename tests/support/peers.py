@@ -23,6 +23,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 
+from fencing_simulator.lab.processes import free_port
 from tests.support.wait import wait_for
 
 UUID = "4c4c4544-0042-3510-8052-b4c04f4d4e32"
@@ -47,12 +48,6 @@ class Peer:
                 self.on_change(on)
             self.on = on
             self.changes.append("on" if on else "off")
-
-
-def free_port(kind=socket.SOCK_STREAM):
-    with socket.socket(type=kind) as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 @contextmanager
@@ -126,7 +121,7 @@ def _answers_ping(port):
 @contextmanager
 def ipmi_sim(uuid=UUID, on_change=None, kg=b""):
     """Needs Debian's openipmi. It offers cipher suite 3, and not 17."""
-    port = free_port(socket.SOCK_DGRAM)
+    port = free_port()
     secret = {"username": "fencer", "password": "ipmi-s3cret"}
     peer = Peer(f"ipmi://127.0.0.1:{port}", secret=secret, uuid=uuid, port=port, on_change=on_change)
     with tempfile.TemporaryDirectory() as name, _power_hook(peer) as hook:
@@ -235,7 +230,7 @@ def snmp_pdu(outlets=(1, 2), on_change=None):
 
     Yields a `Peer` for each outlet, by its number. `on_change(outlet, on)` is told which one changed.
     """
-    port, control = free_port(socket.SOCK_DGRAM), ".1.3.6.1.4.1.318.1.1.4.4.2.1.3"
+    port, control = free_port(), ".1.3.6.1.4.1.318.1.1.4.4.2.1.3"
     options = {"ip": "127.0.0.1", "ipport": str(port), "snmp_version": "2c", "power_wait": "0"}
     with tempfile.TemporaryDirectory() as name, ExitStack() as hooks:
         home, found = Path(name), {}
