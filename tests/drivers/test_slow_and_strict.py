@@ -39,7 +39,9 @@ def test_a_second_redfish_read_is_one_request(bmc, reach):
     assert (switch.read(60).uuid, len(bmc.round_trips) - before) == (bmc.uuid, 1)
 
 
-def test_a_second_ipmi_read_sends_both_its_requests_before_any_answer(bmc, reach):
+def test_a_second_ipmi_read_sends_both_its_requests_before_any_answer(bmc, reach, monkeypatch):
+    # A late answer to the first read must not look like a BMC that takes one request at a time.
+    monkeypatch.setattr("fencing_drivers._ipmi_session._FIRST_GAP", 30)
     switch = reach(bmc, "ipmi")
     assert switch.read(60).error == ""
     before = len(bmc.commands)

@@ -96,8 +96,9 @@ def test_a_permit_that_fails_refuses(device, switch, permit):
 
 
 def test_a_failed_command_is_sent_again_under_a_new_permit(device, switch):
-    device.cut = answers(Unreachable("lost"))
-    outcome = switch.set(Power.OFF, 30, lambda _: "no longer the leader" if device.hang.is_set() else device.hang.set())
+    failed, lose = [], answers(Unreachable("lost"))
+    device.cut = lambda attempt: failed.append(attempt) or lose(attempt)
+    outcome = switch.set(Power.OFF, 30, lambda _: "no longer the leader" if failed else None)
     assert outcome == Outcome(Power.UNKNOWN, UUID, "no longer the leader", "Refused", sent=True)
 
 

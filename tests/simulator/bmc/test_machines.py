@@ -1,5 +1,6 @@
 """The Python interface: power callbacks, commands on a change, many machines, and what is refused."""
 
+import contextlib
 import os
 import socket
 import subprocess
@@ -86,14 +87,19 @@ def test_idle_machines_take_no_thread_and_leave_no_socket():
         machines = [simulator.add(f"m-{number}", protocols=("ipmi", "redfish", "ssh")) for number in range(100)]
         assert [thread.name for thread in set(threading.enumerate()) - threads] == ["bmc-simulator"]
         assert len({machine.uuid for machine in machines}) == 100
-        sockets = {os.readlink(f"/proc/self/fd/{fd}") for fd in open_sockets()}
-    assert len(sockets - {os.readlink(f"/proc/self/fd/{fd}") for fd in open_sockets()}) >= 300
+        sockets = open_sockets()
+    assert len(sockets - open_sockets()) >= 300
     with pytest.raises(SimulatorError, match="has stopped"):
         machines[0].lose_power()
 
 
 def open_sockets():
-    return [entry.name for entry in os.scandir("/proc/self/fd") if os.readlink(entry).startswith("socket:")]
+    targets = set()
+    for fd in os.listdir("/proc/self/fd"):
+        # What an earlier test left open may close at any moment.
+        with contextlib.suppress(FileNotFoundError):
+            targets.add(os.readlink(f"/proc/self/fd/{fd}"))
+    return {target for target in targets if target.startswith("socket:")}
 
 
 @pytest.mark.parametrize(
