@@ -8,7 +8,8 @@ import yaml
 
 from fencing.api import keys, times
 from fencing.api.fence import NodeFence
-from fencing.api.objects import Lease, Node
+from fencing.api.lifecycle import NodeLifecycle
+from fencing.api.objects import Lease, Meta, Node
 from fencing.api.remediation import FencingRemediation, FencingRemediationTemplate
 from fencing.install import manifests, names
 from fencing.kube.client import STRATEGIC, Client, path_of
@@ -96,6 +97,13 @@ class Checker:
 
     def annotate(self, machine, annotations):
         self.lab.client.patch(Node, machine.name, {"metadata": {"annotations": annotations}})
+        self.await_nodes_seen()
+
+    def await_nodes_seen(self):
+        """A request could overtake a change of its Node, on another watch. A later Node shows how far that has come."""
+        later = self.lab.client.create(Node(Meta(generate_name="later-node-")))
+        wait_for(lambda: self.lab.client.get(NodeLifecycle, later.name), "the controller to see a later Node")
+        self.lab.client.delete(later)
 
     def hold(self, machine):
         self.stage.lease(keys.MAINTENANCE_LEASES, machine.name, holder="kubeadm-alice")
@@ -114,7 +122,9 @@ def checker(shared_control_plane):
 
 @pytest.fixture
 def machine(checker):
-    return checker.lab.add_machine(f"worker-{len(checker.lab.machines)}", heartbeat=5)
+    made = checker.lab.add_machine(f"worker-{len(checker.lab.machines)}", heartbeat=5)
+    wait_for(lambda: checker.lab.client.get(NodeLifecycle, made.name), "the controller to see the Node")
+    return made
 
 
 def test_node_health_check_gets_one_fence_behind_its_own_lease(checker, machine):
@@ -214,6 +224,7 @@ def test_a_machine_that_stays_unhealthy_neither_blocks_cluster_api_nor_is_fenced
 
     new_failure = {"type": "KernelDeadlock", "status": "True", "lastTransitionTime": times.stamp(time.time() + 1)}
     checker.lab.client.patch(Node, machine.name, {"status": {"conditions": [new_failure]}}, "status", STRATEGIC)
+    checker.await_nodes_seen()
     checker.wait(*checker.cluster_api_pass(machine), "True", "Released")
     checker.await_phases(machine, "Recovered", "Recovered")
 
