@@ -16,7 +16,7 @@ EVERYTHING = Settings(openshift=True, controller=Controller(host_network=True), 
 
 
 @pytest.fixture(scope="module")
-def like_gke(tmp_path_factory):
+def quota_control_plane(tmp_path_factory):
     """An API server that admits a pod of a system priority class only where a quota covers it."""
     scope = {"scopeName": "PriorityClass", "operator": "In", "values": CRITICAL}
     version = {"apiVersion": "apiserver.config.k8s.io/v1"}
@@ -25,7 +25,14 @@ def like_gke(tmp_path_factory):
     path = tmp_path_factory.mktemp("admission") / "admission.json"
     path.write_text(json.dumps(version | {"kind": "AdmissionConfiguration", "plugins": plugins}))
     with ControlPlane([f"--admission-control-config-file={path}"]) as plane:
+        plane.checkpoint()
         yield plane
+
+
+@pytest.fixture
+def like_gke(quota_control_plane):
+    yield quota_control_plane
+    quota_control_plane.reset()
 
 
 def pod_of(part, settings=manifests.DEFAULTS):
