@@ -12,6 +12,7 @@ from fencing.api.objects import Lease, Node, Pod
 from fencing.api.policy import FencingPolicy
 from fencing.install import manifests, names
 from tests.support.cli import OFF_SENT, PROOF, Stage, condition, run_on_terminal
+from tests.support.decided import wait_decided
 from tests.support.wait import wait_for
 
 CLUSTER_WIDE = "crds,clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings"
@@ -66,6 +67,7 @@ def test_after_a_busy_life_the_nodes_and_pods_are_as_before(private_lab):
     stage.lease(keys.MEDIK8S_LEASES, "node-waiting", seconds=3600)
     plane.kubectl("taint", "node", "waiting", f"{keys.REQUIRED_TAINT}:NoSchedule")
     wait_for(lambda: "MaintenanceLease" in [fence.status.reason for fence in stage.fences()], "the fence to wait")
+    wait_decided(lab)  # The Nodes are marked by later steps than those that were waited for.
     busy = portrait(plane)
     assert sum(busy[uid] != before[uid] for uid in before) >= 4
 

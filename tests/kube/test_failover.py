@@ -71,8 +71,10 @@ def test_a_route_that_is_left_or_not_chosen_keeps_no_connection(balancer, watchi
 def test_a_write_that_a_hung_server_has_received_is_given_up_and_not_repeated(cluster, balancer, watching):
     balancer.publish()
     client = balancer.client(direct=True)
-    watching(client)
+    changes = watching(client)
     server = balancer.servers[wait_for(lambda: client.router.route.address)]
+    # A watch that has yet to resume there would take the connection that is meant for the write.
+    assert_sees(cluster, changes, "resumed")
     # The server's answers are lost, but it still gets what is sent on the connection that this read leaves open.
     client.list(Node)
     server.slow(60)

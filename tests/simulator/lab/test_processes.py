@@ -26,10 +26,10 @@ def alive(pid):
 
 def children_of(parent):
     found = []
-    for stat in Path("/proc").glob("[0-9]*/stat"):
+    for process in Path("/proc").glob("[0-9]*"):
         try:
-            if int(stat.read_text().rpartition(")")[2].split()[1]) == parent:
-                found.append(int(stat.parent.name))
+            if int((process / "stat").read_text().rpartition(")")[2].split()[1]) == parent:
+                found.append(int(process.name))
         except OSError:
             continue
     return found
@@ -92,7 +92,7 @@ def test_simulate_cluster_serves_a_cluster_until_ctrl_c_and_leaves_nothing(tmp_p
         for node, fault in ((second, "melt"), (first, "reboot")):
             client.patch(Node, node.name, {"metadata": {"annotations": {"lab.example.com/fault": fault}}})
         wait_for(lambda: client.get(Node, first.name).boot_id != first.boot_id, "a new boot")
-        assert "worker-2: melt: there is no such fault" in command.log()
+        wait_for(lambda: "worker-2: melt: there is no such fault" in command.log(), command.log)
 
         children = children_of(command.pid)
         assert len(children) >= 4
