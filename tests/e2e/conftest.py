@@ -4,7 +4,9 @@ import pytest
 
 from fencing.api.device import FenceDevice
 from fencing.api.objects import Node
+from fencing.api.policy import FencingPolicy
 from fencing_simulator.lab import Lab
+from tests.support.wait import wait_for
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +37,8 @@ def add_node(running_lab):
         running_lab.add_policy(name, nodeSelector={"matchLabels": {"kubernetes.io/hostname": name}}, **policy or {})
         machine = running_lab.add_machine(name, **options)
         running_lab.add_pod(f"{name}-app", name)
+        # A node that fails before the controller has seen it Ready gets plannedGrace.
+        wait_for(lambda: running_lab.client.get(FencingPolicy, name).status.nodes, f"its policy to cover {name}")
         return machine
 
     return add

@@ -1,5 +1,6 @@
 """Blind means idle: an API server that is away, slow, throttling or forgetful gets nobody fenced."""
 
+import threading
 import time
 
 import pytest
@@ -21,6 +22,7 @@ from tests.support.fences import (
     wait_triaged,
 )
 from tests.support.wait import stays, wait_for
+from tests.support.webhook import controller_writes
 
 WAIT, OUTAGE = 5, 7
 FLOW_CONTROL = "flowcontrol.apiserver.k8s.io/v1"
@@ -93,11 +95,14 @@ def test_a_throttled_controller_finishes_the_fence(lab, controller, machine):
         lab.plane.apply({"apiVersion": FLOW_CONTROL, "kind": kind, "metadata": {"name": "narrow"}, "spec": spec})
     path = f"/apis/{FLOW_CONTROL}/flowschemas/narrow"
     wait_for(lambda: lab.client.request("GET", path)["status"].get("conditions"), "the throttle to apply")
-    record = record_switching(lab, machine)
+    record, throttled = record_switching(lab, machine), threading.Event()
 
-    ask(lab, "a")
+    # Even a level with no share serves one request at a time, so a write to the Node has to keep that seat.
+    with controller_writes(lab.plane, lambda request: request["kind"]["kind"] != "Node" or throttled.wait(30)):
+        ask(lab, "a")
+        wait_for(lambda: metric(controller, "fencing_api_errors_total", code="429"), "a request to be throttled")
+        throttled.set()
 
-    wait_for(lambda: metric(controller, "fencing_api_errors_total", code="429"), "a request to be throttled")
     lab.client.request("DELETE", path)
     wait_phase(lab, "a", "Recovered")
     assert_off_release_on(record, "app")

@@ -76,9 +76,10 @@ def test_a_leader_that_is_cut_off_from_the_api_sends_no_command(lab, machine):
     leader.proxy.cut()
 
     wait_for(lambda: not leads(leader), "the leader to step down")
+    assert leader.ready()  # until it has been blind for 15 s
     machine.bmc.clear_faults()
     stays(lambda: machine.running, "no Off comes from an operation that was under way", DEVICE_TIMEOUT)
-    assert leader.ready() and not leads(leader)
+    assert not leads(leader)
     leader.proxy.heal()
     wait_phase(lab, "a", "Recovered")
 

@@ -6,8 +6,9 @@ import time
 
 import pytest
 
-from fencing.api import keys, times
+from fencing.api import keys, locks, times
 from fencing.api.fence import NodeFence
+from fencing.api.objects import Lease
 from fencing.api.policy import FencingPolicy
 from tests.support.decided import wait_decided
 from tests.support.fences import (
@@ -28,14 +29,16 @@ CONTROL_PLANE = {"node-role.kubernetes.io/control-plane": ""}
 
 @pytest.fixture
 def add_pool(running_lab):
-    """Adds a policy, and a machine that it covers for each set of labels."""
+    """Adds a policy, and a machine that it covers for each set of labels. The controller has seen each Ready and On."""
 
     def add(name, labels, **policy):
         running_lab.add_policy(name, nodeSelector={"matchLabels": {"pool": name}}, **policy)
-        return [
+        machines = [
             running_lab.add_machine(f"{name}-{index}", labels={"pool": name, **each})
             for index, each in enumerate(labels)
         ]
+        wait_checked(running_lab, *(machine.name for machine in machines))
+        return machines
 
     return add
 
@@ -75,7 +78,6 @@ def test_a_storm_holds_a_request_but_not_a_forced_one_or_a_machine_found_off(run
     lab, machines = running_lab, add_pool("held", [{}] * 5, triggers={"heartbeatLate": "3s"})
     asked, dark, *others = machines
     lab.add_pod("on-dark", dark.name)
-    wait_checked(lab, dark.name)
     fail(others)
     wait_for(lambda: lab.client.get(FencingPolicy, "held").status.holding_back, "a storm")
 
@@ -171,6 +173,13 @@ def test_a_request_waits_for_another_tools_lease(running_lab, add_node, namespac
 
     lab.plane.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})
     hold("firmware-tool")
+    if namespace != keys.MAINTENANCE_LEASES:
+        # A fence finds medik8s's Lease only on the watch, which has come that far once ours is made again.
+        def ours():
+            return wait_for(lambda: lab.client.get(Lease, locks.key_of(machine.name)), "the maintenance lease")
+
+        lab.client.delete(ours())
+        ours()
     ask(lab, machine.name)
 
     assert "firmware-tool" in wait_reason(lab, machine.name, "MaintenanceLease").status.message

@@ -56,6 +56,7 @@ def test_each_node_is_fenced_through_its_own_address_and_login(lab, monkeypatch)
     annotate(c, host_of(b))  # as its kubelet could
     await_check("c", f"its label {VOUCHER} does not match")
     assert f"its label {VOUCHER} does not match" in fencing("power", "off", ADDRESS, "--node", "c").error
+    a.boot_time = None  # The second command would refuse a fence that is just ending.
     assert fencing("node", "a", "c", "--force").code == 0
     assert fencing("node", "a", "--timeout", "2m").code == 0
     wait_for(lambda: "does not match" in fencing("why", "c").out, "the fence of c to say what is wrong")

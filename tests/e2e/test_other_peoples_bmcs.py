@@ -2,8 +2,10 @@
 
 import pytest
 
+from fencing.api.device import FenceDevice
 from tests.support import peers
 from tests.support.fences import ask, assert_off_release_on, record_switching, unmarked, wait_fence, wait_phase
+from tests.support.wait import wait_for
 
 
 @pytest.mark.parametrize("bmc", [pytest.param(peers.ipmi_sim, marks=pytest.mark.system), peers.sushy_emulator])
@@ -15,7 +17,10 @@ def test_off_release_on_rejoin(running_lab, add_node, bmc):
         machine.bmc.switch_on() if on else machine.lose_power()
 
     with bmc(machine.system_uuid, follow) as peer:
-        lab.add_device(bmc.__name__.replace("_", "-"), machine.name, peer.address, peer.secret, options=peer.options)
+        device = bmc.__name__.replace("_", "-")
+        lab.add_device(device, machine.name, peer.address, peer.secret, options=peer.options)
+        # A first check that the fence has put off would cut the reading of the log short.
+        wait_for(lambda: lab.client.get(FenceDevice, device).status.seen_on, f"a check of {device}")
         machine.hang_kubelet()
 
         ask(lab, machine.name)

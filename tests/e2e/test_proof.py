@@ -37,9 +37,10 @@ def edit_device(lab, name, **spec):
 
 
 def add_supply(lab, machine, **spec):
-    """A second power supply, behind the device NAME-psu2."""
+    """A second power supply, behind the device NAME-psu2, once the controller counts it in the level."""
     supply = lab.bmcs.add_supply(machine.bmc)
     lab.add_device(supply.name, machine.name, supply.address("redfish"), supply.secret("redfish"), **spec)
+    wait_for(lambda: lab.client.get(FenceDevice, supply.name).status.seen_on, f"a check of {supply.name}")
     return supply
 
 

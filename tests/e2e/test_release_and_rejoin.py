@@ -70,6 +70,17 @@ def test_the_machine_stays_off_while_a_deleted_pod_could_start_again(running_lab
 def test_delete_node_deletes_the_pods_and_then_the_node_and_leaves_its_successor_alone(running_lab, add_node):
     lab, machine = running_lab, add_node(policy={"release": "DeleteNode"})
     record = record_switching(lab, machine)
+    (controller,), note = lab.controllers, machine.before_power_change
+
+    def note_while_paused(on):
+        # With its Node gone the fence waits for no boot, and could end before the On is recorded.
+        controller.pause()
+        try:
+            note(on)
+        finally:
+            controller.resume()
+
+    machine.before_power_change = note_while_paused
 
     ask(lab, machine.name)
 
@@ -88,8 +99,9 @@ def test_under_release_none_others_delete_the_pods(running_lab, add_node):
     ask(lab, machine.name)
 
     wait_reason(lab, machine.name, "AwaitingPods")
-    assert condition(lab, machine.name, keys.COMPLETE) and OUT_OF_SERVICE not in taints(lab, machine.name)
+    wait_for(lambda: f"{keys.COMPLETE_TAINT}:NoSchedule" in taints(lab, machine.name), "the marks of the release")
     wait_decided(lab)
+    assert condition(lab, machine.name, keys.COMPLETE) and OUT_OF_SERVICE not in taints(lab, machine.name)
     assert not machine.bmc.on and not lab.client.get(Pod, f"default/{pod}").deleting
 
     lab.client.delete(lab.client.get(Pod, f"default/{pod}"), grace=0)

@@ -19,7 +19,7 @@ def test_fencing_goes_on_after_etcd_is_restored(private_lab):
     ask(lab, "a")
     wait_phase(lab, "a", "Recovered")
     assert "etcd was restored" in controller.log() or "after a restore" in controller.log()
-    assert controller.ready() and metric(controller, "fencing_blind") == 0
+    wait_for(lambda: controller.ready() and metric(controller, "fencing_blind") == 0, "it to say that it sees again")
 
 
 def test_a_second_install_does_nothing_and_says_why(lab):

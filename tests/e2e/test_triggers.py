@@ -10,6 +10,7 @@ from tests.support.decided import wait_decided
 from tests.support.fences import (
     ask,
     assert_off_release_on,
+    condition,
     fences_of,
     metric,
     not_ready_for,
@@ -42,12 +43,14 @@ def started(fence):
 def test_an_unhealthy_node_is_triaged_fenced_and_brought_back(running_lab, add_node):
     lab, machine = running_lab, add_node(policy={"triggers": not_ready_for("3s")})
     record, failed = record_switching(lab, machine), time.time()
+    # The Off waits for no write to the Node. With this, the BMC reads Off only once the condition holds.
+    machine.bmc.on_power_change(lambda on: on or wait_for(lambda: condition(lab, machine.name, keys.REQUIRED)))
 
     machine.set_ready(False)
 
     fence = wait_phase(lab, machine.name, "Recovered")
     assert_off_release_on(record, f"{machine.name}-app")
-    assert record[0].node.holds(keys.TRIAGED) and record[0].node.holds(keys.REQUIRED)
+    assert record[0].node.holds(keys.TRIAGED) and record[1].node.holds(keys.REQUIRED)
     assert fence.spec.source == "Policy" and "Ready=False" in fence.spec.reason and started(fence) >= failed + 3
     assert unmarked(lab, machine.name)
 

@@ -24,7 +24,7 @@ def leader_of(lab):
 
 
 class Outages:
-    """The most nodes that were out at once, cordoned or without power, and the pods that lost their power."""
+    """The most nodes that were out at once, cordoned or stopped by us, and the pods that lost their power."""
 
     def __init__(self, lab):
         self.most, self.cut_short = 0, []
@@ -39,7 +39,8 @@ class Outages:
 
     def _switched(self, name, on):
         self.cut_short += [run.pod for run in self._lab.truth.runs if run.node == name and run.end is None]
-        self._note(self._off, name, not on)
+        # The fence of a dead node does not wait for the two that have their turn.
+        self._note(self._off, name, not on and self._lab.machines[name].running)
 
     def _note(self, names, name, out):
         with self._lock:

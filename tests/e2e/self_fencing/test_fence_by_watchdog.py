@@ -76,8 +76,8 @@ def test_a_new_leader_collects_acknowledgements_and_waits_again_in_full(lab):
     lab.start_controller()
     assert "No answer from: c." in wait_reason(lab, "victim", "AwaitingWitnesses").status.message
     assert "app" in pods_on(lab, "victim")
-    witness.agent.resume()
     resumed = time.monotonic()
+    witness.agent.resume()
     assert wait_phase(lab, "victim", "Released").status.proof.kind == "WatchdogDeadline"
     assert time.monotonic() - resumed >= WAIT
 
