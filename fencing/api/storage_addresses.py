@@ -112,6 +112,9 @@ class Addresses(NamedTuple):
             recorded = stored.cidrs.values() if stored and stored.boot_id == node.boot_id else ()
             groups = (_own_addresses(node), *recorded, *self.reports.get(name, {}).values())
             yield name, [cidr for group in groups for cidr in group]
+        # A watch that has stalled may hide the Node of a machine that has just joined.
+        for name in sorted(self.reports.keys() - self.nodes.keys()):
+            yield name, [cidr for group in self.reports[name].values() for cidr in group]
 
 
 def missing_class(classes: Sequence[str], found: Mapping[str, NetworkFenceClass]) -> str:

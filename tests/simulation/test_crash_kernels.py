@@ -9,7 +9,7 @@ from fencing.api import crash_notice
 from fencing.api.changes import Scope
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Lease, Pod
-from fencing.api.policy import CrashDump, PolicySpec
+from fencing.api.policy import CrashDump, PolicySpec, Triggers
 from fencing.controller.core.methods.crash import notices
 from simulation import mutants
 from simulation.model import pauses, webhooks
@@ -279,24 +279,40 @@ def test_a_notice_waits_while_the_leader_is_blind_and_names_no_time():
     panic(story, boot_time=0.5)
     story.run(4)
     story.admin.fence("n2")
-    story.until("That is proof at")
+    story.until("That counts at")
     heartbeats = story.the_leader.watches[Scope(Lease)]
     heartbeats.stalled_until = story.now + 4
     heartbeats.interrupt(expired=False)
     story.run(3)
-    assert "That is proof once its kubelet has been silent" in story.admin.active_fence("n2").status.message
+    assert "That counts once its kubelet has been silent" in story.admin.active_fence("n2").status.message
     story.recover()
     assert proofs(story) == ["CrashKernel"]
 
 
-def test_a_taint_that_is_slow_to_be_stored_costs_no_dump():
-    story = prepared(policy={"crash_dump": CrashDump("1s", f"{DUMP_WITHIN}s")})
+@pytest.mark.parametrize("blind_for", [4, 6])
+def test_a_watch_that_breaks_for_a_moment_costs_no_dump(blind_for):
+    story = prepared(policy={"triggers": Triggers()})
+    story.run(15)
+    panic(story)
+    story.run(3)
+    story.admin.fence("n2")
+    story.run(4)
+    heartbeats = story.the_leader.watches[Scope(Lease)]
+    heartbeats.stalled_until = story.now + blind_for
+    heartbeats.interrupt(expired=False)
+    story.run(70)
+    assert proofs(story) == ["CrashKernel"] and not story.trace.count("sends O")
+
+
+@pytest.mark.parametrize("down_for", [30, 32, 34])
+def test_no_off_is_sent_while_the_next_boot_has_its_time_to_report(down_for):
+    story = prepared()
     story.run(15)
     remove = story.admin.add_webhook(webhooks.down)
-    panic(story, boot_time=0.5)
-    story.run(26)
+    panic(story)
+    story.run(down_for)
     remove()
-    story.recover()
+    story.run(40)
     assert proofs(story) == ["CrashKernel"] and not story.trace.count("sends O")
 
 

@@ -16,12 +16,14 @@ from fencing.api.csi_addons import (
     NetworkFenceSpec,
 )
 from fencing.api.fence import NodeFence
-from fencing.api.objects import Meta, Pod
+from fencing.api.objects import Meta, Node, Pod
 from fencing.api.policy import FencingPolicy, PolicySpec
+from fencing.controller.core.runtime import events, steps
 from simulation import mutants, storage_faults
 from simulation.model.api import with_meta
 from simulation.model.clock import Violation
 from simulation.model.kubernetes import pod_of
+from simulation.model.requests import carry_out
 from simulation.model.setup import BRISK, SELF_FENCE
 from simulation.model.storage import CLASS, SETTINGS, in_use
 from simulation.story import Story
@@ -265,6 +267,56 @@ def test_an_address_that_a_stalled_watch_shows_as_one_nodes_own_is_not_blocked_i
     story.until("n3 also uses the address", within=60)
     story.run(30)
     assert not story.storage.blocklist and pods_on_n2(story) == ["db"]
+
+
+def test_the_address_of_a_node_that_a_stalled_watch_of_nodes_hides_is_not_blocked():
+    story = cluster(nodes=5)
+    story.admin.delete_node("n3")
+    story.run(1)
+    story.the_leader.watches[Scope(Node)].stalled_until = story.now + 300
+    story.machines["n3"].reset()
+    story.run(15)
+    assert "n3" in story.api.all(Node) and "n3" not in story.the_leader.engine.cache.nodes
+    story.storage.report("n3", ADDRESS)
+    story.network.isolate("n2")
+    story.admin.fence("n2")
+    story.run(30)
+    assert not story.storage.blocklist
+
+
+def tamper_with_lists(story, scope, *, takes=0.02, error=""):
+    """Each list of the scope by the leader takes this long, or is refused. Returns the instants at which they began."""
+    leader, began = story.the_leader, []
+    real = leader._request
+
+    def request(job):
+        if not (isinstance(job.step, steps.Relist) and job.step.scope == scope):
+            return real(job)
+        began.append(story.now)
+        return leader._reply(takes, events.Done(job, error=error) if error else carry_out(story.api, job))
+
+    leader._request = request
+    return began
+
+
+@pytest.mark.parametrize("kind", [CSIAddonsNode, NetworkFence])
+def test_a_list_that_takes_longer_than_it_lasts_still_lets_the_pods_move(kind):
+    story = cluster()
+    lists = tamper_with_lists(story, Scope(kind), takes=11)
+    story.network.isolate("n2")
+    story.run(120)
+    assert story.storage.blocklist == {ADDRESS} and pods_on_n2(story) == [] and len(lists) == 1
+
+
+@pytest.mark.parametrize("kind", [CSIAddonsNode, NetworkFence])
+def test_a_list_that_is_refused_moves_no_pod_and_is_named(kind):
+    story = cluster()
+    tamper_with_lists(story, Scope(kind), error="the list is forbidden")
+    story.network.isolate("n2")
+    story.run(60)
+    status = the_fence(story).status
+    assert pods_on_n2(story) == ["db"]
+    assert any("the list is forbidden" in each.message for each in (*status.steps, *status.conditions))
 
 
 def edit_policy(story, **changes):

@@ -20,6 +20,7 @@ from fencing.controller.core.runtime.steps import Read, Relist, Step, Task
 
 WATCH_CAUGHT_UP = "watch caught up"  # the topic that is notified when one of the leader's renewals comes back
 LATELY = 2.0
+LIST_LASTS = 10.0
 
 
 class Settings(NamedTuple):
@@ -80,6 +81,11 @@ class ReconcileContext:
     def list_since(self, scope: Scope, instant: float) -> Relist | None:
         fetched = self.memory.fetched.get(scope)
         return None if fetched and fetched.started >= instant else Relist(scope)
+
+    def list_lately(self, scope: Scope, since: float) -> Relist | None:
+        """As `list_since`, and again once that is old. Its age counts from its end, so that a slow list serves."""
+        fetched = self.memory.fetched.get(scope)
+        return self.list_since(scope, since) if fetched and fetched.finished >= self.now - LIST_LASTS else Relist(scope)
 
     def fetched(self, kind: type[Object], key: str) -> Any:
         """What the last read found, or None. It serves for kinds that are not watched."""

@@ -60,7 +60,7 @@ def _keep_in_place(fence: FenceContext, block: Block, *, may_create: bool) -> St
     rival, found = storage.unfencing(fence.ctx, list(block.cidrs)), objects.get(block.network_fence)
     if found is None:
         # A watch that has stalled would hide that another node has begun to use one of the addresses.
-        reports = fence.ctx.list_since(CLIENTS, max(fence.progress.began, fence.ctx.now - moving.LIST_LASTS))
+        reports = fence.ctx.list_lately(CLIENTS, fence.progress.began)
         return (reports or Create(wanted)) if may_create and not rival else None
     return Delete(found) if (rival or found.spec != wanted.spec) and not found.deleting else None
 

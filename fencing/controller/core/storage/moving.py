@@ -26,7 +26,6 @@ from fencing.controller.core.runtime.steps import Announce, DeletePods, FailPods
 
 NAMED = 5
 MAX_VOLUMES = 1024
-LIST_LASTS = 10.0
 _SWEEP_EVERY = 5.0
 
 
@@ -53,7 +52,9 @@ def next_step(fence: FenceContext, node: Node, settings: StorageFence, blocks: S
         return NOTHING
     due, later = _paced(fence, covered)
     step = _release(fence, due) or _free(fence, node, pods)
-    return Result(step and (_look_again(fence, covered) or step), later)
+    if step and (read := _look_again(fence, covered)):
+        step = _explain(fence, read) or read
+    return Result(step, later)
 
 
 def _paced(fence: FenceContext, covered: list[Pod]) -> tuple[list[Pod], At | None]:
@@ -94,7 +95,9 @@ def _explain(fence: FenceContext, read: Step) -> Step | None:
     refusal = fence.ctx.keeps_failing(("storage", fence.name), read)
     if refusal is None or fence.resource.step("VolumesUnknown"):
         return None
-    return fence.record("VolumesUnknown", f"No pod is moved until its volumes can be read. {refusal.message}")
+    return fence.record(
+        "VolumesUnknown", f"No pod is moved until its volumes and blocks can be read. {refusal.message}"
+    )
 
 
 def _store(fence: FenceContext, covered: list[Pod], volumes: tuple[str, ...]) -> Step | None:
@@ -141,5 +144,5 @@ def _look_again(fence: FenceContext, covered: list[Pod]) -> Step | None:
     """A watch may be behind. A pod that we learned of after we last read the Node may belong to a later boot."""
     ctx, seen = fence.ctx, fence.progress.part(_Seen).pods
     newest = max((seen[pod.uid] for pod in covered), default=fence.progress.began)
-    listing = ctx.list_since(NETWORK_FENCES, ctx.now - LIST_LASTS)
+    listing = ctx.list_lately(NETWORK_FENCES, fence.progress.began)
     return listing or ctx.read_since(Node, fence.name, newest) or ctx.read_lately(Node, fence.name)

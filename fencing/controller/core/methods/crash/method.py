@@ -21,10 +21,12 @@ from fencing.controller.core.methods.method import Attempt, Method
 from fencing.controller.core.methods.power.method import PowerDevices
 from fencing.controller.core.policy import marks
 from fencing.controller.core.runtime.context import ReconcileContext
+from fencing.controller.core.runtime.memory import NEVER
 from fencing.controller.core.runtime.result import At, Result, SeenThrough
 from fencing.controller.core.runtime.steps import Step
 
 NO_RESTART_WITHIN = 20.0  # of the last heartbeat, no machine has crashed, written its dump and started pods again
+TO_STORE_PROOF = 2.0  # how much longer than the next boot's time to report the Off waits
 
 
 @dataclass
@@ -69,7 +71,9 @@ class CrashKernel(Method):
         return Attempt(proof=fence.proof("CrashKernel", message))
 
     def defers_off(self, fence: FenceContext, node: Node) -> Attempt | None:
-        ctx, due = fence.ctx, waits.notice_due(fence)
+        ctx, due, tainted = fence.ctx, waits.notice_due(fence), fence.progress.part(_State).tainted
+        if tainted is not None and due > NEVER:
+            due = max(due, tainted + eviction.LONGEST_REPORT + TO_STORE_PROOF)
         if ctx.now >= due:
             return None
         result = Result(At(due), devices.poll(ctx, node, due))
@@ -80,7 +84,7 @@ class CrashKernel(Method):
             when = "once its kubelet has been silent on a live watch"
             if (believed := notices.believed_at(ctx, node)) < math.inf:
                 when = f"at {ctx.stamp(believed)}, if no heartbeat comes"
-            why = f"The crash kernel of {fence.name} has sent word. That is proof {when}."
+            why = f"The crash kernel of {fence.name} has sent word. That counts {when}."
         return Attempt(result, waiting=WaitReason("AwaitingCrashKernel", why))
 
     def void(self, fence: FenceContext, proof: Proof, why: str) -> Step:

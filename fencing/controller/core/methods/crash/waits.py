@@ -9,13 +9,11 @@ from fencing.api import times
 from fencing.api.durations import seconds
 from fencing.api.fence import Proof
 from fencing.api.safety import upholds
-from fencing.controller.core.methods import eviction
 from fencing.controller.core.methods.context import FenceContext
 from fencing.controller.core.methods.crash import notices
 from fencing.controller.core.runtime.memory import NEVER
 
-FOR_THE_TAINT = 7.0  # safety rule 3: an Off does not wait for ever for a write to the Node
-NOTICE_TO_PROOF = notices.LONGEST_SILENCE + FOR_THE_TAINT + eviction.LONGEST_REPORT
+FOR_THE_TAINT = 10.0  # safety rule 3: an Off does not wait for ever for a write to the Node
 
 
 @dataclass
@@ -49,7 +47,7 @@ def notice_due(fence: FenceContext) -> float:
     if state.began is None or state.began[0] != stamp:
         state.began = stamp, _instant(fence, stamp, ctx.now)
     due = state.began[1] + seconds(wanted.notice_within)
-    return due if state.noticed is None else max(due, state.noticed + NOTICE_TO_PROOF)
+    return due if state.noticed is None else max(due, state.noticed + notices.LONGEST_SILENCE + FOR_THE_TAINT)
 
 
 def was_noticed(fence: FenceContext) -> bool:
