@@ -7,6 +7,7 @@ from fencing.api.fence import NodeFence
 from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.maintenance import NodeMaintenance
 from fencing.api.planned_power import WATCHDOG
+from simulation import roll_faults
 from simulation.model import pauses, rolls
 from simulation.model.network import OUTSIDE
 from simulation.story import Story
@@ -319,3 +320,13 @@ def test_a_reboot_before_the_revocation_does_not_pass_the_watchdog():
     story.restart_controllers()
     assert finish(story, roll) == "Failed"
     assert not any(each.proven for each in said(story).drills)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_drill_does_not_act_on_a_pod_that_the_drain_has_yet_to_judge(seed):
+    """The rules fail the story if it does."""
+    story = Story(seed, latency=0.1)
+    roll = rolls.begin(story, "Drill", "n2")
+    story.until("Fencing/Fencing")
+    roll_faults.drained_node_is_uncordoned(story, "n2")
+    assert finish(story, roll) in ("Finished", "Failed")

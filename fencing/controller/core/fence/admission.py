@@ -10,7 +10,7 @@ from fencing.api.objects import Node
 from fencing.api.planned_power import WATCHDOG
 from fencing.api.requests import has_request_taint, request_on
 from fencing.api.safety import upholds
-from fencing.controller.core.fence import proof, remediation, triage
+from fencing.controller.core.fence import drill, proof, remediation, triage
 from fencing.controller.core.health import devices
 from fencing.controller.core.health.node_health import LIMITS
 from fencing.controller.core.methods.context import FenceContext
@@ -49,7 +49,7 @@ def next_step(fence: FenceContext) -> Result:
         return Result(result, _claim(fence, node))
     if not (fence.spec.force or lock.ours(ctx, fence.name)):
         return Result(result, fence.mark(), fence.wait(lock.refusal(ctx, fence.name)), At(ctx.now + 1.0))
-    return Result(result, proof.seek(fence))
+    return Result(result, drill.await_drain(fence) or proof.seek(fence))
 
 
 @upholds("4: withdrawal")
@@ -94,10 +94,10 @@ def _claim(fence: FenceContext, node: Node) -> Result:
         # The retirement deletes the Node itself. Until then only a hook's owner can need the machine back.
         action = action if intent.hooks_of(ctx, node) else fence.spec.action or "PowerOff"
         release = "OutOfService" if release == "DeleteNode" or fence.spec.source == "Retirement" else release
-    if drill := fence.spec.source == "Drill":
+    if is_drill := fence.spec.source == "Drill":
         release = "OutOfService" if release == "DeleteNode" else release
-    last = action == "Reboot" and not (fence.spec.force or drill) and limits.is_last_allowed(ctx, node)
-    through = fence.spec.through if drill else ""
+    last = action == "Reboot" and not (fence.spec.force or is_drill) and limits.is_last_allowed(ctx, node)
+    through = fence.spec.through if is_drill else ""
     chosen = through and ("through its watchdog" if through == WATCHDOG else f"through its devices of level {through}")
     step = fence.record(
         "Fencing",
@@ -106,7 +106,7 @@ def _claim(fence: FenceContext, node: Node) -> Result:
         policy=ctx.memory.health[node.name].policy.name,
         action="PowerOff" if last else action,
         release=release,
-        rejoin="Automatic" if drill else policy.rejoin,
+        rejoin="Automatic" if is_drill else policy.rejoin,
         repeat_limit=last,
         system_uuid=node.status.node_info.system_uuid,
         provider_id=node.spec.provider_id,

@@ -29,6 +29,14 @@ class _Waits:
     stalled: float | None = None  # since when no method has expected proof
 
 
+def await_drain(fence: FenceContext) -> Result | None:
+    """Asked until a drill acts. A pod may have come since the node was stored as drained: the drain sees it first."""
+    pods, judged = fence.ctx.pods(fence.name), fence.ctx.memory.drained_with.get(fence.name)
+    if fence.spec.source != "Drill" or (pods is not None and judged is not None and judged >= {p.uid for p in pods}):
+        return None
+    return Result(At(fence.ctx.now + 0.25))
+
+
 @upholds("planned: a drill's path")
 def attempt(fence: FenceContext, method: Method, node: Node) -> Attempt:
     """The method's attempt, as far as this drill, or an earlier one, allows it."""

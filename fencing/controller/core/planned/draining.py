@@ -71,6 +71,8 @@ def assess(
         result, blockers = evictions.sort_out(ctx, node, state, due)
         result = Result(result, *(OnTopic(front_moved(each.uid)) for each in work))
         said = _waiting_for(node, blockers, "" if due else leader)
+    if said is None:
+        ctx.memory.drained_with[node.name] = {pod.uid for pod in ctx.pods(node.name) or ()}
     progress = NodeProgress(
         node.name,
         *(said or _drained(node, list(staying.values()))),

@@ -71,6 +71,7 @@ def reconcile(methods: Sequence[Method], ctx: ReconcileContext, name: str) -> Re
         incidents.forget(ctx, name)
         shared.reports.pop(name, None)
         shared.drains.pop(name, None)
+        ctx.memory.drained_with.pop(name, None)
         ctx.memory.part(Sightings).by_node.pop(name, None)
         return Result(lifecycles.provide(ctx, name, node), urgent=urgent)
     planned = sorted(ctx.cache.maintenances_of(node), key=lambda each: each.name)
@@ -78,6 +79,7 @@ def reconcile(methods: Sequence[Method], ctx: ReconcileContext, name: str) -> Re
     work = Work(node, life, planned, under_way, [each for each in under_way if each.stage == "Drain"], methods)
     if not work.drains:
         shared.drains.pop(name, None)
+        ctx.memory.drained_with.pop(name, None)
     # A node that is still starting as its maintenance ends gets the policy's whole wait.
     restart = RestartWaits(name) if not work.cordons and node.holds(keys.MAINTENANCE_IN_PROGRESS) else None
     guarded = work.retiring or bool(life.spec.lifecycle_hooks.all)

@@ -172,6 +172,7 @@ class LeaderMemory(_Parts):
         self.devices: defaultdict[str, defaultdict[str, DeviceState]] = defaultdict(lambda: defaultdict(DeviceState))
         self.progress: dict[str, FenceProgress] = {}  # by the fence's UID
         self.held: dict[str, str] = {}  # by node: the reason of the limit that holds its fence back
+        self.drained_with: dict[str, set[str]] = {}  # by node: the UIDs of its pods when it was last found drained
         # A fence's resourceVersion by its UID. While it still has that version, a write that claims a place for it,
         # or stores a cut, may be on its way: ours, or an earlier leader's.
         self.claims: dict[str, str] = {}
