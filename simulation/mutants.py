@@ -374,7 +374,7 @@ MUTANTS = (
     Mutant(
         "9: our taints",
         "someone's out-of-service taint is removed",
-        _argument(1, lambda node: _annotated(node, keys.OWNS_OUT_OF_SERVICE, node.tainted(keys.OUT_OF_SERVICE))),
+        lambda real, node: next((taint for taint in node.spec.taints if taint.key == keys.OUT_OF_SERVICE), None),
         "admin taints",
     ),
     Mutant("9: our leases", "someone's lease is taken away", _any_lease_is_ours, "another tool takes the lease"),

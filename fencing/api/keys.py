@@ -53,7 +53,8 @@ OWNS_OUT_OF_SERVICE = _key(
     "annotation",
     f"{GROUP}/out-of-service",
     "Node",
-    "The out-of-service taint on this node is ours. As that comes off, `removing/1 TIME` names it by its `timeAdded`.",
+    "The out-of-service taint on this node is ours, if its value is `nodeshutdown`. As that comes off, "
+    "`removing/1 TIME` names it by its `timeAdded`.",
 )
 EXCLUDE = _key("label", f"{GROUP}/exclude", "Node", "If `true`, the node is never fenced automatically.", ADMIN)
 MEDIK8S_EXCLUDE = _key(

@@ -9,7 +9,7 @@ from fencing.api.objects import Lease, LeaseSpec, Meta, Pod, Taint
 from fencing.api.policy import Limits, PolicySpec
 from fencing.controller.core.runtime.steps import MARKS, DeletePods, FailPods
 from simulation.model import webhooks
-from simulation.model.admin import FOREIGN_FINALIZER
+from simulation.model.admin import FOREIGN_FINALIZER, OUT_OF_SERVICE_BY_HAND
 from simulation.model.api import with_meta
 from simulation.model.network import API
 from simulation.model.setup import BRISK, SELF_FENCE
@@ -263,3 +263,17 @@ def test_an_admins_taint_that_comes_just_as_ours_goes_is_left_alone():
     story.run(10)
     node = story.node("n2")
     assert node.tainted(keys.OUT_OF_SERVICE) and keys.OWNS_OUT_OF_SERVICE not in node.metadata.annotations
+
+
+def test_an_admins_taint_that_stands_in_for_the_one_that_a_webhook_drops_is_left_alone():
+    story = Story()
+    remove = story.admin.add_webhook(webhooks.keeps_the_taints, 0)
+    story.admin.fence("n2")
+    story.until("until its taint is stored")
+    story.run(10)
+    assert keys.OWNS_OUT_OF_SERVICE in story.node("n2").metadata.annotations
+    story.admin.taint("n2", OUT_OF_SERVICE_BY_HAND)
+    story.until("sends On")
+    remove()
+    story.until("Recovered")
+    assert story.node("n2").spec.taints == (OUT_OF_SERVICE_BY_HAND,)

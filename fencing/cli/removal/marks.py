@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from fencing.api import keys, locks
+from fencing.api import keys, locks, out_of_service
 from fencing.api.objects import Lease, Node, Object, Pod
 from fencing.errors import FencingError
 from fencing.kube.client import STRATEGIC, Client, path_of
@@ -68,8 +68,8 @@ def held_pods(client: Client) -> Iterator[Pod]:
 
 def _node_patch(node: Node) -> dict[str, Any]:
     annotations = node.metadata.annotations
-    taints = _our_node_keys("taint") | ({keys.OUT_OF_SERVICE} if keys.OWNS_OUT_OF_SERVICE in annotations else set())
-    kept = [taint for taint in node.spec.taints if taint.key not in taints]
+    taints, owned = _our_node_keys("taint"), out_of_service.ours(node)
+    kept = [taint for taint in node.spec.taints if taint.key not in taints and taint != owned]
     spec: dict[str, Any] = {"taints": msgspec.to_builtins(kept)} if len(kept) < len(node.spec.taints) else {}
     if keys.OWNS_CORDON in annotations:
         spec["unschedulable"] = None

@@ -6,7 +6,7 @@ The pods do not wait for the taint. If that cannot be stored, it is Released wit
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fencing.api import keys
+from fencing.api import keys, out_of_service
 from fencing.api.changes import pods_on
 from fencing.api.fence import Proof
 from fencing.api.objects import Condition, Node, Pod
@@ -137,7 +137,7 @@ def _withdraw(fence: FenceContext, why: str) -> Result:
 
 
 def _is_released(pod: Pod) -> bool:
-    return not (pod.mirror or pod.tolerates(marks.OUT_OF_SERVICE))
+    return not (pod.mirror or pod.tolerates(out_of_service.TAINT))
 
 
 @upholds("2: only an ended pod may linger")

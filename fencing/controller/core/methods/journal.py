@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from fencing.api import times
+from fencing.api import out_of_service, times
 from fencing.api.fence import FenceStatus
 from fencing.api.objects import Pod
 from fencing.api.records import Failure, ReleasedPods, Symptoms
@@ -50,7 +50,7 @@ def note_pods(fence: "FenceContext", status: FenceStatus) -> None:
     """While the release runs, every pod that it will not leave in place is being released."""
     if status.proof and (status.phase == "Fenced" or status.awaits_taint) and not fence.later_node:
         rebooted = fence.node is not None and fence.node.boot_id != status.proof.boot_id
-        spared = (marks.OUT_OF_SERVICE, marks.NO_EXECUTE) if rebooted else (marks.OUT_OF_SERVICE,)
+        spared = (out_of_service.TAINT, marks.NO_EXECUTE) if rebooted else (out_of_service.TAINT,)
         pods = fence.ctx.pods(fence.name) or ()
         note_released(fence, (pod for pod in pods if not (pod.mirror or any(map(pod.tolerates, spared)))))
 

@@ -6,21 +6,18 @@ does no harm. The writes run beside the fence's own steps, so that a webhook on 
 
 from typing import NamedTuple
 
-from fencing.api import keys
+from fencing.api import keys, out_of_service
 from fencing.api.objects import Condition, Node, Taint
 from fencing.api.requests import OUR_REASON, OUR_VALUE
-from fencing.api.safety import upholds
 from fencing.api.waits import WaitReason
 from fencing.controller.core.runtime.context import ReconcileContext
 from fencing.controller.core.runtime.result import At, Mark, Result
 from fencing.controller.core.runtime.steps import MARKS, Announce, PatchNode, SetConditions, Step
 
 PATIENCE = 2.0  # a write that has had no answer for this long is taken to hang
-OUT_OF_SERVICE = Taint(keys.OUT_OF_SERVICE, "NoExecute", "nodeshutdown")
 NO_EXECUTE = Taint(keys.REQUIRED_TAINT, "NoExecute", OUR_VALUE)
 _REQUIRED = Taint(keys.REQUIRED_TAINT, "NoSchedule", OUR_VALUE)
 _COMPLETE = Taint(keys.COMPLETE_TAINT, "NoSchedule")
-_REMOVING = "removing/1 "  # the note's value, before the time at which our taint was added
 
 
 class Marks(NamedTuple):
@@ -87,18 +84,17 @@ def _triage_news(node: Node, why: WaitReason | None) -> Announce | None:
     return None
 
 
-@upholds("9: our taints")
 def _taints(ctx: ReconcileContext, node: Node, marks: Marks) -> Step | None:
     note = node.metadata.annotations.get(keys.OWNS_OUT_OF_SERVICE)
     if not (node.spec.taints or note is not None or marks.triaged or marks.required):
         return None
-    owned = _our_out_of_service(node, note)
+    owned = out_of_service.ours(node)
     taints_if = {
         Taint(keys.TRIAGED_TAINT, marks.triaged_effect): marks.triaged and marks.triaged_effect != "None",
         _REQUIRED: marks.required,
         NO_EXECUTE: marks.no_execute,
         _COMPLETE: marks.complete,
-        OUT_OF_SERVICE: marks.out_of_service,
+        out_of_service.TAINT: marks.out_of_service,
     }
     wanted = [taint for taint, on in taints_if.items() if on]
     places = {(taint.key, taint.effect) for taint in wanted}
@@ -107,7 +103,7 @@ def _taints(ctx: ReconcileContext, node: Node, marks: Marks) -> Step | None:
         if (taint.key, taint.effect) in places:
             return True
         if taint.key == keys.OUT_OF_SERVICE:
-            return not (owned and taint.effect == OUT_OF_SERVICE.effect)
+            return taint != owned
         if taint.key == keys.REQUIRED_TAINT:
             return bool(marks.required) and taint.value != OUR_VALUE
         return taint.key not in (keys.TRIAGED_TAINT, keys.COMPLETE_TAINT)
@@ -118,19 +114,10 @@ def _taints(ctx: ReconcileContext, node: Node, marks: Marks) -> Step | None:
         *(Taint(t.key, t.effect, t.value, ctx.stamp(ctx.now) if t.effect == "NoExecute" else None) for t in added),
     )
     # The note of ownership comes with the taint, and goes one write after it, since a webhook may put the taint back.
-    # In between it names that very taint, so that one which an admin adds meanwhile is not taken for ours.
     if marks.out_of_service:
-        wanted_note = "true" if owned or OUT_OF_SERVICE in added else None
+        wanted_note = "true" if owned or out_of_service.TAINT in added else None
     else:
-        wanted_note = f"{_REMOVING}{owned.time_added}" if owned else None
+        wanted_note = out_of_service.removal_note(owned) if owned else None
     if taints == node.spec.taints and wanted_note == note:
         return None
     return PatchNode(node, taints, {keys.OWNS_OUT_OF_SERVICE: wanted_note})
-
-
-def _our_out_of_service(node: Node, note: str | None) -> Taint | None:
-    for taint in node.spec.taints if note is not None else ():
-        if (taint.key, taint.effect) == (OUT_OF_SERVICE.key, OUT_OF_SERVICE.effect):
-            names_another = note and note.startswith(_REMOVING) and note != f"{_REMOVING}{taint.time_added}"
-            return None if names_another else taint
-    return None
