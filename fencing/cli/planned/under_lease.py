@@ -98,6 +98,11 @@ def _supervise(renewer: LeaseRenewer, node_name: str, command: Sequence[str]) ->
         raise FencingError(f"the lease of {node_name} was lost before the command started: {renewer.loss}")
     # The command inherits this. Were it suspended, it would keep the terminal, and no shell could resume it.
     signal.signal(signal.SIGTSTP, signal.SIG_IGN)
+    # A signal that ended us as the command starts would leave it running with nobody to renew its lease.
+    early: list[int] = []
+    for number in _FORWARDED_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup, which the command must inherit.
+            signal.signal(number, lambda received, _: early.append(received))
     try:
         # A group of its own, so that whatever a script starts is stopped with it.
         child = subprocess.Popen(command, process_group=0)
@@ -106,6 +111,8 @@ def _supervise(renewer: LeaseRenewer, node_name: str, command: Sequence[str]) ->
         return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
     for number in _FORWARDED_SIGNALS:
         signal.signal(number, lambda received, _: _signal(child, received))
+    for pending in early:
+        _signal(child, pending)
     with _terminal_lent_to(child):
         while child.poll() is None and not renewer.loss:
             time.sleep(_TICK)
