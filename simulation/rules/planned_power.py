@@ -4,7 +4,7 @@ from fencing.api import keys
 from fencing.api.durations import seconds
 from fencing.api.fence import NodeFence
 from fencing.api.lifecycle import NodeLifecycle
-from fencing.api.objects import Pod
+from fencing.api.objects import Node, Pod
 from fencing.api.planned_power import PowerChange
 from fencing.controller.core.runtime import steps
 from fencing.controller.core.runtime.steps import Job, Operate
@@ -95,10 +95,9 @@ class PlannedPower:
             self._awaited[order] = order.sent + patience
 
     def _obeyed(self, device: Device, order: Order) -> None:
-        """A machine that stops later than it was given is one of the windows in docs/simulation.md."""
-        if self._cluster.clock.now <= self._awaited.pop(order, -1.0) and self._api.get(
-            NodeLifecycle, device.owner.name
-        ):
+        """A machine that stops late, or whose Node is gone, is in one of the windows in docs/simulation.md."""
+        node, life = self._api.get(Node, device.owner.name), self._api.get(NodeLifecycle, device.owner.name)
+        if self._cluster.clock.now <= self._awaited.pop(order, -1.0) and node and life:
             self._ledger.left_off.add((device.owner.name, device.switch))
 
     def _switched_on(self, machine: Machine, switch: str) -> None:
