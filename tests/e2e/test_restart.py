@@ -22,6 +22,8 @@ from tests.support.fences import (
 from tests.support.wait import wait_for
 from tests.support.webhook import controller_writes
 
+DEVICE_TIMEOUT = 5
+
 
 class Rations:
     """Lets through so many writes for each node's fence, and no more."""
@@ -53,8 +55,16 @@ class Rations:
 def add_machine(lab, name):
     machine = lab.add_machine(name, heartbeat=2)
     lab.add_pod(f"{name}-app", name)
-    lab.client.patch(FenceDevice, f"{name}-bmc", {"spec": {"timeout": "5s"}})
+    lab.client.patch(FenceDevice, f"{name}-bmc", {"spec": {"timeout": f"{DEVICE_TIMEOUT}s"}})
     return machine
+
+
+def switched_once(bmc):
+    """One Off and one On. A busy lab may take the device's whole time-out to stop a machine, which earns more Offs."""
+    first_off = next(command.time for command in bmc.commands if command.action == "off")
+    overdue = bmc.power_changes[0][0] - first_off > DEVICE_TIMEOUT - 1
+    *offs, last = bmc.power_commands
+    return last == "on" and (set(offs) == {"off"} if overdue else offs == ["off"])
 
 
 def test_a_controller_killed_at_any_step_finishes_every_fence_after_a_restart(lab):
@@ -96,4 +106,4 @@ def test_a_controller_killed_at_any_step_finishes_every_fence_after_a_restart(la
         wait_phase(lab, name, "Recovered")
         assert_off_release_on(records[name], f"{name}-app")
         assert unmarked(lab, name) and len(fences_of(lab, name)) == 1
-        assert name in unsent or machines[name].bmc.power_commands == ["off", "on"]
+        assert name in unsent or switched_once(machines[name].bmc), machines[name].bmc.power_commands
