@@ -145,6 +145,33 @@ def test_a_reboot_that_is_withdrawn_after_a_false_off_lets_its_node_go():
     assert not story.node("n2").spec.unschedulable and boots(story) == [1, 1, 1]
 
 
+def test_a_new_leader_switches_on_the_machine_of_a_reboot_that_was_withdrawn_long_ago():
+    story = Story()
+    roll = rolls.begin(story, "Reboot", "n2")
+    story.until("power=ShuttingDown")
+    story.the_leader.crash()
+    story.admin.advance(roll, "Complete")
+    story.run(60)
+    story.restart_controllers()
+    story.run(60)
+    assert boots(story) == [1, 2, 1] and not story.node("n2").spec.unschedulable
+
+
+@pytest.mark.parametrize("obeys", [True, False])
+def test_a_withdrawn_reboot_whose_device_is_silent_ends_once_the_machine_is_known_to_run(obeys):
+    story = Story()
+    story.machines["n2"].ignores_shutdown = not obeys
+    roll = rolls.begin(story, "Reboot", "n2")
+    story.until("power=ShuttingDown")
+    story.devices["n2-bmc"].fail("dead")
+    story.admin.advance(roll, "Complete")
+    story.run(60)
+    assert story.node("n2").spec.unschedulable == obeys
+    story.devices["n2-bmc"].fail("")
+    story.run(60)
+    assert boots(story) == [1, 2 if obeys else 1, 1] and not story.node("n2").spec.unschedulable
+
+
 def test_a_machine_that_runs_on_after_a_false_off_is_not_called_off():
     story, _ = read_off_falsely("PowerOff")
     story.run(40)

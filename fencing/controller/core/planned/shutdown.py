@@ -150,7 +150,7 @@ def _shut_down(it: ChangeContext) -> Next:
     if unsent and (not it.wanted or limits.planned_quorum(ctx, it.node)):
         return Next(None, None)
     if ctx.now >= deadline:
-        return _timed_out(it, device)
+        return _timed_out(it, device, deadline)
     if asking and it.wanted and device and _trusted(ctx, it.node, device):
         again = max(asked.finished + RETRY, state.off_pending_until) if asked else NEVER
         fault = asked and devices.fault_in(ctx, Machine.of(it.node), device, asked)
@@ -171,12 +171,28 @@ def _shutting_down(it: ChangeContext, deadline: float) -> WaitReason:
     return WaitReason("ShuttingDown", f"{it.name} is shutting down. {when}")
 
 
-def _timed_out(it: ChangeContext, device: FenceDevice | None) -> Next:
+def _timed_out(it: ChangeContext, device: FenceDevice | None, deadline: float) -> Next:
+    if not it.wanted and device and (unknown := _await_sign_of_power(it, device, deadline)):
+        return unknown
     # Two changes that were stored across a change of leader can each count the other as down. One then starts over.
     if not it.wanted or (it.change.state == "Asking" and limits.planned_quorum(it.ctx, it.node) and _runs(it)):
         return _settling(it) or Next(None, None)
     step = _held_back(it) or _next_level(it)
     return step._replace(result=Result(step.result, _poll(it, device)))
+
+
+def _await_sign_of_power(it: ChangeContext, device: FenceDevice, deadline: float) -> Next | None:
+    """None once the machine is known to have outlived its shutdown. One that has obeyed it is owed an On."""
+    ctx, reading = it.ctx, _reading(it, device)
+    if reading and reading.started >= deadline and _reads(it, device, Power.ON):
+        return None
+    if ctx.heartbeats(it.name).running_after(max(deadline, it.seen.at)):
+        return None
+    fault = reading and devices.fault_in(ctx, Machine.of(it.node), device, reading)
+    why = f"The work on {it.name} was withdrawn, and ends once it is known whether the machine has shut down."
+    said = WaitReason(fault.reason, f"{why} {fault.message}") if fault else WaitReason("ShuttingDown", why)
+    # No watch of this task reports a heartbeat.
+    return it.stay(*said, _poll(it, device), At(ctx.now + RETRY))
 
 
 def _runs(it: ChangeContext) -> bool:
