@@ -199,7 +199,7 @@ class Recovery:
 
     def _can_be_proven(self, machine: Machine, said: str) -> bool:
         answers = any(device.answers for device in self._cluster.devices_of(machine.name))
-        return answers and "has not read On while" not in said
+        return answers and not any(words in said for words in ("has not read On while", "until it has read On"))
 
     def _repair(self, machine: Machine) -> None:
         """Never a machine that we switched off and owe an On."""

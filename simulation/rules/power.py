@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from fencing.api import keys
 from fencing.api.fence import NodeFence
 from fencing.api.lifecycle import NodeLifecycle
-from fencing.api.objects import Node, Pod
+from fencing.api.objects import Pod
 from fencing.controller.core.runtime import steps
 from fencing.controller.core.runtime.steps import Job, Operate
 from fencing_drivers import Power
@@ -119,9 +119,6 @@ class PowerOrder:
             self._unsettled[device.name].clear()
         elif power is Power.ON and isinstance(job.step, Operate) and job.step.operation == "on":
             self._ledger.owed_on.discard(device.owner.name)
-            # Once its Node is gone, nothing shows that an edit has given it the address of another node's device.
-            if not self._cluster.api.get(Node, job.step.node):
-                self._ledger.owed_on.discard(job.step.node)
 
     def _booted(self, machine: Machine) -> None:
         self._ledger.owed_on.discard(machine.name)

@@ -357,6 +357,33 @@ def test_the_on_is_not_owed_to_another_nodes_outlet_that_the_device_has_been_poi
     story.until("Recovered", within=60)
 
 
+def readdressed_before_the_on():
+    """n2 is off, and its device now leads to a machine that runs, which no other device names."""
+    story = Story(nodes=5, wiring="anonymous bmc")
+    story.admin.fence("n2")
+    story.until("PoweringOn")
+    story.readdress(story.devices["n1-bmc"], story.devices["n3-bmc"])
+    story.readdress(story.devices["n2-bmc"], story.devices["n1-bmc"])
+    story.devices["n2-bmc"].fail("dead")
+    story.run(60)
+    story.devices["n2-bmc"].fail("")
+    assert not story.machines["n2"].boot
+    assert "has been given another address since its Off" in story.admin.active_fence("n2").status.message
+    return story
+
+
+def test_the_on_stays_owed_while_the_device_reads_on_at_another_address():
+    story = readdressed_before_the_on()
+    story.readdress(story.devices["n2-bmc"], story.devices["n2-bmc"])
+    story.until("Recovered", within=60)
+
+
+def test_a_device_that_has_another_address_keeps_no_node_out_that_is_back():
+    story = readdressed_before_the_on()
+    story.machines["n2"].switch_on()
+    story.until("Recovered", within=60)
+
+
 def test_deleting_the_node_as_its_release_does_not_withdraw_a_proof_that_had_no_uuid():
     story = Story(wiring="anonymous bmc", policy=PolicySpec(release="DeleteNode"))
     story.machines["n2"].hang()

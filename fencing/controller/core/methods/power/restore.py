@@ -82,7 +82,11 @@ def restore(fence: FenceContext, *, patient: bool) -> Result | None:
         message = f"{devices.names(on)} read back On."
         return Result(result, fence.record("PoweredOn", message, commands=_commands(states)))
     ended = fence.progress.part(_Failures).ended
-    if not patient and all(len(ended[each.name]) >= IMPATIENT_TRIES or _of_another(fence, each) for each in owed):
+    given_up = (
+        len(ended[each.name]) >= IMPATIENT_TRIES or _of_another(fence, each) or _on_elsewhere(fence, each)
+        for each in owed
+    )
+    if not patient and all(given_up):
         return None
     fault = next((each[1] for each in found.values() if each and each[1]), None)
     why = fault and WaitReason(fault.reason, f"{fence.name} could not be switched on yet. {fault.message}")
@@ -116,9 +120,23 @@ def _settled_at(fence: FenceContext, device: FenceDevice) -> float:
 
 def _of_another(fence: FenceContext, device: FenceDevice) -> WaitReason | None:
     """The On is owed to what we switched off, and not to another node's outlet that the device has named since."""
-    why = wiring.shared(fence.ctx, fence.name, device)
+    return wiring.shared(fence.ctx, fence.name, device) if _readdressed(fence, device) else None
+
+
+def _readdressed(fence: FenceContext, device: FenceDevice) -> bool:
     stored = next((each for each in fence.status.trusted if each.device == device.name), None)
-    return why if why and stored and stored != levels.as_stored(fence, device) else None
+    return stored is not None and stored != levels.as_stored(fence, device)
+
+
+def _on_elsewhere(fence: FenceContext, device: FenceDevice) -> WaitReason | None:
+    """An On that was read at a new address may be another machine's, so ours stays owed until the node is back."""
+    reading = devices.reading_of(fence.ctx, fence.machine, device)
+    if reading is None or reading.outcome.power is not Power.ON or not _readdressed(fence, device):
+        return None
+    if identity.compare(fence.status.system_uuid, reading.outcome.uuid) == "Match":
+        return None
+    why = f"{device.name} has been given another address since its Off, and reads On there."
+    return WaitReason("NoIdentity", f"{why} If {fence.name} does not start, correct that, or switch it on by hand.")
 
 
 def _switch_on(fence: FenceContext, device: FenceDevice, patient: bool) -> tuple[Result, WaitReason | None] | None:
@@ -131,7 +149,7 @@ def _switch_on(fence: FenceContext, device: FenceDevice, patient: bool) -> tuple
         return Result(None if state.busy else machine.operate(device, "on")), None
     fault = devices.fault_in(ctx, machine, device, reading)
     if fault is None and reading.outcome.power is Power.ON:
-        return None
+        return (NOTHING, doubt) if (doubt := _on_elsewhere(fence, device)) else None
     failed = fence.progress.part(_Failures).ended[device.name]
     if len(failed) < IMPATIENT_TRIES:
         failed.add(reading.finished)
