@@ -2094,6 +2094,11 @@ spec:
                     items:
                       type: string
                     description: The FenceDevices that get a command, and are owed an On.
+                  addressed:
+                    type: array
+                    items:
+                      type: string
+                    description: A hash of what each of them addressed then.
                   unable:
                     type: array
                     items:

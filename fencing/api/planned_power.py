@@ -27,6 +27,7 @@ class PowerChange(Model, frozen=True):
     since: Annotated[str, doc("When the step began.", format="date-time")]
     shutdown_timeout: Annotated[str, doc("How long the graceful shutdown may take.")]
     devices: Annotated[tuple[str, ...], doc("The FenceDevices that get a command, and are owed an On.")] = ()
+    addressed: Annotated[tuple[str, ...], doc("A hash of what each of them addressed then.")] = ()
     unable: Annotated[tuple[str, ...], doc("The FenceDevices that have no graceful shutdown.")] = ()
     level: Annotated[int, doc("The level that cuts the power, once the shutdown has timed out.")] = 0
     fence: Annotated[str, doc("The NodeFence of a drill.")] = ""

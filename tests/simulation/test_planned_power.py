@@ -3,9 +3,11 @@
 import pytest
 
 from fencing.api import keys
+from fencing.api.device import FenceDevice
 from fencing.api.fence import NodeFence
 from fencing.api.lifecycle import NodeLifecycle
 from fencing.api.maintenance import NodeMaintenance
+from fencing.api.objects import Meta
 from fencing.api.planned_power import WATCHDOG
 from simulation import roll_faults
 from simulation.model import pauses, rolls
@@ -170,6 +172,62 @@ def test_a_withdrawn_reboot_whose_device_is_silent_ends_once_the_machine_is_know
     story.devices["n2-bmc"].fail("")
     story.run(60)
     assert boots(story) == [1, 2 if obeys else 1, 1] and not story.node("n2").spec.unschedulable
+
+
+@pytest.mark.parametrize(("then", "step"), [("PowerOff", "power=Off"), ("Reboot", "power=ShuttingDown")])
+def test_the_on_of_planned_work_stays_owed_while_its_device_reads_on_at_another_address(then, step):
+    story = Story(nodes=5, wiring="anonymous bmc")
+    roll = rolls.begin(story, then, "n2")
+    story.until(step)
+    story.readdress(story.devices["n1-bmc"], story.devices["n3-bmc"])
+    story.readdress(story.devices["n2-bmc"], story.devices["n1-bmc"])
+    story.admin.advance(roll, "Complete")
+    story.run(120)
+    assert boots(story) == [1, None, 1, 1, 1] and "another address" in said(story).message
+    story.readdress(story.devices["n2-bmc"], story.devices["n2-bmc"])
+    story.run(60)
+    assert boots(story) == [1, 2, 1, 1, 1] and not story.node("n2").spec.unschedulable
+
+
+@pytest.mark.parametrize(("then", "step"), [("PowerOff", "power=Off"), ("Reboot", "power=ShuttingDown")])
+def test_the_on_of_planned_work_stays_owed_while_its_device_is_deleted(then, step):
+    story = Story()
+    roll = rolls.begin(story, then, "n2")
+    story.until(step)
+    spec = story.api.get(FenceDevice, "n2-bmc").spec
+    story.admin.delete_all(FenceDevice, "n2-bmc")
+    story.run(1)
+    story.admin.advance(roll, "Complete")
+    story.run(120)
+    assert said(story).reason == "NoDevice"
+    story.api.create(FenceDevice(Meta("n2-bmc"), spec), "admin")
+    story.run(60)
+    assert boots(story) == [1, 2, 1] and not story.node("n2").spec.unschedulable
+
+
+def test_a_device_that_is_given_another_address_as_its_node_shuts_down_cuts_nothing():
+    story = Story(nodes=5, wiring="anonymous bmc")
+    rolls.begin(story, "Reboot", "n2", shutdown_timeout="10m")
+    story.until("power=ShuttingDown")
+    story.readdress(story.devices["n1-bmc"], story.devices["n3-bmc"])
+    story.readdress(story.devices["n2-bmc"], story.devices["n1-bmc"])
+    story.run(700)
+    assert boots(story) == [1, None, 1, 1, 1] and "another address" in said(story).message
+    story.readdress(story.devices["n2-bmc"], story.devices["n2-bmc"])
+    story.run(60)
+    assert boots(story) == [1, 2, 1, 1, 1]
+
+
+def test_a_cut_that_is_withdrawn_lets_a_running_node_go_though_its_device_is_silent():
+    story = Story()
+    story.machines["n2"].ignores_shutdown = True
+    roll = rolls.begin(story, "Reboot", "n2")
+    story.until("power=ShuttingDown")
+    story.devices["n2-bmc"].fail("dead")
+    story.until("power=Cutting")
+    story.admin.advance(roll, "Complete")
+    story.run(600)
+    assert boots(story) == [1, 1, 1] and not story.node("n2").spec.unschedulable
 
 
 def test_a_machine_that_runs_on_after_a_false_off_is_not_called_off():

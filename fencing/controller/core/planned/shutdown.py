@@ -36,7 +36,8 @@ def first_step(ctx: ReconcileContext, node: Node, change: PowerChange) -> Next:
     if blocked:
         return Next(None, blocked.why, blocked.result)
     if asking:
-        return Next(replace(change, state="Asking", devices=(asking.name,)), _being_asked(node, asking.name))
+        asked = replace(change, state="Asking", devices=(asking.name,), addressed=(asking.hash_for(node),))
+        return Next(asked, _being_asked(node, asking.name))
     return Next(change, _for_someone_else(ctx, node, change))
 
 
@@ -114,7 +115,8 @@ def _await_admin(it: ChangeContext) -> Next:
     if not it.wanted:
         return Next(None, None)
     if not it.rebooted and (device := _to_ask(ctx, node, change)):
-        return _held_back(it) or it.move("Asking", *_being_asked(node, device.name), devices=(device.name,))
+        said, addressed = _being_asked(node, device.name), (device.hash_for(node),)
+        return _held_back(it) or it.move("Asking", *said, devices=(device.name,), addressed=addressed)
     deadline = it.began + seconds(change.shutdown_timeout)
     if change.then == "PowerOff" and not it.rebooted and ctx.now >= deadline and _levels(ctx, node):
         return _held_back(it) or _next_level(it)
@@ -172,27 +174,47 @@ def _shutting_down(it: ChangeContext, deadline: float) -> WaitReason:
 
 
 def _timed_out(it: ChangeContext, device: FenceDevice | None, deadline: float) -> Next:
-    if not it.wanted and device and (unknown := _await_sign_of_power(it, device, deadline)):
+    if not it.wanted and (unknown := _await_sign_of_power(it, device, deadline)):
         return unknown
     # Two changes that were stored across a change of leader can each count the other as down. One then starts over.
     if not it.wanted or (it.change.state == "Asking" and limits.planned_quorum(it.ctx, it.node) and _runs(it)):
         return _settling(it) or Next(None, None)
+    # A node that has just shut down still looks alive, so its device may have won trust at a wrong address.
+    if device and _readdressed(it, device) and not (it.never_stopped and _runs(it)):
+        why = f"{device.name} has been given another address since {it.name} was asked to shut down, so is not used."
+        advice = f"Correct that, or start {it.name} by hand."
+        return it.stay("NoIdentity", f"{why} {advice}", _poll(it, device), At(it.ctx.now + RETRY))
     step = _held_back(it) or _next_level(it)
     return step._replace(result=Result(step.result, _poll(it, device)))
 
 
-def _await_sign_of_power(it: ChangeContext, device: FenceDevice, deadline: float) -> Next | None:
+def _await_sign_of_power(it: ChangeContext, device: FenceDevice | None, deadline: float) -> Next | None:
     """None once the machine is known to have outlived its shutdown. One that has obeyed it is owed an On."""
-    ctx, reading = it.ctx, _reading(it, device)
-    if reading and reading.started >= deadline and _reads(it, device, Power.ON):
+    ctx, reading, doubt = it.ctx, device and _reading(it, device), _out_of_reach(it, it.change.devices[0])
+    if device and reading and reading.started >= deadline and _reads(it, device, Power.ON) and not doubt:
         return None
     if ctx.heartbeats(it.name).running_after(max(deadline, it.seen.at)):
         return None
-    fault = reading and devices.fault_in(ctx, Machine.of(it.node), device, reading)
+    fault = doubt or (devices.fault_in(ctx, Machine.of(it.node), device, reading) if device and reading else None)
     why = f"The work on {it.name} was withdrawn, and ends once it is known whether the machine has shut down."
     said = WaitReason(fault.reason, f"{why} {fault.message}") if fault else WaitReason("ShuttingDown", why)
     # No watch of this task reports a heartbeat.
     return it.stay(*said, _poll(it, device), At(ctx.now + RETRY))
+
+
+def _out_of_reach(it: ChangeContext, name: str) -> WaitReason | None:
+    """Why a device that is owed an On cannot show that the machine runs: it is gone, or may lead to another."""
+    device, advice = it.ctx.cache.devices.get(name), f"If {it.name} is off, correct that, or switch it on by hand."
+    if device is None:
+        return WaitReason("NoDevice", f"FenceDevice {name} has been deleted. {advice}")
+    if _readdressed(it, device) and _reads(it, device, Power.ON):
+        return WaitReason("NoIdentity", f"{name} has been given another address, and reads On there. {advice}")
+    return None
+
+
+def _readdressed(it: ChangeContext, device: FenceDevice) -> bool:
+    edited = bool(it.change.addressed) and device.hash_for(it.node) not in it.change.addressed
+    return edited and not devices.identified(it.ctx, Machine.of(it.node), [device])
 
 
 def _runs(it: ChangeContext) -> bool:
@@ -207,7 +229,8 @@ def _next_level(it: ChangeContext) -> Next:
         return it.stay("NoDevice", f"{why} {way_out}", At(it.ctx.now + RETRY))
     number = next((each for each in levels if each > it.change.level), min(levels))
     owed = tuple(dict.fromkeys((*it.change.devices, *(device.name for device in levels[number]))))
-    return it.move("Cutting", *_cutting(it, levels[number]), level=number, devices=owed)
+    addressed = tuple(dict.fromkeys((*it.change.addressed, *(each.hash_for(it.node) for each in levels[number]))))
+    return it.move("Cutting", *_cutting(it, levels[number]), level=number, devices=owed, addressed=addressed)
 
 
 def _cutting(it: ChangeContext, level: Sequence[FenceDevice]) -> WaitReason:
@@ -268,6 +291,8 @@ def _begin_switching_on(it: ChangeContext) -> Next:
 def _switch_on(it: ChangeContext) -> Next:
     """A switch reads first, and sends nothing to a device that is on."""
     ctx, machine, parts, faults, unanswered = it.ctx, Machine.of(it.node), list[Result](), list[WaitReason](), False
+    faults += filter(None, (_out_of_reach(it, name) for name in it.change.devices))
+    runs = it.back or it.never_stopped
     for device in filter(None, map(ctx.cache.devices.get, it.change.devices)):
         state, reading = _state(it, device.name), _reading(it, device, "on")
         # Since it was switched off, it may have been given the address of another node's outlet.
@@ -278,10 +303,10 @@ def _switch_on(it: ChangeContext) -> Next:
             faults += [fault] if fault else []
             unanswered = unanswered or state.busy or not fault
             again = max(reading.finished + RETRY, state.on_pending_until) if reading else NEVER
-            # A device that keeps failing cannot keep out a node that is back.
-            if not (fault and it.back):
+            # A device that keeps failing cannot keep out a node that runs.
+            if not (fault and runs):
                 parts.append(Result(machine.operate(device, "on") if ctx.now >= again else At(again)))
-    if not unanswered and (it.back or not faults):
+    if not unanswered and (runs or not faults):
         return it.move("Booting", "Booting", f"{it.name} is starting, and is back once it is Ready on a new boot.")
     if faults:
         why = f"{it.name} could not be switched on yet. {faults[0].message}"
