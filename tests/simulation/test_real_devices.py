@@ -10,6 +10,7 @@ from fencing.api.fence import NodeFence
 from fencing.api.policy import PolicySpec, Triggers
 from fencing.controller.core.health import device_checks
 from fencing.controller.core.runtime.steps import Operate
+from simulation.model import rolls
 from simulation.model.network import OUTSIDE
 from simulation.story import Story
 
@@ -381,6 +382,40 @@ def test_the_on_stays_owed_while_the_device_reads_on_at_another_address():
 def test_a_device_that_has_another_address_keeps_no_node_out_that_is_back():
     story = readdressed_before_the_on()
     story.machines["n2"].switch_on()
+    story.until("Recovered", within=60)
+
+
+def test_the_on_of_a_node_that_is_gone_is_not_sent_to_another_nodes_outlet():
+    story = Story(nodes=5, wiring="anonymous bmc", policy=PolicySpec(release="DeleteNode"))
+    rolls.begin(story, "PowerOff", "n3")
+    story.until("n3 is off")
+    story.admin.fence("n2")
+    story.until("PoweringOn")
+    story.readdress(story.devices["n2-bmc"], story.devices["n3-bmc"])
+    story.devices["n2-bmc"].fail("dead")
+    story.run(20)
+    story.devices["n2-bmc"].fail("")
+    story.run(60)
+    assert not story.machines["n3"].boot
+    story.readdress(story.devices["n2-bmc"], story.devices["n2-bmc"])
+    story.until("Recovered", within=60)
+    assert story.machines["n2"].boot
+
+
+def test_a_uuid_that_two_nodes_report_does_not_settle_an_on_at_another_address():
+    story = Story(nodes=5)
+    story.machines["n1"].uuid = story.machines["n2"].uuid
+    story.admin.delete_node("n1")
+    story.machines["n1"].reset()
+    story.run(30)
+    story.admin.fence("n2")
+    story.until("PoweringOn")
+    story.readdress(story.devices["n1-bmc"], story.devices["n3-bmc"])
+    story.readdress(story.devices["n2-bmc"], story.devices["n1-bmc"])
+    story.devices["n2-bmc"].fail("dead")
+    story.run(60)
+    story.devices["n2-bmc"].fail("")
+    story.readdress(story.devices["n2-bmc"], story.devices["n2-bmc"])
     story.until("Recovered", within=60)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fencing.api import identity
 from fencing.api.device import FenceDevice
-from fencing.api.objects import Node
+from fencing.api.objects import Meta
 from fencing.api.safety import upholds
 from fencing.api.waits import WaitReason
 from fencing.controller.core.runtime.context import ReconcileContext
@@ -24,15 +24,15 @@ class _Use(NamedTuple):
 class _Index:
     users: dict[str, set[_Use]] = field(default_factory=dict)  # by target
     targets: dict[str, dict[str, frozenset[str]]] = field(default_factory=dict)  # by node, then by device
-    owners: dict[str, tuple[float, str]] = field(
-        default_factory=dict
-    )  # by a device's UUID: when it was sought, and who
+    # By a device's UUID: when its node was last sought, and which it is.
+    owners: dict[str, tuple[float, str]] = field(default_factory=dict)
 
 
 def update(ctx: ReconcileContext, name: str) -> set[str]:
     """Takes in what the node's devices address. Returns the nodes that now share one of them, or no longer do."""
     index, node = ctx.memory.part(_Index), ctx.cache.nodes.get(name)
-    new = {device.name: _targets(device, node) for device in ctx.cache.devices_of(name)} if node else {}
+    served = ctx.cache.devices_of(name)
+    new = {each.name: _targets(each, node.metadata, node.spec.provider_id) for each in served} if node else {}
     old, affected = index.targets.pop(name, {}), set[str]()
     if new:
         index.targets[name] = new
@@ -45,18 +45,24 @@ def update(ctx: ReconcileContext, name: str) -> set[str]:
     return affected - {name}
 
 
-def _targets(device: FenceDevice, node: Node) -> frozenset[str]:
+def _targets(device: FenceDevice, node: Meta, provider_id: str) -> frozenset[str]:
     try:
-        return targets_of(*device.resolve(node.metadata, node.spec.provider_id))
+        return targets_of(*device.resolve(node, provider_id))
     except ValueError:
         return frozenset()  # Its check reports that.
 
 
 @upholds("5: shared devices")
 def shared(ctx: ReconcileContext, name: str, device: FenceDevice) -> WaitReason | None:
-    users, node = ctx.memory.part(_Index).users, ctx.cache.nodes.get(name)
+    node = ctx.cache.nodes.get(name)
+    return shared_for(ctx, node.metadata, node.spec.provider_id, device) if node else None
+
+
+def shared_for(ctx: ReconcileContext, node: Meta, provider_id: str, device: FenceDevice) -> WaitReason | None:
+    """As `shared`, by what a fence keeps of a Node that may be gone."""
+    users, name = ctx.memory.part(_Index).users, node.name
     # Not from the index: a fence sees an edit of its device before the index does.
-    for target in sorted(_targets(device, node) if node else ()):
+    for target in sorted(_targets(device, node, provider_id)):
         if other := min((use for use in users.get(target, ()) if use.node != name), default=None):
             both = f"{device.name} of {name} and {other.device} of {other.node} switch the same thing"
             return WaitReason(

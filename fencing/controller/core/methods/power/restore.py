@@ -120,7 +120,9 @@ def _settled_at(fence: FenceContext, device: FenceDevice) -> float:
 
 def _of_another(fence: FenceContext, device: FenceDevice) -> WaitReason | None:
     """The On is owed to what we switched off, and not to another node's outlet that the device has named since."""
-    return wiring.shared(fence.ctx, fence.name, device) if _readdressed(fence, device) else None
+    if not _readdressed(fence, device):
+        return None
+    return wiring.shared_for(fence.ctx, fence.machine.metadata, fence.machine.provider_id, device)
 
 
 def _readdressed(fence: FenceContext, device: FenceDevice) -> bool:
@@ -133,7 +135,7 @@ def _on_elsewhere(fence: FenceContext, device: FenceDevice) -> WaitReason | None
     reading = devices.reading_of(fence.ctx, fence.machine, device)
     if reading is None or reading.outcome.power is not Power.ON or not _readdressed(fence, device):
         return None
-    if identity.compare(fence.status.system_uuid, reading.outcome.uuid) == "Match":
+    if devices.identity_of(fence.ctx, fence.machine, device, reading) == "Match":
         return None
     why = f"{device.name} has been given another address since its Off, and reads On there."
     return WaitReason("NoIdentity", f"{why} If {fence.name} does not start, correct that, or switch it on by hand.")
