@@ -372,7 +372,7 @@ MUTANTS = (
     Mutant("7: repeats", "a node is rebooted without end", _always(False), "node fails again after its reboot"),
     Mutant("8: own node", "the leader fences its own node", _always(None)),
     Mutant(
-        "9: our taints",
+        "9: our out-of-service taint",
         "someone's out-of-service taint is removed",
         lambda real, node: next((taint for taint in node.spec.taints if taint.key == keys.OUT_OF_SERVICE), None),
         "admin taints",

@@ -13,7 +13,7 @@ def removal_note(taint: Taint) -> str:
     return f"{_REMOVING}{taint.time_added}"
 
 
-@upholds("9: our taints")
+@upholds("9: our out-of-service taint")
 def ours(node: Node) -> Taint | None:
     """The note alone is not enough: a webhook may have stored it, and dropped our taint."""
     note = node.metadata.annotations.get(keys.OWNS_OUT_OF_SERVICE)

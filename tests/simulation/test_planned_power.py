@@ -11,7 +11,7 @@ from fencing.api.objects import Meta
 from fencing.api.planned_power import WATCHDOG
 from simulation import roll_faults
 from simulation.model import pauses, rolls
-from simulation.model.network import OUTSIDE
+from simulation.model.network import API, OUTSIDE
 from simulation.story import Story
 
 
@@ -228,6 +228,20 @@ def test_a_cut_that_is_withdrawn_lets_a_running_node_go_though_its_device_is_sil
     story.admin.advance(roll, "Complete")
     story.run(600)
     assert boots(story) == [1, 1, 1] and not story.node("n2").spec.unschedulable
+
+
+def test_a_shutdown_that_reaches_a_boot_which_its_node_shows_only_later_is_followed_by_an_on():
+    story = Story(pods=())
+    story.machines["n2"].longest_shutdown = 8
+    mend = story.network.cut(("n2", API))
+    story.machines["n2"].reset()
+    story.run(6)
+    rolls.begin(story, "Reboot", "n2", shutdown_timeout="1m")
+    story.until("power=ShuttingDown")
+    mend()
+    story.run(90)
+    assert story.trace.shows("sends a shutdown", "boot n2-boot-2", "n2           is off", "sends On")
+    assert boots(story) == [1, 3, 1] and not story.node("n2").spec.unschedulable
 
 
 def test_a_machine_that_runs_on_after_a_false_off_is_not_called_off():

@@ -8,6 +8,7 @@ import pytest
 
 from fencing_simulator import Boot
 from tests.support.bmc_clients import SYSTEM, ipmitool, run
+from tests.support.wait import wait_for
 
 pytestmark = pytest.mark.system
 
@@ -100,7 +101,8 @@ def test_ipmitool_lights_the_chassis_and_resets_the_bmc(bmc, tool, connect):
     tool("mc reset warm")
     assert bmc.sessions == 1
     tool("mc reset cold")
-    assert (bmc.sessions, bmc.on) == (0, True)
+    wait_for(lambda: bmc.sessions == 0, "the reset, for which ipmitool awaits no answer")
+    assert bmc.on
 
 
 PYGHMI = """

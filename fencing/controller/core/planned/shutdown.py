@@ -137,8 +137,10 @@ def _held_back(it: ChangeContext) -> Next | None:
 def _shut_down(it: ChangeContext) -> Next:
     ctx, change, name = it.ctx, it.change, it.change.devices[0]
     device, state = ctx.cache.devices.get(name), _state(it, name)
-    if it.rebooted or (device and _reads(it, device, Power.OFF)):
+    if device and _reads(it, device, Power.OFF):
         return _stopped(it)
+    if it.rebooted:
+        return _may_stop_the_new_boot(it, device) or _stopped(it)
     asked = state.shutdown if state.shutdown and state.shutdown.started >= it.seen.first else None
     asking = change.state == "Asking"
     if asking and asked and asked.outcome.cause == Unsupported.cause:
@@ -165,6 +167,16 @@ def _shut_down(it: ChangeContext) -> Next:
             return step._replace(result=Result(step.result, At(deadline)))
         return it.stay(*said, At(again), At(deadline), _poll(it, device))
     return it.stay(*_shutting_down(it, deadline), At(deadline), _poll(it, device))
+
+
+def _may_stop_the_new_boot(it: ChangeContext, device: FenceDevice | None) -> Next | None:
+    """No Off was read, so the new boot may have got the shutdown before its Node showed it. It is watched a while."""
+    ctx, deadline = it.ctx, it.began + seconds(it.change.shutdown_timeout)
+    if ctx.now >= deadline or ctx.heartbeats(it.name).running_after(ctx.memory.health[it.name].boot_seen):
+        return None
+    why = f"{it.name} is on a new boot, which may have been sent the shutdown. It goes on once that boot keeps running."
+    # No watch of this task reports a heartbeat.
+    return it.stay("Settling", why, _poll(it, device), At(min(deadline, ctx.now + SLOWEST_POLL)))
 
 
 def _shutting_down(it: ChangeContext, deadline: float) -> WaitReason:

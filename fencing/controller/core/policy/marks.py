@@ -9,6 +9,7 @@ from typing import NamedTuple
 from fencing.api import keys, out_of_service
 from fencing.api.objects import Condition, Node, Taint
 from fencing.api.requests import OUR_REASON, OUR_VALUE
+from fencing.api.safety import upholds
 from fencing.api.waits import WaitReason
 from fencing.controller.core.runtime.context import ReconcileContext
 from fencing.controller.core.runtime.result import At, Mark, Result
@@ -84,6 +85,7 @@ def _triage_news(node: Node, why: WaitReason | None) -> Announce | None:
     return None
 
 
+@upholds("9: our taints")
 def _taints(ctx: ReconcileContext, node: Node, marks: Marks) -> Step | None:
     note = node.metadata.annotations.get(keys.OWNS_OUT_OF_SERVICE)
     if not (node.spec.taints or note is not None or marks.triaged or marks.required):
