@@ -55,9 +55,12 @@ class ChangeContext:
         return self.node.boot_id != self.change.boot_id
 
     @property
+    def alive(self) -> bool:
+        return self.ctx.memory.health[self.name].late_at is None
+
+    @property
     def back(self) -> bool:
-        health = self.ctx.memory.health[self.name]
-        return self.rebooted and self.node.holds(keys.READY) and health.late_at is None
+        return self.rebooted and self.node.holds(keys.READY) and self.alive
 
     @property
     def never_stopped(self) -> bool:

@@ -2,7 +2,7 @@
 
 Nothing is released here, so no reading counts as proof. The other safety rules hold as they do for a fence: each
 command is stored first and bound to one boot, obeys quorum, is never sent by the leader to its own node, and goes only
-to a device that is trusted for this node. No On is sent, and no node is uncordoned, while an Off may still land.
+to a device that is trusted for this node. Read `power_on` next.
 """
 
 from collections.abc import Sequence
@@ -15,18 +15,16 @@ from fencing.api.objects import Node
 from fencing.api.planned_power import PowerChange
 from fencing.api.safety import upholds
 from fencing.api.waits import WaitReason
-from fencing.controller.core.health import devices, wiring
+from fencing.controller.core.health import devices
 from fencing.controller.core.health.devices import Machine
+from fencing.controller.core.planned import power_on, readings
 from fencing.controller.core.planned.change import ChangeContext, Next
+from fencing.controller.core.planned.readings import RETRY, SLOWEST_POLL
 from fencing.controller.core.policy import limits
 from fencing.controller.core.runtime.context import ReconcileContext
-from fencing.controller.core.runtime.memory import NEVER, DeviceState, Reading
+from fencing.controller.core.runtime.memory import NEVER
 from fencing.controller.core.runtime.result import At, Blocked, OnTopic, Result
-from fencing.controller.core.runtime.steps import Operation
 from fencing_drivers import Power, Unsupported
-
-RETRY = 5.0
-QUICKEST_POLL, SLOWEST_POLL = 0.2, 1.0
 
 
 def first_step(ctx: ReconcileContext, node: Node, change: PowerChange) -> Next:
@@ -52,13 +50,13 @@ def advance(it: ChangeContext) -> Next:
         case "Cutting":
             step = _cut(it)
         case "Off" if it.wanted:
-            step = _stay_off(it)
+            step = power_on.stay_off(it)
         case "Off":
-            step = _begin_switching_on(it)
+            step = power_on.begin_switching_on(it)
         case "SwitchingOn":
-            step = _switch_on(it)
+            step = power_on.switch_on(it)
         case _ if it.wanted and it.never_stopped:
-            step = _after_a_false_off(it)
+            step = power_on.after_a_false_off(it)
         case _:
             how = " It did not shut down in time, so its power was cut." if it.change.level else ""
             step = it.await_boot(f"{it.name} is back on a new boot.{how}")
@@ -136,11 +134,11 @@ def _held_back(it: ChangeContext) -> Next | None:
 
 def _shut_down(it: ChangeContext) -> Next:
     ctx, change, name = it.ctx, it.change, it.change.devices[0]
-    device, state = ctx.cache.devices.get(name), _state(it, name)
-    if device and _reads(it, device, Power.OFF):
-        return _stopped(it)
+    device, state = ctx.cache.devices.get(name), readings.state(it, name)
+    if device and readings.shows(it, device, Power.OFF):
+        return power_on.stopped(it)
     if it.rebooted:
-        return _may_stop_the_new_boot(it, device) or _stopped(it)
+        return _may_stop_the_new_boot(it, device) or power_on.stopped(it)
     asked = state.shutdown if state.shutdown and state.shutdown.started >= it.seen.first else None
     asking = change.state == "Asking"
     if asking and asked and asked.outcome.cause == Unsupported.cause:
@@ -165,8 +163,8 @@ def _shut_down(it: ChangeContext) -> Next:
         if ctx.now >= again:
             step = _held_back(it) or it.stay(*said, Machine.of(it.node).operate(device, "shutdown"))
             return step._replace(result=Result(step.result, At(deadline)))
-        return it.stay(*said, At(again), At(deadline), _poll(it, device))
-    return it.stay(*_shutting_down(it, deadline), At(deadline), _poll(it, device))
+        return it.stay(*said, At(again), At(deadline), readings.poll(it, device))
+    return it.stay(*_shutting_down(it, deadline), At(deadline), readings.poll(it, device))
 
 
 def _may_stop_the_new_boot(it: ChangeContext, device: FenceDevice | None) -> Next | None:
@@ -176,7 +174,7 @@ def _may_stop_the_new_boot(it: ChangeContext, device: FenceDevice | None) -> Nex
         return None
     why = f"{it.name} is on a new boot, which may have been sent the shutdown. It goes on once that boot keeps running."
     # No watch of this task reports a heartbeat.
-    return it.stay("Settling", why, _poll(it, device), At(min(deadline, ctx.now + SLOWEST_POLL)))
+    return it.stay("Settling", why, readings.poll(it, device), At(min(deadline, ctx.now + SLOWEST_POLL)))
 
 
 def _shutting_down(it: ChangeContext, deadline: float) -> WaitReason:
@@ -189,21 +187,21 @@ def _timed_out(it: ChangeContext, device: FenceDevice | None, deadline: float) -
     if not it.wanted and (unknown := _await_sign_of_power(it, device, deadline)):
         return unknown
     # Two changes that were stored across a change of leader can each count the other as down. One then starts over.
-    if not it.wanted or (it.change.state == "Asking" and limits.planned_quorum(it.ctx, it.node) and _runs(it)):
-        return _settling(it) or Next(None, None)
+    if not it.wanted or (it.change.state == "Asking" and limits.planned_quorum(it.ctx, it.node) and it.alive):
+        return power_on.settling(it) or Next(None, None)
     # A node that has just shut down still looks alive, so its device may have won trust at a wrong address.
-    if device and _readdressed(it, device) and not (it.never_stopped and _runs(it)):
+    if device and readings.readdressed(it, device) and not (it.never_stopped and it.alive):
         why = f"{device.name} has been given another address since {it.name} was asked to shut down, so is not used."
         advice = f"Correct that, or start {it.name} by hand."
-        return it.stay("NoIdentity", f"{why} {advice}", _poll(it, device), At(it.ctx.now + RETRY))
+        return it.stay("NoIdentity", f"{why} {advice}", readings.poll(it, device), At(it.ctx.now + RETRY))
     step = _held_back(it) or _next_level(it)
-    return step._replace(result=Result(step.result, _poll(it, device)))
+    return step._replace(result=Result(step.result, readings.poll(it, device)))
 
 
 def _await_sign_of_power(it: ChangeContext, device: FenceDevice | None, deadline: float) -> Next | None:
     """None once the machine is known to have outlived its shutdown. One that has obeyed it is owed an On."""
-    ctx, reading, doubt = it.ctx, device and _reading(it, device), _out_of_reach(it, it.change.devices[0])
-    if device and reading and reading.started >= deadline and _reads(it, device, Power.ON) and not doubt:
+    ctx, reading, doubt = it.ctx, device and readings.last(it, device), readings.out_of_reach(it, it.change.devices[0])
+    if device and reading and reading.started >= deadline and readings.shows(it, device, Power.ON) and not doubt:
         return None
     if ctx.heartbeats(it.name).running_after(max(deadline, it.seen.at)):
         return None
@@ -211,26 +209,7 @@ def _await_sign_of_power(it: ChangeContext, device: FenceDevice | None, deadline
     why = f"The work on {it.name} was withdrawn, and ends once it is known whether the machine has shut down."
     said = WaitReason(fault.reason, f"{why} {fault.message}") if fault else WaitReason("ShuttingDown", why)
     # No watch of this task reports a heartbeat.
-    return it.stay(*said, _poll(it, device), At(ctx.now + RETRY))
-
-
-def _out_of_reach(it: ChangeContext, name: str) -> WaitReason | None:
-    """Why a device that is owed an On cannot show that the machine runs: it is gone, or may lead to another."""
-    device, advice = it.ctx.cache.devices.get(name), f"If {it.name} is off, correct that, or switch it on by hand."
-    if device is None:
-        return WaitReason("NoDevice", f"FenceDevice {name} has been deleted. {advice}")
-    if _readdressed(it, device) and _reads(it, device, Power.ON):
-        return WaitReason("NoIdentity", f"{name} has been given another address, and reads On there. {advice}")
-    return None
-
-
-def _readdressed(it: ChangeContext, device: FenceDevice) -> bool:
-    edited = bool(it.change.addressed) and device.hash_for(it.node) not in it.change.addressed
-    return edited and not devices.identified(it.ctx, Machine.of(it.node), [device])
-
-
-def _runs(it: ChangeContext) -> bool:
-    return it.ctx.memory.health[it.name].late_at is None
+    return it.stay(*said, readings.poll(it, device), At(ctx.now + RETRY))
 
 
 def _next_level(it: ChangeContext) -> Next:
@@ -253,122 +232,20 @@ def _cutting(it: ChangeContext, level: Sequence[FenceDevice]) -> WaitReason:
 def _cut(it: ChangeContext) -> Next:
     ctx, machine, levels = it.ctx, Machine.of(it.node), _levels(it.ctx, it.node)
     level = levels.get(it.change.level, [])
-    if it.rebooted or not it.wanted or (level and all(_reads(it, device, Power.OFF) for device in level)):
-        return _stopped(it)
+    if it.rebooted or not it.wanted or (level and all(readings.shows(it, device, Power.OFF) for device in level)):
+        return power_on.stopped(it)
     if not level or any(device.name not in it.change.devices for device in level):
         return _next_level(it)
     said = _cutting(it, level)
-    if any(_state(it, device.name).busy for device in level):
+    if any(readings.state(it, device.name).busy for device in level):
         return Next(it.change, None)
     for device in level:
-        reading = _reading(it, device, "off")
+        reading = readings.last(it, device, "off")
         if reading and (fault := devices.fault_in(ctx, machine, device, reading)):
             said = WaitReason(fault.reason, f"The power of {it.name} could not be cut. {fault.message}")
             if ctx.now < reading.finished + RETRY:
                 return it.stay(*said, At(reading.finished + RETRY))
             if len(levels) > 1:
                 return _next_level(it)
-    live = [device for device in level if not _reads(it, device, Power.OFF)]
+    live = [device for device in level if not readings.shows(it, device, Power.OFF)]
     return _held_back(it) or it.stay(*said, *(machine.operate(device, "off") for device in live))
-
-
-def _stopped(it: ChangeContext) -> Next:
-    if waiting := _settling(it):
-        return waiting
-    if it.change.then == "PowerOff" and it.wanted:
-        return it.move("Off", "PoweredOff", f"The boot of {it.name} has ended.")
-    return _begin_switching_on(it)
-
-
-@upholds("planned: Offs settle first")
-def _settling(it: ChangeContext) -> Next | None:
-    """None once nothing that was sent can still stop the machine. An earlier leader's command may be on its way."""
-    ctx, settled = it.ctx, NEVER
-    for name in it.change.devices:
-        state, device = _state(it, name), ctx.cache.devices.get(name)
-        if state.busy:
-            return Next(it.change, None)
-        inherited = NEVER if it.seen.own or device is None else ctx.memory.began + seconds(device.spec.timeout)
-        # An Off reading may then be that command's doing, and account for none of ours.
-        overlapping = state.last_off[1] if state.last_off[0] < inherited else NEVER
-        settled = max(settled, state.off_pending_until, inherited, overlapping)
-    why = f"A command that was sent to {it.name} may take effect until {ctx.stamp(max(settled, ctx.now))}."
-    return it.stay("Settling", why, At(settled)) if ctx.now < settled else None
-
-
-def _begin_switching_on(it: ChangeContext) -> Next:
-    return it.move("SwitchingOn", "SwitchingOn", f"{it.name} is being switched on.")
-
-
-def _switch_on(it: ChangeContext) -> Next:
-    """A switch reads first, and sends nothing to a device that is on."""
-    ctx, machine, parts, faults, unanswered = it.ctx, Machine.of(it.node), list[Result](), list[WaitReason](), False
-    faults += filter(None, (_out_of_reach(it, name) for name in it.change.devices))
-    runs = it.back or it.never_stopped
-    for device in filter(None, map(ctx.cache.devices.get, it.change.devices)):
-        state, reading = _state(it, device.name), _reading(it, device, "on")
-        # Since it was switched off, it may have been given the address of another node's outlet.
-        if (shared := wiring.shared(ctx, it.name, device)) and not devices.was_seen_on(ctx, it.node, device):
-            faults.append(shared)
-        elif state.busy or not _reads(it, device, Power.ON):
-            fault = reading and devices.fault_in(ctx, machine, device, reading)
-            faults += [fault] if fault else []
-            unanswered = unanswered or state.busy or not fault
-            again = max(reading.finished + RETRY, state.on_pending_until) if reading else NEVER
-            # A device that keeps failing cannot keep out a node that runs.
-            if not (fault and runs):
-                parts.append(Result(machine.operate(device, "on") if ctx.now >= again else At(again)))
-    if not unanswered and (runs or not faults):
-        return it.move("Booting", "Booting", f"{it.name} is starting, and is back once it is Ready on a new boot.")
-    if faults:
-        why = f"{it.name} could not be switched on yet. {faults[0].message}"
-        return it.stay(faults[0].reason, why, *parts, At(ctx.now + RETRY))
-    return it.stay("SwitchingOn", f"{it.name} is being switched on.", *parts)
-
-
-def _stay_off(it: ChangeContext) -> Next:
-    """Someone opens the machine on the word `Off`, so that is not said of one that is seen running."""
-    resume = f"fencing resume {it.change.maintenance}"
-    if it.rebooted:
-        return it.stay("StartedAgain", f"{it.name} has been started again, by someone else. To end the work: {resume}")
-    # No watch of this task reports a heartbeat.
-    again = At(it.ctx.now + RETRY)
-    if it.never_stopped and _runs(it):
-        return it.stay("NotStopped", f"{_still_runs(it)} Shut it down yourself, or end the work: {resume}", again)
-    return it.stay("Off", f"{it.name} is off. To bring it back: {resume}", again)
-
-
-def _still_runs(it: ChangeContext) -> str:
-    return f"{it.name} still runs on its old boot, though {' and '.join(it.change.devices)} read Off."
-
-
-def _after_a_false_off(it: ChangeContext) -> Next:
-    """No new boot will come. Another device is asked, or else an admin."""
-    unable = tuple(dict.fromkeys((*it.change.unable, *it.change.devices)))
-    return it.move("AwaitingAdmin", "NotStopped", _still_runs(it), unable=unable, devices=(), level=0)
-
-
-def _state(it: ChangeContext, device_name: str) -> DeviceState:
-    return it.ctx.memory.devices[it.name][device_name]
-
-
-def _reading(it: ChangeContext, device: FenceDevice, operation: Operation | None = None) -> Reading | None:
-    """The device's last answer, if it was asked during the present step."""
-    reading = devices.reading_of(it.ctx, Machine.of(it.node), device)
-    return reading if reading and reading.started >= it.seen.at and operation in (None, reading.operation) else None
-
-
-def _reads(it: ChangeContext, device: FenceDevice, power: Power) -> bool:
-    reading = _reading(it, device)
-    if reading is None or reading.outcome.power is not power:
-        return False
-    return not devices.fault_in(it.ctx, Machine.of(it.node), device, reading)
-
-
-def _poll(it: ChangeContext, device: FenceDevice | None) -> Result | None:
-    if device is None:
-        return None
-    reading = _reading(it, device)
-    pause = min(max((it.ctx.now - it.seen.at) / 20, QUICKEST_POLL), SLOWEST_POLL)
-    due = reading.finished + (RETRY if reading.fault else pause) if reading else NEVER
-    return Result(Machine.of(it.node).operate(device, "read") if it.ctx.now >= due else At(due))
