@@ -111,7 +111,8 @@ class Recovery:
         for life in list(self._api.all(NodeLifecycle).values()):
             self._help_change(life, cluster.machines[life.name])
         for name, fence in fences.items():
-            if fence:
+            # A request that waits for a maintenance leaves its node as it would be with none.
+            if fence and fence.status.reason != "Maintenance":
                 self._help_fence(fence, cluster.machines[name])
             else:
                 self._help_node(cluster.machines[name])

@@ -942,6 +942,26 @@ spec:
                   - device
                   - address
                 description: Those of them that had read On while the node was alive, as they were set then.
+              untrusted:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    device:
+                      type: string
+                      description: The FenceDevice.
+                    address:
+                      type: string
+                      description: Its address for this node.
+                    options:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Its options for this node.
+                  required:
+                  - device
+                  - address
+                description: The others, as they were set for their Off.
               allLevelsFailed:
                 type: boolean
                 description: Every device level has failed once.

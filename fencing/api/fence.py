@@ -112,6 +112,7 @@ class FenceStatus(Model, frozen=True):
         tuple[TrustedDevice, ...],
         doc("Those of them that had read On while the node was alive, as they were set then."),
     ] = ()
+    untrusted: Annotated[tuple[TrustedDevice, ...], doc("The others, as they were set for their Off.")] = ()
     all_levels_failed: Annotated[bool, doc("Every device level has failed once.")] = False
     watchdog: Annotated[WatchdogRecord | None, doc("Set once the fence relies on the watchdog.")] = None
     crash: Annotated[

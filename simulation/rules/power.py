@@ -100,7 +100,8 @@ class PowerOrder:
     def _commanded(self, controller: Controller, job: Job, device: Device, order: Order) -> None:
         cluster, name = self._cluster, device.owner.name
         cluster.reached[f"sent {'On' if order.on else 'Off'}"] += not order.graceful
-        if device.machine is not device.owner and device.tells_uuid:
+        assert isinstance(job.step, Operate)
+        if device.machine.name != job.step.node and device.tells_uuid:
             raise Violation(RIGHT_MACHINE, f"{device.name} gets a command, and names the UUID of {device.machine.name}")
         if order.after_a_pause:
             cluster.reached["a command was sent after a pause"] += 1

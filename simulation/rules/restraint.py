@@ -228,9 +228,9 @@ class Restraint:
                 for deeds in ledger.deeds.values()
                 if deeds.fence.spec.source not in _PLANNED
             )
-            # A request that meets a drill's fence is its duplicate.
-            drilled = any((each.spec.source, each.spec.node_name) == ("Drill", other) for each in cluster.unfinished)
-            requested = requested and not drilled
+            # A request that meets the fence of a drill or a retirement is its duplicate.
+            planned = any(each.spec.source in _PLANNED and each.spec.node_name == other for each in cluster.unfinished)
+            requested = requested and not planned
             silent = cluster.clock.now - cluster.machines[other].heartbeats[-1] > ledger.heartbeat_late
             if not requested and (self._agent_speaks_for(other, name) or self._is_down_on_purpose(controller, other)):
                 continue

@@ -244,6 +244,20 @@ def test_a_shutdown_that_reaches_a_boot_which_its_node_shows_only_later_is_follo
     assert boots(story) == [1, 3, 1] and not story.node("n2").spec.unschedulable
 
 
+def test_a_cut_that_lands_late_is_noticed_while_a_fence_waits_for_the_machine_to_start():
+    story = Story()
+    story.machines["n2"].ignores_shutdown = True
+    rolls.begin(story, "Reboot", "n2")
+    story.until("power=ShuttingDown")
+    story.devices["n2-bmc"].fail("deaf")
+    story.until("could not be cut")
+    story.devices["n2-bmc"].fail("")
+    story.machines["n2"].lose_power()
+    story.admin.confirm("n2")
+    story.until("Recovered", within=60)
+    assert boots(story) == [1, 2, 1]
+
+
 def test_a_machine_that_runs_on_after_a_false_off_is_not_called_off():
     story, _ = read_off_falsely("PowerOff")
     story.run(40)

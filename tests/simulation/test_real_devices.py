@@ -385,6 +385,25 @@ def test_a_device_that_has_another_address_keeps_no_node_out_that_is_back():
     story.until("Recovered", within=60)
 
 
+def test_the_on_of_a_device_that_had_no_trust_is_not_sent_to_another_nodes_outlet():
+    story = Story(nodes=5, wiring="anonymous bmc")
+    rolls.begin(story, "PowerOff", "n3")
+    story.until("n3 is off")
+    story.readdress(story.devices["n2-bmc"], story.devices["n1-bmc"])
+    story.machines["n2"].hang()
+    story.run(60)
+    story.readdress(story.devices["n2-bmc"], story.devices["n2-bmc"])
+    story.until("sends Off to n2-bmc")
+    story.run(30)
+    assert not story.admin.active_fence("n2").status.trusted
+    story.readdress(story.devices["n2-bmc"], story.devices["n3-bmc"])
+    story.admin.confirm("n2")
+    story.run(60)
+    assert not story.machines["n3"].boot
+    story.readdress(story.devices["n2-bmc"], story.devices["n2-bmc"])
+    story.until("Recovered", within=60)
+
+
 def test_the_on_of_a_node_that_is_gone_is_not_sent_to_another_nodes_outlet():
     story = Story(nodes=5, wiring="anonymous bmc", policy=PolicySpec(release="DeleteNode"))
     rolls.begin(story, "PowerOff", "n3")

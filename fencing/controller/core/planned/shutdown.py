@@ -248,4 +248,8 @@ def _cut(it: ChangeContext) -> Next:
             if len(levels) > 1:
                 return _next_level(it)
     live = [device for device in level if not readings.shows(it, device, Power.OFF)]
-    return _held_back(it) or it.stay(*said, *(machine.operate(device, "off") for device in live))
+    held = _held_back(it)
+    if held and (held.said or not it.drained):
+        # An earlier Off may have landed since it was last read.
+        return held._replace(result=Result(held.result, *(readings.poll(it, device) for device in live)))
+    return held or it.stay(*said, *(machine.operate(device, "off") for device in live))

@@ -103,7 +103,13 @@ class PowerDevices(Method):
             message = f"Cutting the power of {fence.name} through {devices.names(unstored)}."
             known = {each.device: each for each in fence.status.trusted}
             known |= {each.name: levels.as_stored(fence, each) for each in live if levels.trusted(fence, node, each)}
-            stored = {"commands": tuple(commands.values()), "trusted": tuple(known.values())}
+            others = {each.device: each for each in fence.status.untrusted}
+            others |= {each.name: levels.as_stored(fence, each) for each in unstored}
+            stored = {
+                "commands": tuple(commands.values()),
+                "trusted": tuple(known.values()),
+                "untrusted": tuple(each for each in others.values() if each.device not in known),
+            }
             return Attempt(fence.act(self, "PoweringOff", message, **stored))
         return Attempt(Result(*(fence.machine.operate(device, "off") for device in live)))
 

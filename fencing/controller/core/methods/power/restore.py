@@ -126,7 +126,8 @@ def _of_another(fence: FenceContext, device: FenceDevice) -> WaitReason | None:
 
 
 def _readdressed(fence: FenceContext, device: FenceDevice) -> bool:
-    stored = next((each for each in fence.status.trusted if each.device == device.name), None)
+    as_set = (*fence.status.trusted, *fence.status.untrusted)
+    stored = next((each for each in as_set if each.device == device.name), None)
     return stored is not None and stored != levels.as_stored(fence, device)
 
 
