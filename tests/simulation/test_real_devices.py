@@ -358,9 +358,9 @@ def test_the_on_is_not_owed_to_another_nodes_outlet_that_the_device_has_been_poi
     story.until("Recovered", within=60)
 
 
-def readdressed_before_the_on():
+def readdressed_before_the_on(story=None):
     """n2 is off, and its device now leads to a machine that runs, which no other device names."""
-    story = Story(nodes=5, wiring="anonymous bmc")
+    story = story or Story(nodes=5, wiring="anonymous bmc")
     story.admin.fence("n2")
     story.until("PoweringOn")
     story.readdress(story.devices["n1-bmc"], story.devices["n3-bmc"])
@@ -427,13 +427,7 @@ def test_a_uuid_that_two_nodes_report_does_not_settle_an_on_at_another_address()
     story.admin.delete_node("n1")
     story.machines["n1"].reset()
     story.run(30)
-    story.admin.fence("n2")
-    story.until("PoweringOn")
-    story.readdress(story.devices["n1-bmc"], story.devices["n3-bmc"])
-    story.readdress(story.devices["n2-bmc"], story.devices["n1-bmc"])
-    story.devices["n2-bmc"].fail("dead")
-    story.run(60)
-    story.devices["n2-bmc"].fail("")
+    readdressed_before_the_on(story)
     story.readdress(story.devices["n2-bmc"], story.devices["n2-bmc"])
     story.until("Recovered", within=60)
 
