@@ -7,11 +7,12 @@ from fencing.api import keys
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Lease, LeaseSpec, Meta, Pod, Taint
 from fencing.api.policy import Limits, PolicySpec
+from fencing.controller.core.agents.roster import Roster
 from fencing.controller.core.runtime.steps import MARKS, DeletePods, FailPods
 from simulation.model import webhooks
 from simulation.model.admin import FOREIGN_FINALIZER, OUT_OF_SERVICE_BY_HAND
 from simulation.model.api import with_meta
-from simulation.model.network import API
+from simulation.model.network import API, OUTSIDE
 from simulation.model.setup import BRISK, SELF_FENCE
 from simulation.story import Story
 
@@ -277,3 +278,15 @@ def test_an_admins_taint_that_stands_in_for_the_one_that_a_webhook_drops_is_left
     remove()
     story.until("Recovered")
     assert story.node("n2").spec.taints == (OUT_OF_SERVICE_BY_HAND,)
+
+
+def test_a_node_and_an_agent_that_go_while_a_standby_takes_over_are_forgotten():
+    story = Story(nodes=4, agents=True, controllers=(OUTSIDE, OUTSIDE), latency=0.1)
+    story.the_leader.crash()
+    story.until("leads")
+    story.machines["n4"].lose_power()
+    story.admin.delete_node("n4")
+    story.api.delete(story.the_leader.engine.cache.agent_lease("n4"), "admin")
+    story.run(5)
+    observed = story.the_leader.engine.ctx.memory.observed
+    assert "n4" not in observed.health and "n4" not in observed.part(Roster).entries

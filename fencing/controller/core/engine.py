@@ -14,6 +14,7 @@ from fencing.api.changes import Bookmark, Broken, Gone, Listed, Scope, Seen
 from fencing.api.fence import NodeFence
 from fencing.api.objects import Lease, Node, Object, Pod
 from fencing.api.pause import FencingPause
+from fencing.controller.core.agents.roster import Roster
 from fencing.controller.core.health import node_health
 from fencing.controller.core.methods import watchdog
 from fencing.controller.core.runtime import events, result, steps
@@ -159,6 +160,11 @@ class Engine:
         for scope in self.cache.scopes:
             for obj in self.cache.tables[scope].objects.values():
                 self._wake_concerned(scope, None, obj)
+        # What was observed outlasts a term, and an object that went just before this point has woken no task.
+        for name in sorted(ctx.memory.health.keys() - self.cache.nodes.keys()):
+            self._queue.wake("health", name)
+        for name in ctx.memory.observed.part(Roster).entries:
+            self._queue.wake("roster", name)
 
     def _reconcile(self, ctx: ReconcileContext, task: Task) -> None:
         if task[0] == MARKS:
